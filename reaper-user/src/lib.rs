@@ -1,0 +1,21 @@
+//! reaper follows every fork, exit, reparenting and reap, and says who leaks processes.
+//!
+//! The supported interface is the command line; `docs/architecture.md` maps the modules.
+
+mod cli;
+mod duration;
+mod program;
+mod text;
+
+pub use cli::main;
+
+/// Settings under which a property test tries the same cases in every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(0x7ea9e7),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

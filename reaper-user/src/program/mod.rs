@@ -1,0 +1,162 @@
+//! What a process is called: its program, or the script that an interpreter runs.
+//! Arguments go in and only a name comes out, because the others can hold secrets.
+
+mod interpreter;
+
+use std::fs::File;
+use std::io::Read;
+use std::sync::Arc;
+
+use interpreter::Interpreter;
+
+use crate::text::{printable, until_nul};
+
+const MAX_NAME_BYTES: usize = 64;
+const MAX_COMMAND_LINE_BYTES: u64 = 4096;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    /// Already printable.
+    pub name: Arc<str>,
+    pub prompt: Prompt,
+    /// A browser under remote control, which is of no use without its owner.
+    pub headless_browser: bool,
+}
+
+/// Whether the program is a shell that takes its commands from a person.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Prompt {
+    #[default]
+    Never,
+    /// A shell with no script and no `-c`.
+    OnTerminal,
+    /// A shell started with `-i`.
+    Always,
+}
+
+impl Program {
+    /// A program of which only the kernel's 15-byte name is known.
+    pub fn named(comm: &[u8]) -> Self {
+        let name = until_nul(comm);
+        Self { name: printable(&name[..name.len().min(MAX_NAME_BYTES)]).into(), ..Self::default() }
+    }
+
+    /// `command_line` is NUL-terminated arguments; a last one that was cut short is ignored.
+    pub fn identify(comm: &[u8], command_line: &[u8]) -> Self {
+        let comm = until_nul(comm);
+        let mut arguments = command_line
+            .split_inclusive(|&byte| byte == 0)
+            .map_while(|argument| argument.strip_suffix(b"\0"));
+        let invoked_as = file_name(arguments.next().unwrap_or_default());
+        if invoked_as == b"busybox" {
+            let applet = command_line.splitn(2, |&byte| byte == 0).nth(1);
+            return Self::identify(comm, applet.unwrap_or_default());
+        }
+        // A script run through its `#!` line has its own name as comm, and a login shell has a dash.
+        let invoked_as = invoked_as.strip_prefix(b"-").unwrap_or(invoked_as);
+        match Interpreter::recognise(invoked_as) {
+            Some(interpreter) => {
+                let job = interpreter.job(arguments);
+                Self { prompt: job.prompt, ..Self::named(job.script.map_or(comm, file_name)) }
+            }
+            None => Self {
+                headless_browser: is_headless_browser(comm, command_line),
+                ..Self::named(comm)
+            },
+        }
+    }
+
+    /// Reads a live process's command line. This can block while the process is stuck on its memory.
+    pub fn of_process(pid: u32, comm: &[u8]) -> Self {
+        Self::identify(comm, &command_line(pid))
+    }
+}
+
+/// The start of a process's NUL-separated arguments; empty if it is gone or a zombie.
+pub fn command_line(pid: u32) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let _ = File::open(format!("/proc/{pid}/cmdline"))
+        .and_then(|file| file.take(MAX_COMMAND_LINE_BYTES).read_to_end(&mut bytes));
+    bytes
+}
+
+fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').find(|part| !part.is_empty()).unwrap_or(path)
+}
+
+fn is_headless_browser(comm: &[u8], command_line: &[u8]) -> bool {
+    const BROWSERS: [&[u8]; 4] = [b"chrom", b"headless_shell", b"msedge", b"firefox"];
+    // Chromium rewrites its arguments into one string with spaces.
+    BROWSERS.iter().any(|name| comm.starts_with(name))
+        && command_line
+            .split(|&byte| byte == 0 || byte == b' ')
+            .any(|word| word.starts_with(b"--headless") || word == b"-headless")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn identify(comm: &str, words: &str) -> Program {
+        let command_line = words.replace(' ', "\0") + "\0";
+        Program::identify(comm.as_bytes(), command_line.as_bytes())
+    }
+
+    #[test]
+    fn scripts_go_by_their_file_name() {
+        for (comm, words, name) in [
+            ("node", "node /srv/daemon.js --token x", "daemon.js"),
+            ("node", "node --max-old-space-size=99 -r dotenv app.js", "app.js"),
+            ("node", "node --require hook --enable-source-maps app.js", "app.js"),
+            ("tool-a.sh", "/bin/sh ./tool-a.sh x", "tool-a.sh"),
+            ("a-very-long-scr", "/bin/bash -eu /a-very-long-script.sh", "a-very-long-script.sh"),
+            ("bash", "bash -euo pipefail run.sh", "run.sh"),
+            ("bash", "bash --norc +x -- run.sh", "run.sh"),
+            ("python3.11", "/usr/bin/python3.11 -u -W ignore -Xdev w.py", "w.py"),
+            ("busybox", "busybox sh job.sh", "job.sh"),
+            ("perl", "perl -w -I lib x.pl", "x.pl"),
+            ("java", "java -Xmx1g -jar /opt/app.jar", "app.jar"),
+            ("sleep", "sleep 100", "sleep"),
+        ] {
+            assert_eq!(&*identify(comm, words).name, name, "{words}");
+        }
+    }
+
+    #[test]
+    fn an_option_value_is_never_a_name() {
+        for (comm, words) in [
+            ("sh", "sh -c SECRET"),
+            ("bash", "bash -lc SECRET arg0.sh"),
+            ("bash", "bash -o pipefail -c SECRET"),
+            ("sh", "sh -s SECRET"),
+            ("node", "node -e SECRET x.js"),
+            ("node", "node --eval=1 SECRET"),
+            ("node", "node -pe SECRET"),
+            ("node", "node --option-from-the-future SECRET"),
+            ("node", "node - SECRET"),
+            ("python3", "python3 -uc SECRET"),
+            ("python3", "python3 -cpass SECRET"),
+            ("python3", "python3 -m SECRET"),
+            ("perl", "perl -lne SECRET"),
+            ("ruby", "ruby -e SECRET"),
+            ("php", "php -r SECRET"),
+            ("java", "java -cp SECRET Main"),
+        ] {
+            assert_eq!(&*identify(comm, words).name, comm, "{words}");
+        }
+    }
+
+    #[test]
+    fn a_cut_argument_is_not_a_name() {
+        assert_eq!(&*Program::identify(b"node", b"node\0/srv/priv").name, "node");
+    }
+
+    #[test]
+    fn only_shells_without_a_script_prompt() {
+        assert_eq!(identify("bash", "-bash").prompt, Prompt::OnTerminal);
+        assert_eq!(identify("bash", "bash --norc -i").prompt, Prompt::Always);
+        assert_eq!(identify("bash", "bash -c x").prompt, Prompt::Never);
+        assert_eq!(identify("bash", "bash x.sh -i").prompt, Prompt::Never);
+        assert_eq!(identify("python3", "python3 -i").prompt, Prompt::Never);
+    }
+}

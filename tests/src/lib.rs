@@ -1,0 +1,29 @@
+//! What the tests with real processes share.
+
+mod needs;
+mod processes;
+mod scratch;
+
+use std::time::Duration;
+
+pub use needs::can_run;
+pub use processes::{ProcessRow, processes_in};
+pub use reaper_sandbox::{Cgroup, Container, Hierarchies};
+pub use scratch::Scratch;
+
+/// Long enough for a loaded machine; only a failing test waits it out.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits until `look` gives something, and fails the test if it never does.
+#[track_caller]
+pub fn wait_for<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
+    match reaper_sandbox::poll(PATIENCE, look) {
+        Some(found) => found,
+        None => panic!("timed out waiting for {what}"),
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}

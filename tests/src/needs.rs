@@ -1,0 +1,32 @@
+//! Tests that cannot run here say so, and fail in CI.
+
+use std::io::Write;
+
+/// Ends the test unless it runs as root with these programs on `PATH`.
+#[macro_export]
+macro_rules! needs {
+    ($($program:expr),*) => {
+        if !$crate::can_run(&[$($program),*]) {
+            return;
+        }
+    };
+}
+
+pub fn can_run(programs: &[&str]) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_installed =
+        |name: &str| std::env::split_paths(&path).any(|dir| dir.join(name).is_file());
+    let mut missing: Vec<_> = programs.iter().copied().filter(|name| !is_installed(name)).collect();
+    if !rustix::process::geteuid().is_root() {
+        missing.push("root");
+    }
+    if missing.is_empty() {
+        return true;
+    }
+    let thread = std::thread::current();
+    let complaint = format!("{} needs {}", thread.name().unwrap_or("a test"), missing.join(", "));
+    assert!(std::env::var_os("CI").is_none(), "{complaint}");
+    // Not `eprintln!`, whose output the test runner hides for a test that passes.
+    let _ = writeln!(std::io::stderr(), "SKIPPED: {complaint}");
+    false
+}
