@@ -1,1 +1,6 @@
+//! What reaper's kernel programs and its daemon must agree on, byte for byte.
+
 #![no_std]
+
+pub mod layout;
+pub mod record;

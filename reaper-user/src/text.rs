@@ -48,6 +48,33 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
+/// `512 KiB`, `14.2 GiB`.
+pub fn size(bytes: u64) -> String {
+    match bytes >> 10 {
+        kibibytes @ ..1024 => format!("{kibibytes} KiB"),
+        kibibytes @ ..0x10_0000 => format!("{} MiB", kibibytes >> 10),
+        kibibytes => format!("{:.1} GiB", kibibytes as f64 / f64::from(1 << 20)),
+    }
+}
+
+/// The numbers are those of x86-64 and arm64.
+pub fn signal_name(number: u32) -> String {
+    const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
+        STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+    let name = NAMES.split(' ').nth(number.wrapping_sub(1) as usize);
+    name.map_or_else(|| format!("signal {number}"), |name| format!("SIG{name}"))
+}
+
+/// NUL-separated arguments, each made printable.
+pub fn arguments(command_line: &[u8]) -> Vec<String> {
+    let words = command_line.split_inclusive(|&byte| byte == 0);
+    words.map(|word| printable(until_nul(word))).collect()
+}
+
+pub fn shown_path(path: &std::path::Path) -> String {
+    printable(path.as_os_str().as_encoded_bytes())
+}
+
 fn escape(bytes: &[u8], text: &mut String) {
     for byte in bytes {
         let _ = write!(text, "\\x{byte:02x}");

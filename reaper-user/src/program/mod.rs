@@ -2,12 +2,14 @@
 //! Arguments go in and only a name comes out, because the others can hold secrets.
 
 mod interpreter;
+mod role;
 
 use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
 use interpreter::Interpreter;
+pub use role::Role;
 
 use crate::text::{printable, until_nul};
 

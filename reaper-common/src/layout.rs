@@ -1,0 +1,111 @@
+//! Where things are in the running kernel. rustc emits no CO-RE relocations, so the loader
+//! looks each fact up in BTF and writes the table into the programs' read-only data.
+
+/// How to find a fact in BTF. A path steps through embedded structs with `.`, and `|` separates
+/// the names that a member has had.
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    /// The byte offset of a member of this size, or of any size if 0.
+    Member(&'static str, &'static str, u32),
+    /// The bit offset of a flag that is a bitfield on some kernels and a bool on others.
+    Bit(&'static str, &'static str),
+    Size(&'static str),
+    Enumerator(&'static str, &'static str),
+}
+
+/// The value of an optional fact that this kernel lacks.
+pub const ABSENT: u32 = u32::MAX;
+
+macro_rules! facts {
+    (required { $($required:ident = $source:expr,)* } optional { $($optional:ident = $other:expr,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Fact { $($required,)* $($optional,)* }
+
+        /// In the order of [`Fact`], each with whether reaper needs it.
+        pub const SOURCES: &[(Source, bool)] = {
+            use Source::*;
+            &[$(($source, true),)* $(($other, false),)*]
+        };
+    };
+}
+
+pub const FACTS: usize = SOURCES.len();
+
+facts! {
+    required {
+        TaskState = Member("task_struct", "__state|state", 0),
+        TaskFlags = Member("task_struct", "flags", 4),
+        TaskPtrace = Member("task_struct", "ptrace", 4),
+        TaskTid = Member("task_struct", "pid", 4),
+        TaskTgid = Member("task_struct", "tgid", 4),
+        TaskRealParent = Member("task_struct", "real_parent", 8),
+        TaskParent = Member("task_struct", "parent", 8),
+        TaskLeader = Member("task_struct", "group_leader", 8),
+        TaskPid = Member("task_struct", "thread_pid", 8),
+        TaskExitState = Member("task_struct", "exit_state", 4),
+        TaskExitCode = Member("task_struct", "exit_code", 4),
+        TaskStarted = Member("task_struct", "start_boottime", 8),
+        TaskComm = Member("task_struct", "comm", 0),
+        TaskSignal = Member("task_struct", "signal", 8),
+        TaskSighand = Member("task_struct", "sighand", 8),
+        TaskCgroups = Member("task_struct", "cgroups", 8),
+        TaskMemory = Member("task_struct", "mm", 8),
+        TaskNamespaces = Member("task_struct", "nsproxy", 8),
+        TaskParentExecId = Member("task_struct", "parent_exec_id", 8),
+        TaskSelfExecId = Member("task_struct", "self_exec_id", 8),
+        SignalLive = Member("signal_struct", "live", 4),
+        SignalThreads = Member("signal_struct", "nr_threads", 4),
+        SignalFlags = Member("signal_struct", "flags", 4),
+        SignalExitCode = Member("signal_struct", "group_exit_code", 4),
+        SignalPids = Member("signal_struct", "pids", 32),
+        SignalSessionLeader = Member("signal_struct", "leader", 4),
+        SignalTerminal = Member("signal_struct", "tty", 8),
+        SignalOomMemory = Member("signal_struct", "oom_mm", 8),
+        SignalSubreaper = Bit("signal_struct", "is_child_subreaper"),
+        SighandActions = Member("sighand_struct", "action", 0),
+        ActionHandler = Member("k_sigaction", "sa.sa_handler", 8),
+        ActionSize = Size("k_sigaction"),
+        SiginfoCode = Member("kernel_siginfo", "si_code", 4),
+        SiginfoChild = Member("kernel_siginfo", "_sifields._sigchld._pid", 4),
+        MemoryArgumentsStart = Member("mm_struct", "arg_start", 8),
+        MemoryArgumentsEnd = Member("mm_struct", "arg_end", 8),
+        PidLevel = Member("pid", "level", 4),
+        PidNumbers = Member("pid", "numbers", 0),
+        UpidNumber = Member("upid", "nr", 4),
+        UpidNamespace = Member("upid", "ns", 8),
+        UpidSize = Size("upid"),
+        PidNamespaceInit = Member("pid_namespace", "child_reaper", 8),
+        PidNamespaceInode = Member("pid_namespace", "ns.inum", 4),
+        NamespacesCgroup = Member("nsproxy", "cgroup_ns", 8),
+        CgroupNamespaceRoot = Member("cgroup_namespace", "root_cset", 8),
+        SetUnified = Member("css_set", "dfl_cgrp", 8),
+        SetControllers = Member("css_set", "subsys", 0),
+        ControllerCgroup = Member("cgroup_subsys_state", "cgroup", 8),
+        CgroupParent = Member("cgroup", "self.parent", 8),
+        CgroupSelf = Member("cgroup", "self", 0),
+        CgroupNode = Member("cgroup", "kn", 8),
+        CgroupRoot = Member("cgroup", "root", 8),
+        NodeId = Member("kernfs_node", "id", 8),
+        NodeName = Member("kernfs_node", "name", 8),
+        FileInode = Member("file", "f_inode", 8),
+        FileMode = Member("file", "f_mode", 4),
+        FilePrivate = Member("file", "private_data", 8),
+        InodeNumber = Member("inode", "i_ino", 8),
+        InodeMode = Member("inode", "i_mode", 2),
+        InodeDevice = Member("inode", "i_rdev", 4),
+        InodeSuperblock = Member("inode", "i_sb", 8),
+        SuperblockMagic = Member("super_block", "s_magic", 8),
+        SocketSock = Member("socket", "sk", 8),
+        SocketFile = Member("socket", "file", 8),
+        SockFamily = Member("sock", "__sk_common.skc_family", 2),
+        SockState = Member("sock", "__sk_common.skc_state", 1),
+        SockPort = Member("sock", "__sk_common.skc_num", 2),
+        SockSocket = Member("sock", "sk_socket", 8),
+    }
+    optional {
+        PidsController = Enumerator("cgroup_subsys_id", "pids_cgrp_id"),
+        // Absent where Unix sockets are a module.
+        UnixPeer = Member("unix_sock", "peer", 8),
+        UnixAddress = Member("unix_sock", "addr", 8),
+    }
+}

@@ -1,0 +1,128 @@
+//! Fork, exec, exit, free and cgroup moves.
+
+use aya_ebpf::helpers::generated::bpf_probe_read_user;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use aya_log_ebpf::debug;
+use reaper_common::layout::Fact::*;
+use reaper_common::record::{Change, Key, Link, MAX_ARGUMENT_BYTES, kind};
+
+use crate::cgroup::Cgroup;
+use crate::memory::{member, pointer};
+use crate::output::{Output, RECORDS, Ring, header};
+use crate::scope;
+use crate::task::Task;
+
+#[raw_tracepoint]
+fn sched_process_fork(context: RawTracePointContext) -> i32 {
+    let child = Task(context.arg(1));
+    if child.is_leader() && scope::is_watched(child) {
+        scope::introduce_surroundings(child, Ring);
+        scope::report(kind::FORK, child, Ring);
+    }
+    0
+}
+
+#[raw_tracepoint]
+fn sched_process_exec(context: RawTracePointContext) -> i32 {
+    let task = Task(context.arg(0));
+    if !scope::is_watched(task) {
+        return 0;
+    }
+    scope::introduce_parent(task, Ring);
+    let memory = pointer(task.0, TaskMemory);
+    let start = pointer(memory, MemoryArgumentsStart);
+    // The environment follows the arguments, and is never read.
+    let length = pointer(memory, MemoryArgumentsEnd).wrapping_sub(start);
+    let change = Change { header: header(kind::EXEC, 0), task: task.describe() };
+    let was_read = match length {
+        ..=128 => send_exec::<128>(&change, start, length),
+        _ => send_exec::<MAX_ARGUMENT_BYTES>(&change, start, length),
+    };
+    if !was_read {
+        debug!(&context, "cannot read the arguments of PID {}", change.task.pid);
+    }
+    0
+}
+
+#[repr(C)]
+struct Exec<const ROOM: usize> {
+    change: Change,
+    arguments: [u8; ROOM],
+}
+
+#[inline(always)]
+fn send_exec<const ROOM: usize>(change: &Change, start: u64, length: u64) -> bool {
+    let flags = Ring::wake_flags();
+    let Some(mut entry) = RECORDS.reserve::<Exec<ROOM>>(0) else {
+        Ring::count_loss();
+        return true;
+    };
+    // Hidden from the compiler, which would otherwise drop the bound that the verifier needs.
+    let length = core::hint::black_box(length).min(ROOM as u64) as u32;
+    let exec = entry.as_mut_ptr();
+    // SAFETY: the entry has room for both parts, and the reader takes only `length` bytes.
+    let was_read = unsafe {
+        (*exec).change = *change;
+        (*exec).change.header.value = length;
+        bpf_probe_read_user((&raw mut (*exec).arguments).cast(), length, start as _) == 0
+    };
+    entry.submit(flags);
+    was_read
+}
+
+#[raw_tracepoint]
+fn sched_process_exit(context: RawTracePointContext) -> i32 {
+    let task = Task(context.arg(0));
+    // Threads that exit together can each see 0 here. The reader drops the repeats.
+    if member::<u32>(task.signal(), SignalLive) == 0 && scope::is_watched(task) {
+        scope::introduce_parent(task, Ring);
+        let mut change = Change { header: header(kind::EXIT, 0), task: task.describe() };
+        let (status, flags) = task.ending(&change.task);
+        change.header.value = status;
+        change.task.flags |= flags;
+        Ring.send(&change);
+    }
+    0
+}
+
+/// Runs a grace period after the reap, when the task has no PID any more.
+#[raw_tracepoint]
+fn sched_process_free(context: RawTracePointContext) -> i32 {
+    let task = Task(context.arg(0));
+    if !task.is_leader() || !scope::covers(task.cgroups()) {
+        return 0;
+    }
+    // The parent may have been freed, and its memory given to a new task. The reader rejects
+    // a parent younger than the last one; a new thread of an old process is ruled out here.
+    let parent = task.parent();
+    let mut last_parent = Key::default();
+    if parent.leader() == parent {
+        last_parent = parent.key();
+        if parent.exit_state() == 0 {
+            scope::introduce_parent(task, Ring);
+        }
+    }
+    Ring.send(&Link { header: header(kind::FREE, 0), from: task.key(), to: last_parent });
+    0
+}
+
+#[raw_tracepoint]
+fn cgroup_attach_task(context: RawTracePointContext) -> i32 {
+    let (destination, task) = (Cgroup(context.arg(0)), Task(context.arg(2)));
+    let cgroups = task.cgroups();
+    let hierarchy = destination.hierarchy();
+    let matters =
+        hierarchy == cgroups.unified().hierarchy() || hierarchy == cgroups.pids().hierarchy();
+    if !matters || !task.is_leader() || !scope::is_visible(task) {
+        return 0;
+    }
+    if scope::covers(cgroups) {
+        cgroups.announce(Ring);
+        scope::introduce(task.parent(), Ring);
+        scope::report(kind::MOVE, task, Ring);
+    } else {
+        scope::report(kind::LEAVE, task, Ring);
+    }
+    0
+}

@@ -1,0 +1,27 @@
+//! reaper's kernel programs. `cargo xtask ebpf` builds them into the committed object.
+//!
+//! They only report. Every loop has a fixed bound, for Linux 5.10. A function that builds a record
+//! is kept out of line where its caller builds another, since the stack has room for only one.
+
+#![no_std]
+#![no_main]
+
+mod cgroup;
+mod descriptors;
+mod lifecycle;
+mod memory;
+mod output;
+mod scope;
+mod signals;
+mod snapshot;
+mod task;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier rejects a program that can get here.
+    loop {}
+}

@@ -1,0 +1,50 @@
+//! Reads kernel memory at the offsets that the loader found.
+
+use core::mem::MaybeUninit;
+
+use aya_ebpf::Global;
+use aya_ebpf::helpers::generated::bpf_probe_read_kernel;
+use reaper_common::layout::{ABSENT, FACTS, Fact};
+
+#[unsafe(no_mangle)]
+static LAYOUT: [Global<u32>; FACTS] = [const { Global::new(0) }; FACTS];
+
+#[inline(always)]
+pub fn fact(fact: Fact) -> u64 {
+    LAYOUT[fact as usize].load().into()
+}
+
+#[inline(always)]
+pub fn has(optional: Fact) -> bool {
+    fact(optional) != u64::from(ABSENT)
+}
+
+/// Types for which every bit pattern is a value.
+pub trait Plain: Copy {}
+impl Plain for u8 {}
+impl Plain for u16 {}
+impl Plain for u32 {}
+impl Plain for i32 {}
+impl Plain for u64 {}
+impl Plain for [u8; 16] {}
+
+/// Zero if the address is bad, so a chain of reads through a null pointer gives zero.
+#[inline(always)]
+pub fn read<T: Plain>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper checks the address and fills the whole value, with zeroes if it fails.
+    unsafe {
+        bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<T>() as u32, address as _);
+        value.assume_init()
+    }
+}
+
+#[inline(always)]
+pub fn member<T: Plain>(object: u64, member: Fact) -> T {
+    read(object + fact(member))
+}
+
+#[inline(always)]
+pub fn pointer(object: u64, member: Fact) -> u64 {
+    read(object + fact(member))
+}

@@ -1,0 +1,71 @@
+//! The two ways out of the kernel: the ring for events, and an iterator's file for snapshots.
+
+use aya_ebpf::Global;
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, seq_file};
+use aya_ebpf::helpers::generated::{bpf_ktime_get_boot_ns, bpf_seq_write};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{PerCpuArray, RingBuf};
+use reaper_common::record::Header;
+
+/// The loader sets the size.
+#[map]
+pub static RECORDS: RingBuf = RingBuf::with_byte_size(4096, 0);
+
+/// Records that found the ring full.
+#[map]
+static LOST: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
+
+/// How many bytes in the ring make the reader drain it before its batch is due.
+#[unsafe(no_mangle)]
+static WAKE_AT: Global<u64> = Global::new(0);
+
+pub trait Output: Copy {
+    fn send<T>(self, record: &T);
+}
+
+#[derive(Clone, Copy)]
+pub struct Ring;
+
+impl Ring {
+    /// Without a flag the kernel wakes the reader only for the first record of a batch. Forcing
+    /// is kept to a narrow band, or a stalled reader would cost an interrupt for each record.
+    #[inline(always)]
+    pub fn wake_flags() -> u64 {
+        let beyond = RECORDS.query(BPF_RB_AVAIL_DATA.into()).wrapping_sub(WAKE_AT.load());
+        if beyond < 8192 { BPF_RB_FORCE_WAKEUP.into() } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn count_loss() {
+        if let Some(lost) = LOST.get_ptr_mut(0) {
+            // SAFETY: the slot is this CPU's. An interrupt can cost an increment, never the rise.
+            unsafe { *lost += 1 };
+        }
+    }
+}
+
+impl Output for Ring {
+    #[inline(always)]
+    fn send<T>(self, record: &T) {
+        if RECORDS.output::<T>(record, Self::wake_flags()).is_err() {
+            Self::count_loss();
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct IteratorFile(pub *mut seq_file);
+
+impl Output for IteratorFile {
+    #[inline(always)]
+    fn send<T>(self, record: &T) {
+        // SAFETY: the helper reads exactly the record. On overflow the kernel runs us again.
+        unsafe { bpf_seq_write(self.0, core::ptr::from_ref(record).cast(), size_of::<T>() as u32) };
+    }
+}
+
+#[inline(always)]
+pub fn header(kind: u32, value: u32) -> Header {
+    // SAFETY: the helper has no preconditions.
+    Header { kind, value, time: unsafe { bpf_ktime_get_boot_ns() } }
+}

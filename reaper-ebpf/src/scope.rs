@@ -1,0 +1,111 @@
+//! Which tasks are watched: those that the observer's PID namespace can see, below `--cgroup`.
+
+use aya_ebpf::Global;
+use reaper_common::layout::Fact::*;
+use reaper_common::record::{Change, MAX_CGROUP_DEPTH, UNIFIED, kind};
+
+use crate::cgroup::CgroupSet;
+use crate::memory::member;
+use crate::output::{Output, header};
+use crate::task::{PF_KTHREAD, Pid, Task};
+
+/// The id of the `--cgroup` directory, or 0 for the whole host.
+#[unsafe(no_mangle)]
+static SCOPE_ID: Global<u64> = Global::new(0);
+#[unsafe(no_mangle)]
+static SCOPE_HIERARCHY: Global<u64> = Global::new(0);
+#[unsafe(no_mangle)]
+static HAS_PIDS_V1: Global<u64> = Global::new(0);
+
+/// Set once by the `locate` program, before any other runs. The root namespace is level 0.
+static mut OBSERVER_LEVEL: u32 = 0;
+static mut OBSERVER_NAMESPACE: u32 = 0;
+
+#[inline(always)]
+pub fn has_pids_v1() -> bool {
+    HAS_PIDS_V1.load() != 0
+}
+
+#[inline(always)]
+pub fn set_observer(pid: Pid) {
+    // SAFETY: only `locate` writes these, and no other program is attached yet.
+    unsafe {
+        OBSERVER_LEVEL = pid.level;
+        OBSERVER_NAMESPACE = member(pid.namespace(pid.level), PidNamespaceInode);
+    }
+}
+
+/// The PID that `ps` shows beside the observer, or 0 if it shows none.
+#[inline(always)]
+pub fn observed_number(pid: Pid) -> u32 {
+    // SAFETY: nothing writes these any more.
+    let (level, namespace) = unsafe { (OBSERVER_LEVEL, OBSERVER_NAMESPACE) };
+    if level != 0 && member::<u32>(pid.namespace(level), PidNamespaceInode) != namespace {
+        return 0;
+    }
+    pid.number(level)
+}
+
+#[inline(always)]
+pub fn covers(cgroups: CgroupSet) -> bool {
+    let scope = SCOPE_ID.load();
+    if scope == 0 {
+        return true;
+    }
+    let is_unified = SCOPE_HIERARCHY.load() == UNIFIED as u64;
+    let mut cgroup = if is_unified { cgroups.unified() } else { cgroups.pids() };
+    for _ in 0..MAX_CGROUP_DEPTH {
+        if cgroup.id() == scope {
+            return true;
+        }
+        let Some(parent) = cgroup.parent() else { break };
+        cgroup = parent;
+    }
+    false
+}
+
+/// Whether it is a user process with a number in the observer's namespace.
+#[inline(always)]
+pub fn is_visible(task: Task) -> bool {
+    // SAFETY: nothing writes this any more.
+    let is_nested = unsafe { OBSERVER_LEVEL != 0 };
+    if is_nested { observed_number(task.pid()) != 0 } else { task.flags() & PF_KTHREAD == 0 }
+}
+
+#[inline(always)]
+pub fn is_watched(task: Task) -> bool {
+    covers(task.cgroups()) && is_visible(task)
+}
+
+/// Prepares the reader for a record about `task`: its parent, if that is not watched, and its
+/// cgroup paths, unless they came with the parent already.
+#[inline(always)]
+pub fn introduce_surroundings(task: Task, output: impl Output) {
+    let (parent, cgroups) = (task.parent(), task.cgroups());
+    if parent.cgroups() != cgroups || !is_visible(parent) {
+        cgroups.announce(output);
+        introduce(parent, output);
+    }
+}
+
+/// Tells the reader of a process that a record will refer to, unless it is watched anyway.
+#[inline(never)]
+pub fn introduce(other: Task, output: impl Output) {
+    if !is_watched(other) {
+        report(kind::OUTSIDER, other, output);
+    }
+}
+
+#[inline(never)]
+pub fn report(kind: u32, task: Task, output: impl Output) {
+    output.send(&Change { header: header(kind, 0), task: task.describe() });
+}
+
+/// The same for the parent of a watched task, quicker in the usual case.
+#[inline(always)]
+pub fn introduce_parent(task: Task, output: impl Output) {
+    let parent = task.parent();
+    if SCOPE_ID.load() != 0 && parent.cgroups() != task.cgroups() {
+        introduce(parent, output);
+    }
+}

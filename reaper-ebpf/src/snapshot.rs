@@ -1,0 +1,121 @@
+//! The task iterators. The kernel may run one twice for a task, so none keeps a count.
+
+use aya_ebpf::bindings::seq_file;
+use reaper_common::layout::Fact::*;
+use reaper_common::record::{Observer, Sighting, flag, kind};
+
+use crate::cgroup::CgroupSet;
+use crate::memory::{fact, member, pointer, read};
+use crate::output::{IteratorFile, Output, header};
+use crate::scope;
+use crate::task::{Pid, Task};
+
+const EXIT_DEAD: u32 = 0x10;
+const EXIT_ZOMBIE: u32 = 0x20;
+const TASK_UNINTERRUPTIBLE: u32 = 0x2;
+const TASK_STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
+const PIDTYPE_SID: u64 = 3;
+const SIGHUP: u32 = 1;
+const SIG_IGN: u64 = 1;
+
+/// The start of the context of both the `task` and the `task_file` iterator.
+#[repr(C)]
+pub struct TaskContext {
+    meta: *const *mut seq_file,
+    task: u64,
+}
+
+impl TaskContext {
+    /// Nothing in the last call of a pass.
+    #[inline(always)]
+    pub fn open(&self) -> Option<(Task, IteratorFile)> {
+        // SAFETY: the kernel always passes a meta record, whose first member is the file.
+        let file = IteratorFile(unsafe { *self.meta });
+        let task = plain_number(self.task);
+        (task != 0).then_some((Task(task), file))
+    }
+}
+
+/// The verifier allows no arithmetic on a typed pointer, but does on a copy that a helper made.
+#[inline(always)]
+pub fn plain_number(typed_pointer: u64) -> u64 {
+    read(&raw const typed_pointer as u64)
+}
+
+/// Finds the observer's namespaces. Paths are those that its PID 1 sees, so that a pod with
+/// the host's PIDs and a cgroup namespace of its own still reports the node's.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+fn locate(context: &TaskContext) -> i32 {
+    let Some((task, file)) = context.open() else { return 0 };
+    let observer = Task::current();
+    if task == observer {
+        let pid = observer.pid();
+        scope::set_observer(pid);
+        let init = pointer(pid.namespace(pid.level), PidNamespaceInit);
+        let namespace = pointer(pointer(init, TaskNamespaces), NamespacesCgroup);
+        let roots = CgroupSet(pointer(namespace, CgroupNamespaceRoot));
+        roots.announce(file);
+        let header = header(kind::OBSERVER, 0);
+        file.send(&Observer { header, own: observer.leader().key(), cgroup_roots: roots.ids() });
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+fn snapshot(context: &TaskContext) -> i32 {
+    let Some((task, file)) = context.open() else { return 0 };
+    if !task.is_leader() || task.exit_state() == EXIT_DEAD || !scope::is_watched(task) {
+        return 0;
+    }
+    scope::introduce_surroundings(task, file);
+    report_sighting(task, file);
+    0
+}
+
+#[inline(never)]
+fn report_sighting(task: Task, file: IteratorFile) {
+    let mut sighting = Sighting::default();
+    if member::<u32>(task.0, TaskPtrace) != 0 {
+        let tracer = Task(pointer(task.0, TaskParent));
+        scope::introduce(tracer, file);
+        sighting.tracer = tracer.leader().key();
+    }
+    sighting.header = header(kind::SIGHTING, 0);
+    sighting.task = task.describe();
+    let (signal, level) = (task.signal(), sighting.task.level);
+    sighting.threads = member(signal, SignalThreads);
+    sighting.session = Pid::at(read(signal + fact(SignalPids) + PIDTYPE_SID * 8)).number(level);
+    sighting.pid_namespace = member::<u32>(task.pid().namespace(level), PidNamespaceInode).into();
+    sighting.task.flags |= if task.is_group_exiting() {
+        let (status, flags) = task.ending(&sighting.task);
+        sighting.header.value = status;
+        let is_zombie = task.exit_state() == EXIT_ZOMBIE && sighting.threads <= 1;
+        flags | if is_zombie { flag::ZOMBIE } else { flag::EXITING }
+    } else {
+        u32::from(task.handler(SIGHUP) == SIG_IGN) * flag::IGNORES_HANGUP
+    };
+    sighting.task.flags |= state_flags(task) | birth_flags(task);
+    file.send(&sighting);
+}
+
+#[inline(always)]
+fn state_flags(task: Task) -> u32 {
+    match member::<u32>(task.0, TaskState) {
+        state if state & TASK_STOPPED_OR_TRACED != 0 => flag::STOPPED,
+        TASK_UNINTERRUPTIBLE => flag::BLOCKED,
+        _ => 0,
+    }
+}
+
+#[inline(always)]
+fn birth_flags(task: Task) -> u32 {
+    let at_birth: u64 = member(task.0, TaskParentExecId);
+    let of_parent: u64 = member(task.parent().0, TaskSelfExecId);
+    match at_birth {
+        _ if at_birth > of_parent => flag::FOREIGN_BIRTH,
+        _ if at_birth < of_parent => flag::PREDATES_PARENT_EXEC,
+        _ => 0,
+    }
+}

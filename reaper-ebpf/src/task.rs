@@ -1,0 +1,159 @@
+//! Questions about a `task_struct`.
+
+use aya_ebpf::helpers::generated::bpf_get_current_task;
+use reaper_common::layout::Fact::*;
+use reaper_common::record::{self, Key, flag};
+
+use crate::cgroup::CgroupSet;
+use crate::memory::{fact, member, pointer, read};
+use crate::scope;
+
+pub const PF_EXITING: u32 = 0x4;
+pub const PF_KTHREAD: u32 = 0x20_0000;
+const SIGNAL_GROUP_EXIT: u32 = 0x4;
+const SIGKILL: u32 = 9;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Task(pub u64);
+
+/// A `struct pid`: one number for each namespace from the root down to its own.
+#[derive(Clone, Copy)]
+pub struct Pid {
+    address: u64,
+    pub level: u32,
+}
+
+impl Pid {
+    #[inline(always)]
+    pub fn at(address: u64) -> Self {
+        Self { address, level: member(address, PidLevel) }
+    }
+
+    #[inline(always)]
+    fn entry(self, level: u32) -> u64 {
+        self.address + fact(PidNumbers) + u64::from(level) * fact(UpidSize)
+    }
+
+    #[inline(always)]
+    pub fn number(self, level: u32) -> u32 {
+        if level > self.level { 0 } else { member(self.entry(level), UpidNumber) }
+    }
+
+    #[inline(always)]
+    pub fn namespace(self, level: u32) -> u64 {
+        if level > self.level { 0 } else { pointer(self.entry(level), UpidNamespace) }
+    }
+}
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper has no preconditions.
+        Self(unsafe { bpf_get_current_task() })
+    }
+
+    #[inline(always)]
+    pub fn leader(self) -> Self {
+        Self(pointer(self.0, TaskLeader))
+    }
+
+    /// The thread that forked or adopted this task.
+    #[inline(always)]
+    pub fn parent(self) -> Self {
+        Self(pointer(self.0, TaskRealParent))
+    }
+
+    /// Holds even after the leader's release, and never for a leader that an exec displaced.
+    #[inline(always)]
+    pub fn is_leader(self) -> bool {
+        member::<u32>(self.0, TaskTid) == member::<u32>(self.0, TaskTgid)
+    }
+
+    #[inline(always)]
+    pub fn flags(self) -> u32 {
+        member(self.0, TaskFlags)
+    }
+
+    #[inline(always)]
+    pub fn exit_state(self) -> u32 {
+        member(self.0, TaskExitState)
+    }
+
+    #[inline(always)]
+    pub fn signal(self) -> u64 {
+        pointer(self.0, TaskSignal)
+    }
+
+    #[inline(always)]
+    pub fn cgroups(self) -> CgroupSet {
+        CgroupSet(pointer(self.0, TaskCgroups))
+    }
+
+    #[inline(always)]
+    pub fn pid(self) -> Pid {
+        Pid::at(pointer(self.0, TaskPid))
+    }
+
+    /// Only of a leader.
+    #[inline(always)]
+    pub fn key(self) -> Key {
+        Key { started: member(self.0, TaskStarted), tgid: member::<u32>(self.0, TaskTgid).into() }
+    }
+
+    #[inline(always)]
+    pub fn handler(self, signal: u32) -> u64 {
+        let actions = pointer(self.0, TaskSighand) + fact(SighandActions);
+        pointer(actions + u64::from(signal - 1) * fact(ActionSize), ActionHandler)
+    }
+
+    #[inline(always)]
+    pub fn is_group_exiting(self) -> bool {
+        let signal = self.signal();
+        member::<u32>(signal, SignalFlags) & SIGNAL_GROUP_EXIT != 0
+            || member::<u32>(signal, SignalLive) == 0
+    }
+
+    /// What a wait will report, and the flags that explain it.
+    #[inline(always)]
+    pub fn ending(self, described: &record::Task) -> (u32, u32) {
+        let signal = self.signal();
+        let status: u32 = if member::<u32>(signal, SignalFlags) & SIGNAL_GROUP_EXIT != 0 {
+            member(signal, SignalExitCode)
+        } else {
+            member(self.leader().0, TaskExitCode)
+        };
+        let mut flags = if described.ns_pid == 1 { flag::TEARDOWN } else { 0 };
+        if status == SIGKILL {
+            let init = Self(pointer(self.pid().namespace(described.level), PidNamespaceInit));
+            if init.is_group_exiting() {
+                flags |= flag::TEARDOWN;
+            }
+            if pointer(signal, SignalOomMemory) != 0 {
+                flags |= flag::OOM_VICTIM;
+            }
+        }
+        (status, flags)
+    }
+
+    /// Describes the process that this thread belongs to.
+    #[inline(always)]
+    pub fn describe(self) -> record::Task {
+        let (leader, signal) = (self.leader(), self.signal());
+        let pid = leader.pid();
+        let subreaper_bit = fact(SignalSubreaper);
+        let is_subreaper = read::<u8>(signal + subreaper_bit / 8) >> (subreaper_bit % 8) & 1;
+        record::Task {
+            key: leader.key(),
+            parent: leader.parent().leader().key(),
+            cgroups: self.cgroups().ids(),
+            pid: scope::observed_number(pid),
+            ns_pid: pid.number(pid.level),
+            level: pid.level,
+            // Arithmetic, because each branch here would multiply the verifier's work.
+            flags: (u32::from(is_subreaper) * flag::SUBREAPER)
+                | ((member::<u32>(signal, SignalSessionLeader) & 1) * flag::SESSION_LEADER)
+                | ((pointer(signal, SignalTerminal) >> 63) as u32 * flag::TERMINAL),
+            comm: member(leader.0, TaskComm),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Which workloads and processes a rule or an ignore entry is about.
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::errors::Mistake;
+use crate::report::Kind;
+use crate::workload::Workload;
+
+const MAX_PATTERN_BYTES: usize = 1024;
+
+/// A glob in which `*` matches `/` too.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern(GlobMatcher);
+
+/// Every pattern that is given must match.
+#[derive(Clone, Copy)]
+pub struct Selector<'a> {
+    pub namespace: Option<&'a Pattern>,
+    pub pod: Option<&'a Pattern>,
+    pub container: Option<&'a Pattern>,
+    pub cgroup: Option<&'a Pattern>,
+    pub name: Option<&'a Pattern>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Ignores(Vec<Spanned<Ignore>>);
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, written [[ignore]]")]
+struct Ignore {
+    namespace: Option<Pattern>,
+    pod: Option<Pattern>,
+    container: Option<Pattern>,
+    cgroup: Option<Pattern>,
+    name: Option<Pattern>,
+    kinds: Option<Vec<Kind>>,
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.trim().is_empty() || text.len() > MAX_PATTERN_BYTES {
+            return Err(format!("a pattern has 1 to {MAX_PATTERN_BYTES} bytes; leave the key out to match anything"));
+        }
+        if text.trim() != text {
+            return Err("the pattern starts or ends with a space, and so would match nothing".into());
+        }
+        // systemd writes `\x2d` in unit names, which must not be read as an escape.
+        let glob = GlobBuilder::new(&text).backslash_escape(false).build().map_err(|error| error.to_string())?;
+        // Building a set reports a pattern that is too complex, where `compile_matcher` panics.
+        globset::GlobSetBuilder::new().add(glob.clone()).build().map_err(|error| error.to_string())?;
+        Ok(Self(glob.compile_matcher()))
+    }
+}
+
+impl Pattern {
+    /// False for `*`, `/**`, `?*`, `[a-z]*` and whatever else fits unrelated names.
+    pub fn is_particular(&self) -> bool {
+        let mut outside_classes = self.0.glob().glob().split(['[', ']']).step_by(2);
+        let has_literal = outside_classes.any(|part| part.contains(char::is_alphanumeric));
+        has_literal && !["qzj7", "/qzj7", "/qzj7/7jzq"].iter().any(|name| self.0.is_match(name))
+    }
+
+    fn matches(pattern: Option<&Self>, value: Option<&str>) -> bool {
+        pattern.is_none_or(|pattern| value.is_some_and(|value| pattern.0.is_match(value)))
+    }
+}
+
+impl Selector<'_> {
+    pub fn is_particular(&self) -> bool {
+        let patterns = [self.namespace, self.pod, self.container, self.cgroup, self.name];
+        patterns.into_iter().flatten().any(Pattern::is_particular)
+    }
+
+    pub fn matches_workload(&self, workload: &Workload) -> bool {
+        Pattern::matches(self.namespace, workload.namespace())
+            && Pattern::matches(self.pod, workload.pod())
+            && Pattern::matches(self.cgroup, Some(&workload.cgroup))
+            && (Pattern::matches(self.container, workload.container())
+                || Pattern::matches(self.container, workload.container_id.as_deref()))
+    }
+
+    pub fn matches_name(&self, name: Option<&str>) -> bool {
+        Pattern::matches(self.name, name)
+    }
+
+    /// Whether it could match once the container's names are known.
+    fn may_match_unnamed(&self, workload: &Workload) -> bool {
+        let is_unnamed = workload.container_id.is_some() && workload.names.is_none();
+        is_unnamed && Pattern::matches(self.cgroup, Some(&workload.cgroup))
+    }
+}
+
+impl Ignore {
+    fn selector(&self) -> Selector<'_> {
+        Selector {
+            namespace: self.namespace.as_ref(),
+            pod: self.pod.as_ref(),
+            container: self.container.as_ref(),
+            cgroup: self.cgroup.as_ref(),
+            name: self.name.as_ref(),
+        }
+    }
+}
+
+impl Ignores {
+    /// Whether an entry covers a process of one of these names, or the whole workload.
+    pub fn cover(&self, workload: &Workload, kind: Kind, names: &[&str]) -> bool {
+        self.selectors(kind, names).any(|selector| selector.matches_workload(workload))
+    }
+
+    /// For actions, which must not slip past an entry because a runtime is slow with its names.
+    pub fn may_cover(&self, workload: &Workload, kind: Kind, names: &[&str]) -> bool {
+        self.selectors(kind, names).any(|one| one.matches_workload(workload) || one.may_match_unnamed(workload))
+    }
+
+    fn selectors(&self, kind: Kind, names: &[&str]) -> impl Iterator<Item = Selector<'_>> {
+        let entries = self.0.iter().map(Spanned::get_ref);
+        entries
+            .filter(move |entry| entry.kinds.as_ref().is_none_or(|kinds| kinds.contains(&kind)))
+            .map(Ignore::selector)
+            .filter(|one| one.name.is_none() || names.iter().any(|name| one.matches_name(Some(name))))
+    }
+
+    pub(super) fn check(&self) -> Result<(), Mistake> {
+        for entry in &self.0 {
+            let mistake = match entry.get_ref() {
+                Ignore { kinds: Some(kinds), .. } if kinds.is_empty() => {
+                    "`kinds` is empty; list some, or leave the key out to ignore every kind"
+                }
+                ignore if ignore.kinds.is_none() && !ignore.selector().is_particular() => {
+                    "this would ignore everything; give a name, namespace, pod, container or cgroup other than \"*\""
+                }
+                _ => continue,
+            };
+            return Err(Mistake::at(entry.span().start, mistake.into()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+use super::*;
+
+const SAMPLE: &str = r#"[observe]
+zombie_grace = "5 min"
+orphan_grace = "5m"
+
+[[ignore]]
+name = "sccache"
+
+[enforce]
+mode = "dry-run"
+term_grace = "3s"
+max_actions_per_minute = 10
+audit_log = "/var/log/reaper/audit.jsonl"
+
+[[enforce.rule]]
+action = "terminate"
+kinds = ["abandoned"]
+namespace = "shop"
+name = "chrom*"
+after = "60s"
+app_adopter = false
+"#;
+
+#[test]
+fn a_file_opens_however_it_was_saved() {
+    let windows = SAMPLE.replace('\n', "\r\n");
+    let marked = format!("\u{feff}{windows}");
+    let utf16: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin1 = [b"# caf\xe9\n", SAMPLE.as_bytes()].concat();
+    for bytes in [SAMPLE.trim().as_bytes(), windows.as_bytes(), marked.as_bytes(), &utf16, &latin1] {
+        let config = Config::parse(bytes, "f").unwrap();
+        assert_eq!(config.observe.zombie_grace, Duration::from_secs(300));
+        assert_eq!(config.observe.orphan_grace, Duration::from_secs(300));
+        assert_eq!((config.enforce.mode, config.enforce.rules().count()), (Mode::DryRun, 1));
+    }
+}
+
+#[test]
+fn an_empty_file_enforces_nothing() {
+    assert_eq!(Config::parse(b"", "f").unwrap().enforce.mode, Mode::Off);
+}
+
+#[test]
+fn a_mistake_gets_its_line_and_a_mend() {
+    for (right, wrong, line, mend) in [
+        ("zombie_grace", "zombie-grace", 2, "did you mean `zombie_grace`?"),
+        ("\"5m\"", "5m", 3, "put the value in quotes: \"5m\""),
+        ("\"5m\"", "300", 3, "needs a unit"),
+        ("\"5m\"", "\"soon\"", 3, "not a duration"),
+        ("\"5m\"", "“5m”", 3, "straight quotes"),
+        ("[observe]\n", "", 1, "belongs under [observe]"),
+        ("[[ignore]]", "[ignore]", 5, "double the brackets"),
+        ("name = \"sccache\"", "", 5, "would ignore everything"),
+        ("name = \"sccache\"", "name: sccache", 6, "this is TOML"),
+        ("\"dry-run\"", "\"dry_run\"", 9, "did you mean `dry-run`?"),
+        ("\"dry-run\"", "true", 9, "\"on\""),
+        ("\"terminate\"", "\"collect\"", 14, "by hand"),
+        ("[\"abandoned\"]", "\"abandoned\"", 16, "write a list"),
+        ("[\"abandoned\"]", "[\"pid-pressure\"]", 14, "no live tree"),
+        ("\"chrom*\"", "\"chrom[\"", 18, "glob"),
+        ("namespace = \"shop\"\nname = \"chrom*\"", "name = \"*\"", 14, "nothing in particular"),
+        ("namespace = \"shop\"\nname = \"chrom*\"", "cgroup = \"/**\"", 14, "nothing in particular"),
+        ("namespace = \"shop\"\nname = \"chrom*\"", "pod = \"[a-z]*\"", 14, "nothing in particular"),
+    ] {
+        let text = SAMPLE.replacen(right, wrong, 1);
+        let error = Config::parse(text.as_bytes(), "reaper.toml").unwrap_err().to_string();
+        assert!(error.starts_with(&format!("reaper.toml, line {line}: ")), "{wrong}: {error}");
+        assert!(error.contains(mend), "{wrong}: {error}");
+    }
+}

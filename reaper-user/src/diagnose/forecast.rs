@@ -1,0 +1,153 @@
+//! How fast a workload's floor of tasks rises, and how far its bursts reach above that.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::clock::Moment;
+
+const MAX_SAMPLES: usize = 90;
+const MAX_PEAKS: usize = 3;
+/// One for each minute.
+const MAX_FLOORS: usize = 60;
+/// Only the latest leaks say how fast it goes now.
+const MAX_LEAKS: usize = 2048;
+const FLOOR_PERIOD: Duration = Duration::from_secs(60);
+const LONG_ENOUGH: Duration = Duration::from_secs(600);
+
+type Point = (Moment, u64);
+
+#[derive(Default)]
+pub struct History {
+    samples: VecDeque<Point>,
+    /// Each rise of `pids.peak`, which catches a burst between two samples.
+    peaks: VecDeque<Point>,
+    peak: Option<u64>,
+    floors: VecDeque<Point>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    /// Tasks a second.
+    pub rate: f64,
+    /// The workload's tasks between bursts, now.
+    pub floor: f64,
+    pub burst: f64,
+    /// Seconds from one step of the leak to the next.
+    pub period: f64,
+}
+
+pub struct Trend {
+    rate: f64,
+    since: Moment,
+    period: f64,
+}
+
+impl Growth {
+    /// Until a burst no longer fits into `room`, which is all that the workload may use.
+    /// `rate` includes whoever else grows under the same limit.
+    pub fn seconds_to_refusal(&self, room: u64, rate: f64) -> f64 {
+        let until_full = (room as f64 - self.floor - self.burst) / rate;
+        // The refusal comes with the first step after that.
+        (until_full + self.period / 2.0).max(0.0)
+    }
+}
+
+impl History {
+    pub fn record(&mut self, at: Moment, tasks: u64, peak: Option<u64>) {
+        let previous = self.samples.back().map(|&(at, _)| at);
+        if previous.is_some_and(|previous| at - previous < Duration::from_millis(500)) {
+            return;
+        }
+        if let Some((previous, peak)) = previous.zip(peak).filter(|_| peak > self.peak) {
+            push(&mut self.peaks, (previous + (at - previous) / 2, peak), MAX_PEAKS);
+        }
+        self.peak = peak;
+        push(&mut self.samples, (at, tasks), MAX_SAMPLES);
+        match self.floors.back_mut() {
+            Some((began, floor)) if at - *began < FLOOR_PERIOD => *floor = tasks.min(*floor),
+            _ => push(&mut self.floors, (at, tasks), MAX_FLOORS),
+        }
+    }
+
+    /// With `trust_old_peak`, a peak from before the first sample is taken for the latest burst.
+    pub fn growth(&self, trend: &Trend, now: Moment, trust_old_peak: bool) -> Option<Growth> {
+        let brought_to_now = |&(at, tasks): &Point| tasks as f64 + trend.rate * (now - at).as_secs_f64();
+        let recent = |&&(at, _): &&Point| at >= trend.since;
+        let floor = self.samples.iter().filter(recent).map(brought_to_now).reduce(f64::min)?;
+        let highs = self.samples.iter().chain(&self.peaks).filter(recent).map(brought_to_now);
+        let old_peak = self.peak.filter(|_| trust_old_peak).map(|peak| peak as f64);
+        let top = highs.chain(old_peak).fold(floor, f64::max);
+        Some(Growth { rate: trend.rate, floor, burst: top - floor, period: trend.period })
+    }
+
+    /// Growth that no finding explains must have lasted, or be close to the limit.
+    pub fn trend(&self, is_nearly_full: bool) -> Option<Trend> {
+        // The newest floor has not seen a whole minute yet.
+        let floors: Vec<_> = self.floors.iter().rev().skip(1).rev().copied().collect();
+        let has_lasted = |points: &&[Point]| {
+            points.first().zip(points.last()).is_some_and(|(first, last)| last.0 - first.0 >= LONG_ENOUGH - FLOOR_PERIOD)
+        };
+        let samples: Vec<_> = self.samples.iter().copied().filter(|_| is_nearly_full).collect();
+        let quick = ever_shorter(&samples, 8).find_map(rising_floor);
+        quick.or_else(|| ever_shorter(&floors, 10).filter(has_lasted).find_map(rising_floor))
+    }
+}
+
+/// Of a leak that is steady and still going on. `leaks` is in order, and known up to `known_until`.
+pub fn leak_trend(leaks: &[Point], known_until: Moment) -> Option<Trend> {
+    let mut total = 0;
+    let running_total = |&(at, tasks): &Point| {
+        total += tasks;
+        (at, total)
+    };
+    let totals: Vec<_> = leaks[leaks.len().saturating_sub(MAX_LEAKS)..].iter().map(running_total).collect();
+    ever_shorter(&totals, 3).find_map(|points| {
+        let (since, last) = (points.first()?.0, points.last()?.0);
+        let longest_pause = points.windows(2).map(|pair| pair[1].0 - pair[0].0).max()?;
+        // Two batches, or one that took a moment, are not yet a rate.
+        let has_lasted = last - since >= Duration::from_secs(1).max(longest_pause.mul_f64(1.5));
+        let goes_on = known_until - last <= longest_pause * 3 + Duration::from_millis(500);
+        let (rate, fit) = regress(points)?;
+        (has_lasted && goes_on && fit >= 0.8).then_some(Trend { rate, since, period: longest_pause.as_secs_f64() })
+    })
+}
+
+/// The lowest point of each quarter must be above that of the one before.
+fn rising_floor(points: &[Point]) -> Option<Trend> {
+    let quarters = points.rchunks(points.len() / 4).take(4).rev();
+    let lows: Vec<_> = quarters.filter_map(|quarter| quarter.iter().rev().min_by_key(|point| point.1).copied()).collect();
+    let (rate, fit) = regress(&lows)?;
+    let (first, last) = (lows.first()?, lows.last()?);
+    // Noise can line up by chance, but does not lift the floor by more than it scatters.
+    let (_, scatter_fit) = regress(points)?;
+    let rises = lows.is_sorted_by(|a, b| a.1 < b.1) && last.1 - first.1 >= 5;
+    (rises && fit >= 0.9 && scatter_fit >= if points.len() < 24 { 0.85 } else { 0.3 })
+        .then_some(Trend { rate, since: points[0].0, period: 0.0 })
+}
+
+/// All the points, then their later two thirds, and so on, since growth may have begun lately.
+fn ever_shorter(points: &[Point], fewest: usize) -> impl Iterator<Item = &[Point]> {
+    let shorter = move |points: &&'_ [Point]| (points.len() * 2 / 3).max(fewest).min(points.len() - 1);
+    std::iter::successors(Some(points).filter(|all| all.len() >= fewest), move |&points| {
+        Some(&points[points.len() - shorter(&points)..]).filter(|rest| rest.len() >= fewest)
+    })
+}
+
+/// The slope a second, if it is positive, and the share of the variance that it explains.
+fn regress(points: &[Point]) -> Option<(f64, f64)> {
+    let start = points.first()?.0;
+    let pairs = || points.iter().map(|&(at, tasks)| ((at - start).as_secs_f64(), tasks as f64));
+    let mean = |value: &dyn Fn((f64, f64)) -> f64| pairs().map(value).sum::<f64>() / points.len() as f64;
+    let (mean_time, mean_tasks) = (mean(&|(time, _)| time), mean(&|(_, tasks)| tasks));
+    let covariance = mean(&|(time, tasks)| (time - mean_time) * (tasks - mean_tasks));
+    let time_variance = mean(&|(time, _)| (time - mean_time).powi(2));
+    let tasks_variance = mean(&|(_, tasks)| (tasks - mean_tasks).powi(2));
+    (covariance > 0.0).then(|| (covariance / time_variance, covariance.powi(2) / (time_variance * tasks_variance)))
+}
+
+fn push(list: &mut VecDeque<Point>, point: Point, most: usize) {
+    if list.len() == most {
+        list.pop_front();
+    }
+    list.push_back(point);
+}

@@ -1,0 +1,98 @@
+//! Turns the process table and the facts around it into findings. It does no I/O and reads no
+//! clock. Each kind of finding has its own file.
+
+mod abandoned;
+mod advice;
+mod census;
+mod channels;
+mod finding;
+mod forecast;
+mod holders;
+mod multiplying;
+mod origins;
+mod output_held;
+mod pressure;
+mod stuck_exit;
+mod tracker;
+mod trees;
+mod unreaped;
+
+pub use census::{Census, Tally};
+pub use channels::Channels;
+pub use finding::{Finding, evidence_of_adoption};
+pub use origins::origin_of;
+pub use pressure::Pressure;
+use rustc_hash::FxHashMap;
+pub use tracker::Tracker;
+pub use trees::OrphanTree;
+
+use crate::clock::Moment;
+use crate::config::{Ignores, Observe};
+use crate::lineage::{Key, Process, Table};
+use crate::workload::{Workload, Workloads};
+
+/// What probes have found out about orphans.
+#[derive(Default)]
+pub struct Facts {
+    pub channels: Channels,
+    /// PSS in bytes; `None` if it could not be read.
+    pub memory: FxHashMap<Key, Option<u64>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sight {
+    /// A daemon, which has seen things happen.
+    History,
+    /// One command's look, through eBPF.
+    FirstLook,
+    /// One command's look, through `/proc`.
+    Unprivileged,
+}
+
+/// All that a diagnosis rests on.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub table: &'a Table,
+    pub workloads: &'a Workloads,
+    pub census: &'a Census,
+    pub facts: &'a Facts,
+    pub observe: Observe,
+    pub ignores: &'a Ignores,
+    pub sight: Sight,
+    /// When the latest snapshot began.
+    pub looked_at: Moment,
+    pub now: Moment,
+}
+
+/// One workload within a scene.
+#[derive(Clone, Copy)]
+struct Case<'a> {
+    scene: &'a Scene<'a>,
+    workload: &'a Workload,
+    tally: &'a Tally,
+}
+
+impl<'a> Case<'a> {
+    fn processes(&self, keys: &'a [Key]) -> impl Iterator<Item = &'a Process> + use<'a> {
+        let table = self.scene.table;
+        keys.iter().filter_map(|&key| table.get(key))
+    }
+}
+
+/// Every finding that holds now.
+pub fn diagnose(scene: &Scene<'_>, pressure: &mut Pressure) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for workload in scene.workloads.iter() {
+        let Some(tally) = scene.census.of(workload.id) else { continue };
+        let case = Case { scene, workload, tally };
+        findings.extend(unreaped::find(case));
+        findings.extend(stuck_exit::find(case));
+        let trees = trees::past_grace(case);
+        findings.extend(output_held::find(case, &trees));
+        let (abandoned, others) = abandoned::find(case, trees);
+        findings.extend(abandoned);
+        findings.extend(multiplying::find(case, others));
+    }
+    pressure.find(scene, &mut findings);
+    findings
+}

@@ -1,0 +1,62 @@
+//! `multiplying`: one long-lived process leaves orphan after orphan of the same name.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::finding::{Subject, evidence_of_adoption};
+use super::{Case, Finding, OrphanTree};
+use crate::duration::brief;
+use crate::lineage::Process;
+use crate::program::Role;
+use crate::report::{Kind, ProcessRef, Severity};
+
+const ENOUGH: usize = 5;
+/// A pool that is started once and then stays as it is may be meant.
+const WARN_AFTER_GROWING: Duration = Duration::from_secs(600);
+
+pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> Vec<Finding> {
+    let table = case.scene.table;
+    let mut by_name: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for tree in trees {
+        let Some(root) = table.get(tree.root).filter(|root| root.orphaning().is_some()) else { continue };
+        let owner = table.ancestors(root).find(|ancestor| ancestor.ending.is_none());
+        let Some(owner) = owner.filter(|owner| owner.place == root.place && is_an_application(owner)) else {
+            continue;
+        };
+        if !case.ignores(Kind::Multiplying, &[root.name(), owner.name()]) {
+            by_name.entry((owner.key, root.name())).or_default().push(tree);
+        }
+    }
+    let mut by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for ((owner, _), trees) in by_name.into_iter().filter(|(_, trees)| trees.len() >= ENOUGH) {
+        by_owner.entry(owner).or_default().extend(trees);
+    }
+    by_owner.into_iter().filter_map(|(owner, trees)| make(case, table.get(owner)?, trees)).collect()
+}
+
+fn is_an_application(process: &Process) -> bool {
+    process.role() == Role::Application && !process.is_interactive_shell()
+}
+
+fn make(case: Case<'_>, owner: &Process, trees: Vec<OrphanTree>) -> Option<Finding> {
+    let roots = trees.iter().filter_map(|tree| case.scene.table.get(tree.root));
+    let evidence = roots.map(evidence_of_adoption).max()?;
+    let mut finding = Finding::new(case, Kind::Multiplying, Subject::Living(owner), evidence);
+    finding.set_trees(case, trees);
+    finding.leaks.sort_unstable();
+    let (first, last) = (finding.leaks.first()?.0, finding.leaks.last()?.0);
+    if last - finding.leaks.get(ENOUGH - 1)?.0 < WARN_AFTER_GROWING {
+        finding.report.severity = Severity::Info;
+    }
+    let (count, name) = (finding.trees.len(), finding.report.origins.first()?.name().to_owned());
+    finding.report.headline = format!("{} keeps leaving {name} behind", owner.name());
+    finding.report.summary = format!(
+        "{} left {count} orphans within {}, and all still run: {}.",
+        ProcessRef::from(owner),
+        brief(last - first),
+        finding.extent()
+    );
+    finding.report.fix = format!("give {name} an idle timeout, or have {} end it when its job is done", owner.name());
+    finding.report.will_not_help = Some("an init (it collects only the dead), killing the job's process group".into());
+    Some(finding)
+}

@@ -1,0 +1,150 @@
+//! An orphan's tree: its living descendants, and the helpers that they detached.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Case, Facts, Scene};
+use crate::clock::Moment;
+use crate::lineage::{Adoption, Cause, Key, Process, Table};
+
+#[derive(Clone, Debug)]
+pub struct OrphanTree {
+    pub root: Key,
+    /// The root first. All are alive and in the root's workload.
+    pub members: Vec<Key>,
+    /// Descendants that detached and live a life of their own, or moved to another workload.
+    pub spared: Vec<Key>,
+}
+
+impl OrphanTree {
+    /// Without helpers.
+    pub fn under(table: &Table, root: &Process) -> Self {
+        let mut tree = Self { root: root.key, members: vec![root.key], spared: Vec::new() };
+        let mut visited = 0;
+        while let Some(member) = tree.members.get(visited).and_then(|&key| table.get(key)) {
+            for child in table.children(member).filter(|child| child.is_alive()) {
+                let list = if child.place == root.place { &mut tree.members } else { &mut tree.spared };
+                list.push(child.key);
+            }
+            visited += 1;
+        }
+        tree
+    }
+
+    pub fn memory(&self, facts: &Facts) -> Option<u64> {
+        let sizes = self.members.iter().filter_map(|member| *facts.memory.get(member)?);
+        sizes.reduce(|sum, size| sum + size)
+    }
+}
+
+/// When it became an orphan. If that was not seen, its birth is the earliest it can have been.
+pub(super) fn orphaned_at(process: &Process) -> Moment {
+    let witnessed = process.adoption.as_ref().filter(|adoption| adoption.parent_ending.is_some());
+    witnessed.map_or(process.started(), |adoption| adoption.at)
+}
+
+/// The trees that have outlasted the grace, oldest first. No process is in two.
+pub(super) fn past_grace(case: Case<'_>) -> Vec<OrphanTree> {
+    let Scene { now, observe, table, .. } = *case.scene;
+    let mut trees = of_workload(case.scene, &case.tally.orphans, &case.tally.suspects);
+    let is_old = |root: &Process| now - orphaned_at(root) >= observe.orphan_grace;
+    trees.retain(|tree| table.get(tree.root).is_some_and(is_old));
+    trees
+}
+
+impl Scene<'_> {
+    /// The trees of these orphans of one workload, of any age.
+    pub fn trees(&self, orphans: &[Key]) -> Vec<OrphanTree> {
+        of_workload(self, orphans, &[])
+    }
+}
+
+fn of_workload(scene: &Scene<'_>, orphans: &[Key], suspects: &[Key]) -> Vec<OrphanTree> {
+    let table = scene.table;
+    let mut roots: Vec<_> = orphans.iter().chain(suspects).filter_map(|&key| table.get(key)).collect();
+    roots.retain(|root| root.is_alive());
+    roots.sort_unstable_by_key(|root| root.key);
+    let mut trees: Vec<OrphanTree> = Vec::new();
+    let mut tree_of = FxHashMap::default();
+    // Ancestors are older, so a tree is there before the helpers that may join it.
+    let mut detached_from: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
+    for root in roots {
+        if tree_of.contains_key(&root.key) {
+            continue;
+        }
+        let tree = OrphanTree::under(table, root);
+        let starter = starting_tree(scene, root, &tree_of);
+        if let Some(starter) = starter {
+            detached_from.entry(starter).or_default().push(trees.len());
+        }
+        tree_of.extend(tree.members.iter().map(|&member| (member, trees.len())));
+        trees.push(tree);
+    }
+    let mut has_joined = vec![false; trees.len()];
+    for owner in 0..trees.len() {
+        let mut offspring = detached_from.get(&owner).cloned().unwrap_or_default();
+        let mut visited = 0;
+        while let Some(next) = offspring.get(visited) {
+            offspring.extend(detached_from.get(next).into_iter().flatten());
+            visited += 1;
+        }
+        offspring.retain(|&index| !has_joined[index] && !has_joined[owner]);
+        let helpers = helpers(scene, &trees, owner, &offspring);
+        for index in offspring {
+            let (members, root) = (trees[index].members.clone(), trees[index].root);
+            has_joined[index] = helpers.contains(&index);
+            if has_joined[index] {
+                trees[owner].members.extend(members);
+            } else {
+                trees[owner].spared.push(root);
+            }
+        }
+    }
+    trees.into_iter().zip(has_joined).filter(|(_, joined)| !joined).map(|(tree, _)| tree).collect()
+}
+
+/// The tree that detached this orphan. Where lineage is unknown, a private channel tells.
+fn starting_tree(scene: &Scene<'_>, root: &Process, tree_of: &FxHashMap<Key, usize>) -> Option<usize> {
+    let channels = &scene.facts.channels;
+    match root.orphaning() {
+        Some(Adoption { cause: Cause::Unknown, .. }) if root.origin.is_none() => {
+            let ends = channels.private(root.key).flat_map(|channel| channels.ends(channel));
+            ends.filter_map(|end| tree_of.get(&end.holder).copied()).min()
+        }
+        Some(_) => scene.table.ancestors(root).find_map(|ancestor| tree_of.get(&ancestor.key).copied()),
+        None => None,
+    }
+}
+
+/// Those of `offspring` that share a channel with the owner, or with another helper, and with
+/// nothing else. A listener has clients that no channel shows.
+fn helpers(scene: &Scene<'_>, trees: &[OrphanTree], owner: usize, offspring: &[usize]) -> FxHashSet<usize> {
+    let channels = &scene.facts.channels;
+    let partners = |index: usize| -> FxHashSet<Key> {
+        let held = trees[index].members.iter().flat_map(|&member| channels.private(member));
+        let holders = held.flat_map(|channel| channels.ends(channel)).map(|end| end.holder);
+        holders.filter(|&holder| !scene.has_ended(holder)).collect()
+    };
+    let is_quiet = |index: usize| trees[index].members.iter().all(|&one| channels.listens(one) == Some(false));
+    let mut candidates: Vec<_> =
+        offspring.iter().filter(|&&index| is_quiet(index)).map(|&index| (index, partners(index))).collect();
+    let mut connected = FxHashSet::default();
+    while connected.len() != candidates.len() {
+        let mut inside: FxHashSet<Key> = trees[owner].members.iter().copied().collect();
+        connected.clear();
+        while let Some((index, _)) =
+            candidates.iter().find(|(index, partners)| !connected.contains(index) && !partners.is_disjoint(&inside))
+        {
+            connected.insert(*index);
+            inside.extend(&trees[*index].members);
+        }
+        candidates.retain(|(index, partners)| connected.contains(index) && partners.is_subset(&inside));
+    }
+    connected
+}
+
+impl Scene<'_> {
+    /// False for a process that is not in the table: it may be alive beyond `--cgroup`.
+    pub(super) fn has_ended(&self, key: Key) -> bool {
+        self.table.get(key).is_some_and(|process| process.ending.is_some())
+    }
+}

@@ -1,0 +1,22 @@
+//! Reading files whose size somebody else decides.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize + 1);
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than {} KiB", limit >> 10)));
+    }
+    Ok(bytes)
+}
+
+/// A file in `/proc` or a cgroup that holds a line or two, in three system calls.
+pub fn read_short(path: &Path) -> Option<String> {
+    let mut buffer = [0; 256];
+    let length = File::open(path).ok()?.read(&mut buffer).ok()?;
+    Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
+}

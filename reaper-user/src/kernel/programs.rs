@@ -1,0 +1,197 @@
+//! Loads and attaches the kernel programs, and runs the iterators.
+
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use aya::maps::{MapData, PerCpuArray};
+use aya::programs::{Iter, RawTracePoint};
+use aya::{Btf, Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::thread::CapabilitySet;
+
+use super::record::read_all;
+use super::ring::{RING_BYTES, Ring};
+use super::{DescriptorScan, Layout, MAX_DESCRIPTORS, Mounts, Record, Scope, Viewpoint};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.o");
+
+/// Each program is named after its tracepoint. Ends come first, so no birth is seen without one.
+const TRACEPOINTS: [&str; 6] = [
+    "sched_process_free",
+    "signal_generate",
+    "sched_process_exit",
+    "cgroup_attach_task",
+    "sched_process_exec",
+    "sched_process_fork",
+];
+const ITERATORS: [(&str, &str); 3] =
+    [("locate", "task"), ("snapshot", "task"), ("descriptors", "task_file")];
+
+/// This process may not load eBPF programs.
+#[derive(Debug)]
+pub struct NoPrivilege;
+
+impl std::fmt::Display for NoPrivilege {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(
+            "no privilege to load eBPF programs. Run as root (sudo), or with CAP_BPF and \
+             CAP_PERFMON; in a container, make it privileged, outside any user namespace",
+        )
+    }
+}
+
+impl std::error::Error for NoPrivilege {}
+
+pub struct Programs {
+    ebpf: Ebpf,
+    pub ring: Ring,
+    lost: PerCpuArray<MapData, u64>,
+}
+
+impl Programs {
+    /// From here on every event is recorded.
+    pub fn attach(mounts: &Mounts, scope: Option<&Scope>) -> Result<(Self, Viewpoint)> {
+        ensure!(has_capabilities(), NoPrivilege);
+        let layout = Layout::of_running_kernel()?;
+        raise_locked_memory_limit();
+        let mut programs = Self::load(&layout, mounts, scope).map_err(explain)?;
+        let mut viewpoint = programs.locate()?;
+        for name in TRACEPOINTS {
+            let program: &mut RawTracePoint = program(&mut programs.ebpf, name)?;
+            program.attach(name).with_context(|| format!("cannot attach to {name}"))?;
+        }
+        let mounts = mounts.list.iter().chain(scope.map(|scope| &scope.0));
+        viewpoint.directories = mounts.map(|mount| (mount.inode, mount.clone())).collect();
+        viewpoint.scope = scope.map(|Scope(mount)| (mount.hierarchy, mount.inode));
+        Ok((programs, viewpoint))
+    }
+
+    fn load(layout: &Layout, mounts: &Mounts, scope: Option<&Scope>) -> Result<Self> {
+        let (hierarchy, id) = scope.map_or((0, 0), |Scope(at)| (at.hierarchy as u64, at.inode));
+        let mut ebpf = EbpfLoader::new()
+            .btf(None)
+            .override_global("LAYOUT", &layout.0[..], true)
+            .override_global("SCOPE_ID", &id, true)
+            .override_global("SCOPE_HIERARCHY", &hierarchy, true)
+            .override_global("HAS_PIDS_V1", &u64::from(mounts.has_pids_v1), true)
+            .override_global("WAKE_AT", &u64::from(RING_BYTES / 4), true)
+            .override_global(aya_log::LEVEL, &(log::max_level() as u8), true)
+            .map_max_entries("RECORDS", RING_BYTES)
+            .map_max_entries("AYA_LOGS", 64 << 10)
+            .load(OBJECT)?;
+        let diagnostics = EbpfLogger::init(&mut ebpf)?;
+        let btf = Btf::from_sys_fs()?;
+        for (name, target) in ITERATORS {
+            program::<Iter>(&mut ebpf, name)?.load(target, &btf).context(name)?;
+        }
+        drop(btf);
+        for name in TRACEPOINTS {
+            program::<RawTracePoint>(&mut ebpf, name)?.load().context(name)?;
+        }
+        let mut map = |name| ebpf.take_map(name).with_context(|| format!("no map {name}"));
+        let (records, lost) = (map("RECORDS")?.try_into()?, map("LOST")?.try_into()?);
+        Ok(Self { ebpf, ring: Ring { records, diagnostics }, lost })
+    }
+
+    fn locate(&mut self) -> Result<Viewpoint> {
+        let mut viewpoint = Viewpoint::default();
+        read_all(self.open_iterator("locate")?, |record| match record {
+            Record::Cgroup(cgroup) => viewpoint.cgroups.push(cgroup),
+            Record::Observer(seen) => (viewpoint.own, viewpoint.cgroup_roots) = (seen.own, seen.cgroup_roots),
+            _ => {}
+        })?;
+        ensure!(viewpoint.own.tgid != 0, "the task iterator did not find reaper itself");
+        Ok(viewpoint)
+    }
+
+    pub fn snapshot(&mut self, each: impl FnMut(Record<'_>)) -> Result<()> {
+        read_all(self.open_iterator("snapshot")?, each).context("cannot list the processes")
+    }
+
+    pub fn descriptors(&mut self) -> Result<DescriptorScan> {
+        let file = self.open_iterator("descriptors")?;
+        Ok(Box::new(move || {
+            let mut descriptors = Vec::new();
+            read_all(file, |record| match record {
+                Record::Descriptor(one) if descriptors.len() < MAX_DESCRIPTORS => descriptors.push(one),
+                _ => {}
+            })?;
+            ensure!(descriptors.len() < MAX_DESCRIPTORS, "more than {MAX_DESCRIPTORS} are open");
+            Ok(descriptors)
+        }))
+    }
+
+    fn open_iterator(&mut self, name: &str) -> Result<File> {
+        let iterator: &mut Iter = program(&mut self.ebpf, name)?;
+        let link = iterator.attach()?;
+        Ok(iterator.take_link(link)?.into_file()?)
+    }
+
+    /// Records that found the ring full, and runs that the kernel skipped.
+    pub fn lost(&self) -> u64 {
+        let dropped = self.lost.get(&0, 0).map_or(0, |per_cpu| per_cpu.iter().sum());
+        let programs = TRACEPOINTS.iter().filter_map(|name| self.ebpf.program(name)?.fd().ok());
+        dropped + programs.map(|program| recursion_misses(program.as_fd())).sum::<u64>()
+    }
+}
+
+fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
+where
+    &'a mut T: TryFrom<&'a mut aya::programs::Program, Error = aya::programs::ProgramError>,
+{
+    Ok(ebpf.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?)
+}
+
+fn has_capabilities() -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| {
+        sets.effective.contains(CapabilitySet::SYS_ADMIN)
+            || sets.effective.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
+    })
+}
+
+/// Only kernels before 5.11 charge maps to it, so a refusal is no failure.
+fn raise_locked_memory_limit() {
+    let mut limit = getrlimit(Resource::Memlock);
+    limit.current = limit.maximum;
+    let unlimited = rustix::process::Rlimit { current: None, maximum: None };
+    let _ = setrlimit(Resource::Memlock, unlimited).or_else(|_| setrlimit(Resource::Memlock, limit));
+}
+
+/// The verifier's log runs to thousands of lines, of which the last say what is wrong.
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    let code = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
+    if code == Some(libc::EPERM) {
+        return NoPrivilege.into();
+    }
+    let text = format!("{error:#}");
+    log::debug!("{text}");
+    let lines: Vec<_> = text.lines().collect();
+    let ending = lines[lines.len().saturating_sub(4)..].join("; ");
+    anyhow!(
+        "the kernel refused reaper's programs ({}): {ending}. reaper needs Linux 5.10 or later \
+         with BTF, and no confidentiality lockdown; REAPER_LOG=debug shows the whole log",
+        error.to_string().lines().next().unwrap_or_default()
+    )
+}
+
+/// aya does not expose this member of `bpf_prog_info`. Kernels before 5.12 leave it at 0.
+fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
+    const BPF_OBJ_GET_INFO_BY_FD: libc::c_long = 15;
+    const RECURSION_MISSES: usize = 26;
+    #[repr(C)]
+    struct Request {
+        descriptor: u32,
+        length: u32,
+        info: *mut u64,
+    }
+    let mut info = [0u64; RECURSION_MISSES + 1];
+    let (descriptor, length) = (program.as_raw_fd() as u32, size_of_val(&info) as u32);
+    let mut request = Request { descriptor, length, info: info.as_mut_ptr() };
+    // SAFETY: the kernel writes at most `length` bytes, and follows no pointer in a zeroed info.
+    unsafe {
+        libc::syscall(libc::SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &raw mut request, size_of::<Request>())
+    };
+    info[RECURSION_MISSES]
+}

@@ -1,0 +1,232 @@
+//! Notices that a process has another parent, and judges why.
+
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::time::Duration;
+
+use reaper_common::record::{Key, Link, flag};
+use serde::{Deserialize, Serialize};
+
+use super::process::{Ending, Process};
+use super::{Event, Surroundings, Table, WorkloadKind};
+use crate::clock::Moment;
+use crate::program::Role;
+
+/// A daemon calls setsid and exec within about 10 ms of its parent's exit.
+const SETTLING_TIME: Duration = Duration::from_millis(50);
+/// How long to wait for the other half of an adoption: the parent's exit, or the new parent.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    ParentKilled,
+    ParentFailed,
+    Detached,
+    ParentExited,
+    Unknown,
+    Handover,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AdopterClass {
+    HostInit,
+    NamespaceInit,
+    Subreaper,
+}
+
+#[derive(Clone, Debug)]
+pub struct Adoption {
+    /// When the parent ended, or else when the adoption was found.
+    pub at: Moment,
+    pub cause: Cause,
+    /// `None` if the adoption was only proven afterwards.
+    pub parent_ending: Option<Ending>,
+    /// The parent was an interactive shell or in another workload, and so not its owner.
+    pub parent_was_no_owner: bool,
+}
+
+pub struct Reparent<'a> {
+    pub from: Option<&'a Process>,
+    /// `None` if the process was gone before its new parent could be read.
+    pub to: Option<&'a Process>,
+    pub adoption: &'a Adoption,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Unsettled {
+    from: Key,
+    pub since: Moment,
+}
+
+impl Cause {
+    pub const OF_ORPHANS: [Self; 5] =
+        [Self::ParentKilled, Self::ParentFailed, Self::Detached, Self::ParentExited, Self::Unknown];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::ParentKilled => "parent-killed",
+            Self::ParentFailed => "parent-failed",
+            Self::Detached => "detached",
+            Self::ParentExited => "parent-exited",
+            Self::Unknown => "unknown",
+            Self::Handover => "handover",
+        }
+    }
+}
+
+impl AdopterClass {
+    /// The host is as far as reaper can see, which on a nested node is not the root namespace.
+    pub fn of(adopter: &Process) -> Self {
+        match (adopter.pid, adopter.ns_pid) {
+            (1, _) => Self::HostInit,
+            (_, 1) => Self::NamespaceInit,
+            _ => Self::Subreaper,
+        }
+    }
+}
+
+impl Table {
+    /// Only live children. A dead one may have been reaped just now, with its record yet to come.
+    pub(super) fn bereave_children(&mut self, parent: Key, at: Moment) {
+        let Some(process) = self.get(parent) else { return };
+        if process.ending.as_ref().is_some_and(|ending| ending.teardown) {
+            return;
+        }
+        let live = self.children(process).filter(|child| child.is_alive()).map(|child| child.key);
+        for child in live.collect::<Vec<_>>() {
+            self.unsettle(child, parent, at);
+        }
+    }
+
+    /// Every adopter is older than the parent before it, which exposes a read that came too late.
+    pub(super) fn observe_parent(&mut self, key: Key, parent: Key, at: Moment) {
+        let Some(former) = self.get(key).map(|process| process.parent) else { return };
+        if parent != former && parent.started <= former.started {
+            self.unsettle(key, former, at);
+            self.set_parent(key, parent);
+        }
+    }
+
+    pub(super) fn zombie_adopted(&mut self, link: &Link, world: &mut impl Surroundings) {
+        let Some((parent, adopter)) = self.get(link.from).zip(self.get(link.to)) else { return };
+        let number = link.header.value;
+        let is_it = |child: &&Process| {
+            child.ending.is_some()
+                && match adopter.level {
+                    0 => child.key.tgid == u64::from(number),
+                    level if level == child.level => child.ns_pid == number,
+                    _ => adopter.pid == adopter.ns_pid && child.pid == number,
+                }
+        };
+        let younger = parent.children.range((Excluded(self.last_adopted_zombie), Unbounded));
+        let older = parent.children.range((Unbounded, Included(self.last_adopted_zombie)));
+        let zombie = younger.chain(older).filter_map(|&key| self.get(key)).find(is_it);
+        if let Some(key) = zombie.map(|zombie| zombie.key) {
+            self.last_adopted_zombie = key;
+            self.observe_parent(key, link.to, Moment(link.header.time));
+            self.settle(key, Moment(link.header.time), world);
+        }
+    }
+
+    pub(super) fn unsettle(&mut self, key: Key, from: Key, since: Moment) {
+        if !self.unsettled.contains_key(&key) {
+            self.hold(from);
+            self.unsettled.insert(key, Unsettled { from, since });
+        }
+    }
+
+    pub(super) fn drop_unsettled(&mut self, key: Key) {
+        if let Some(unsettled) = self.unsettled.remove(&key) {
+            self.release(unsettled.from);
+        }
+    }
+
+    /// Reports the adoption if enough is known by now.
+    pub(super) fn settle(&mut self, key: Key, now: Moment, world: &mut impl Surroundings) {
+        let Some(&Unsettled { from, since }) = self.unsettled.get(&key) else { return };
+        let Some(process) = self.get(key) else { return self.drop_unsettled(key) };
+        let has_ended = process.ending.is_some();
+        if process.parent == from {
+            // Should it move after all, the next record or snapshot will show that.
+            if has_ended || process.read_at - since > PATIENCE {
+                self.drop_unsettled(key);
+            }
+            return;
+        }
+        let awaits_exit = self.get(from).is_some_and(Process::is_alive) && now - since < PATIENCE;
+        if !awaits_exit && (has_ended || process.read_at - since >= SETTLING_TIME) {
+            self.adopt(key, world);
+        }
+    }
+
+    /// For a process of which nothing more will be heard.
+    pub(super) fn settle_for_good(&mut self, key: Key, world: &mut impl Surroundings) {
+        if self.is_unsettled(key) {
+            self.adopt(key, world);
+        }
+    }
+
+    fn adopt(&mut self, key: Key, world: &mut impl Surroundings) {
+        let Some((&Unsettled { from, since }, child)) = self.unsettled.get(&key).zip(self.get(key))
+        else {
+            return;
+        };
+        let to = self.parent_of(child).filter(|adopter| adopter.key != from);
+        let from = self.get(from);
+        let parent_ending = from.and_then(|parent| parent.ending.clone());
+        if !parent_ending.as_ref().is_some_and(|ending| ending.teardown) {
+            let adoption = Adoption {
+                at: parent_ending.as_ref().map_or(since, |ending| ending.at),
+                cause: from.map_or(Cause::Unknown, |parent| self.cause(child, parent, to)),
+                parent_was_no_owner: from
+                    .is_some_and(|from| from.is_interactive_shell() || from.place != child.place),
+                parent_ending,
+            };
+            let reparent = Reparent { from, to, adoption: &adoption };
+            world.notify(self, child, adoption.at, Event::Reparent(reparent));
+            let is_in_gap = self.gap_at.is_some();
+            if let Some(child) = self.get_mut(key).filter(|child| child.adoption.is_none()) {
+                child.has_gap |= is_in_gap;
+                child.adoption = Some(Box::new(adoption));
+            }
+        }
+        self.drop_unsettled(key);
+    }
+
+    fn cause(&self, child: &Process, parent: &Process, adopter: Option<&Process>) -> Cause {
+        let is_adopted_from_outside = adopter.is_none_or(|adopter| adopter.place != child.place);
+        let is_top = child.is_init() || child.came_from_outside(parent);
+        if (is_top && is_adopted_from_outside) || parent.role() == Role::Runtime {
+            return Cause::Handover;
+        }
+        match parent.ending.as_ref().and_then(|ending| ending.status) {
+            None => Cause::Unknown,
+            Some(status) if status & 0x7f != 0 => Cause::ParentKilled,
+            Some(1..) => Cause::ParentFailed,
+            _ if adopter.is_some_and(|adopter| self.is_service_main(child, adopter)) => Cause::Handover,
+            _ if child.leads_session() || self.started_a_session(parent) => Cause::Detached,
+            _ => Cause::ParentExited,
+        }
+    }
+
+    /// Logins and exec commands lead a session because they were given one.
+    fn started_a_session(&self, process: &Process) -> bool {
+        process.leads_session()
+            && process.flags & flag::TERMINAL == 0
+            && !self.origin_of(process).is_some_and(|origin| process.came_from_outside(origin))
+    }
+
+    /// A forking service: all that stands between it and its manager has gone, or is about to.
+    fn is_service_main(&self, child: &Process, adopter: &Process) -> bool {
+        child.is_in(WorkloadKind::Service)
+            && adopter.role() == Role::ServiceManager
+            && self
+                .ancestors(child)
+                .take_while(|ancestor| ancestor.place == child.place)
+                .all(|starter| {
+                    let is_brief = child.started() - starter.started() < PATIENCE * 10;
+                    !starter.is_alive() || (is_brief && starter.name() == child.name())
+                })
+    }
+}

@@ -1,0 +1,280 @@
+//! What is known of one process.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use reaper_common::record::{Key, Task, flag};
+
+use super::{Adoption, Cause, Place, WorkloadId, WorkloadKind};
+use crate::clock::Moment;
+use crate::program::{Program, Prompt, Role};
+
+#[derive(Debug)]
+pub struct Process {
+    pub key: Key,
+    pub pid: u32,
+    pub ns_pid: u32,
+    pub level: u32,
+    pub program: Program,
+    /// `None` outside `--cgroup`, and while its cgroup's path is unknown.
+    pub place: Option<Place>,
+    /// Who would get its exit status now.
+    pub parent: Key,
+    /// Who forked it, as far as is known. Kept in the table for as long as this process is.
+    pub origin: Option<Key>,
+    /// Dead ancestors between it and `origin` were dropped.
+    pub origin_is_distant: bool,
+    /// The first time that it lost its parent.
+    pub adoption: Option<Box<Adoption>>,
+    pub ending: Option<Ending>,
+    /// From the latest snapshot, if it was in that.
+    pub seen: Option<Seen>,
+    pub exiting_since: Option<Moment>,
+    /// Part of its history fell into lost records.
+    pub has_gap: bool,
+    /// Since its last exec, it has reaped a process that it adopted.
+    pub collects_adopted: bool,
+    pub(super) standing: Standing,
+    pub(super) birth: Birth,
+    pub(super) flags: u32,
+    pub(super) had_terminal: bool,
+    pub(super) comm: [u8; 16],
+    /// The name is only the kernel's 15 bytes so far.
+    pub(super) needs_name: bool,
+    pub(super) cgroups: [u64; 2],
+    pub(super) read_at: Moment,
+    pub(super) exec_at: Moment,
+    pub(super) was_missed: bool,
+    pub(super) reaped_on_request: bool,
+    pub(super) signalled: Option<Arc<Signalled>>,
+    pub(super) children: BTreeSet<Key>,
+    /// How many others refer to it, apart from its children.
+    pub(super) holds: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// Alive or a zombie.
+    Watched,
+    /// Beyond `--cgroup`: there is no record of its fate.
+    Outside,
+    /// Reaped, and kept for its descendants' sake.
+    Gone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Birth {
+    Witnessed,
+    /// Before we looked, and no snapshot has judged it yet.
+    Unexamined,
+    /// Before we looked, under a parent that cannot adopt.
+    Own,
+    Doubtful,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parentage {
+    Adopted,
+    Own,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Seen {
+    pub at: Moment,
+    pub flags: u32,
+    pub threads: u32,
+    pub tracer: Option<Key>,
+    pub pid_namespace: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ending {
+    pub at: Moment,
+    /// As `wait` reports it.
+    pub status: Option<u32>,
+    pub oom: bool,
+    /// It went with its PID namespace.
+    pub teardown: bool,
+    /// The signal that killed it, or that asked it to end shortly before.
+    pub signalled: Option<Arc<Signalled>>,
+    /// Otherwise `at` is only when it was found dead.
+    pub witnessed: bool,
+}
+
+#[derive(Debug)]
+pub struct Signalled {
+    pub number: u32,
+    pub at: Moment,
+    /// `None` for the kernel.
+    pub sender: Option<Who>,
+}
+
+/// Names a process that may no longer be in the table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Who {
+    pub key: Key,
+    pub pid: u32,
+    pub ns_pid: u32,
+    pub name: Arc<str>,
+}
+
+impl Ending {
+    pub fn fatal_signal(&self) -> Option<u32> {
+        self.status.map(|status| status & 0x7f).filter(|&signal| signal != 0)
+    }
+
+    pub fn exit_code(&self) -> Option<u32> {
+        self.status.filter(|status| status & 0x7f == 0).map(|status| status >> 8 & 0xff)
+    }
+
+    /// The fatal signal, or else one that asked it to end.
+    pub fn signal(&self) -> Option<u32> {
+        self.fatal_signal().or(self.signalled.as_ref().map(|signalled| signalled.number))
+    }
+
+    pub fn sender(&self) -> Option<&Who> {
+        self.signalled.as_ref()?.sender.as_ref()
+    }
+}
+
+impl Process {
+    pub(super) fn new(task: &Task, program: Program) -> Self {
+        Self {
+            key: task.key,
+            pid: task.pid,
+            ns_pid: task.ns_pid,
+            level: task.level,
+            program,
+            place: None,
+            parent: task.parent,
+            origin: None,
+            origin_is_distant: false,
+            adoption: None,
+            ending: None,
+            seen: None,
+            exiting_since: None,
+            has_gap: false,
+            collects_adopted: false,
+            standing: Standing::Watched,
+            birth: Birth::Unexamined,
+            flags: task.flags,
+            had_terminal: task.flags & flag::TERMINAL != 0,
+            comm: task.comm,
+            needs_name: false,
+            cgroups: task.cgroups,
+            read_at: Moment(0),
+            exec_at: Moment(0),
+            was_missed: false,
+            reaped_on_request: false,
+            signalled: None,
+            children: BTreeSet::new(),
+            holds: 0,
+        }
+    }
+
+    pub fn who(&self) -> Who {
+        Who { key: self.key, pid: self.pid, ns_pid: self.ns_pid, name: self.program.name.clone() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.program.name
+    }
+
+    pub fn role(&self) -> Role {
+        Role::of(self.name())
+    }
+
+    pub fn started(&self) -> Moment {
+        Moment(self.key.started)
+    }
+
+    pub fn workload(&self) -> Option<WorkloadId> {
+        self.place.map(|place| place.workload)
+    }
+
+    pub fn is_in(&self, kind: WorkloadKind) -> bool {
+        self.place.is_some_and(|place| place.kind == kind)
+    }
+
+    /// Alive or a zombie, below `--cgroup`.
+    pub fn is_watched(&self) -> bool {
+        self.standing == Standing::Watched
+    }
+
+    pub fn is_outside(&self) -> bool {
+        self.standing == Standing::Outside
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.is_watched() && self.ending.is_none()
+    }
+
+    /// PID 1 of the host or of a namespace.
+    pub fn is_init(&self) -> bool {
+        self.ns_pid == 1
+    }
+
+    pub fn can_adopt(&self) -> bool {
+        // /proc does not show the subreaper flag, so the usual ones go by name too.
+        self.is_init()
+            || self.flags & flag::SUBREAPER != 0
+            || matches!(self.role(), Role::Runtime | Role::ServiceManager | Role::Init)
+    }
+
+    pub fn leads_session(&self) -> bool {
+        self.flags & flag::SESSION_LEADER != 0
+    }
+
+    pub fn is_interactive_shell(&self) -> bool {
+        match self.program.prompt {
+            Prompt::Never => false,
+            Prompt::OnTerminal => self.had_terminal,
+            Prompt::Always => true,
+        }
+    }
+
+    /// Whether the latest snapshot showed any of these flags.
+    pub fn was_seen(&self, flags: u32) -> bool {
+        self.seen.is_some_and(|seen| seen.flags & flags != 0)
+    }
+
+    /// For how long a snapshot has shown it to be a zombie. An exit alone proves nothing,
+    /// because the news of a reap can be many seconds late.
+    pub fn zombie_age(&self) -> Option<std::time::Duration> {
+        let seen = self.seen.filter(|seen| self.is_watched() && seen.flags & flag::ZOMBIE != 0)?;
+        Some(seen.at - self.ending.as_ref()?.at)
+    }
+
+    /// It has ended, and no snapshot since has shown it to be gone or still exiting.
+    pub fn may_be_zombie(&self) -> bool {
+        self.ending.is_some() && !self.was_missed && !self.was_seen(flag::EXITING)
+    }
+
+    pub fn threads(&self) -> u32 {
+        self.seen.map_or(1, |seen| seen.threads.max(1))
+    }
+
+    /// Its adoption, unless that was a hand-over.
+    pub fn orphaning(&self) -> Option<&Adoption> {
+        self.adoption.as_deref().filter(|adoption| adoption.cause != Cause::Handover)
+    }
+
+    pub fn parentage(&self) -> Parentage {
+        match self.birth {
+            _ if self.adoption.is_some() => Parentage::Adopted,
+            Birth::Witnessed | Birth::Own => Parentage::Own,
+            Birth::Unexamined | Birth::Doubtful => Parentage::Unknown,
+        }
+    }
+
+    pub fn birth_was_witnessed(&self) -> bool {
+        self.birth == Birth::Witnessed
+    }
+
+    /// Whether it was put into its namespace or container by `starter`, who is not in there.
+    pub fn came_from_outside(&self, starter: &Process) -> bool {
+        self.level > starter.level
+            || (self.is_in(WorkloadKind::Container) && self.place != starter.place)
+    }
+}

@@ -1,0 +1,226 @@
+//! Applies events from the kernel to the table.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reaper_common::record::{Change, Key, Link, Signal, Task, flag};
+
+use super::process::{Birth, Ending, Process, Signalled, Standing, Who};
+use super::{Event, Surroundings, Table};
+use crate::clock::Moment;
+use crate::kernel::Record;
+use crate::program::Program;
+
+/// An exit this soon after a request to end is taken as its answer.
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+const REQUESTS_TO_END: [i32; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
+
+impl Table {
+    pub fn apply(&mut self, record: &Record<'_>, world: &mut impl Surroundings) {
+        match record {
+            Record::Fork(change) => self.fork(change, world),
+            Record::Exec(change, arguments) => self.exec(change, arguments, world),
+            Record::Exit(change) => self.exit(change, world),
+            Record::Move(change) => self.moved(change, world),
+            Record::Leave(change) => self.leave(change.task.key),
+            Record::Outsider(change) => self.meet_outsider(change),
+            Record::Free(link) => self.free(link, world),
+            Record::ZombieAdopted(link) => self.zombie_adopted(link, world),
+            Record::Signal(signal) => self.signal(signal),
+            _ => {}
+        }
+    }
+
+    fn fork(&mut self, Change { header, task }: &Change, world: &mut impl Surroundings) {
+        let at = Moment(header.time);
+        if self.get(task.key).is_some() {
+            self.learn_of_birth(task, at);
+        } else {
+            let parent = self.get_mut(task.parent);
+            let inherited = parent.as_ref().filter(|one| !one.needs_name && !one.is_outside());
+            let program = inherited.map(|parent| parent.program.clone());
+            let needs_name = program.is_none();
+            let mut child = Process::new(task, program.unwrap_or_else(|| Program::named(&task.comm)));
+            (child.birth, child.read_at, child.needs_name) = (Birth::Witnessed, at, needs_name);
+            child.has_gap = parent.is_none();
+            if let Some(parent) = parent {
+                parent.had_terminal |= child.had_terminal;
+                child.place = parent.place.filter(|_| parent.cgroups == task.cgroups);
+            }
+            child.place = child.place.or_else(|| world.place(task.cgroups));
+            self.insert(child);
+        }
+        self.tell(task.key, at, Event::Fork, world);
+    }
+
+    /// A snapshot can show a process before the record of its fork is applied.
+    fn learn_of_birth(&mut self, task: &Task, at: Moment) {
+        let program = self.get(task.parent).filter(|one| !one.needs_name).map(|p| p.program.clone());
+        self.set_origin(task.key, Some(task.parent));
+        let Some(child) = self.get_mut(task.key) else { return };
+        (child.birth, child.has_gap) = (Birth::Witnessed, child.origin.is_none());
+        if let Some(program) = program.filter(|_| child.needs_name && child.comm == task.comm) {
+            (child.program, child.needs_name) = (program, false);
+        }
+        child.adoption = None;
+        if child.parent != task.parent {
+            self.unsettle(task.key, task.parent, at);
+        }
+    }
+
+    fn exec(&mut self, change: &Change, arguments: &[u8], world: &mut impl Surroundings) {
+        let (task, at) = (&change.task, Moment(change.header.time));
+        let Some(process) = self.refresh(task, at, world) else { return };
+        // Running /proc/self/exe or a descriptor leaves a comm that names nothing.
+        let comm = crate::text::until_nul(&task.comm);
+        if comm != b"exe" && !comm.iter().all(u8::is_ascii_digit) {
+            process.program = Program::identify(comm, arguments);
+        }
+        (process.comm, process.needs_name) = (task.comm, false);
+        (process.exec_at, process.collects_adopted) = (at, false);
+        process.had_terminal = task.flags & flag::TERMINAL != 0;
+        self.tell(task.key, at, Event::Exec(arguments), world);
+    }
+
+    fn exit(&mut self, Change { header, task }: &Change, world: &mut impl Surroundings) {
+        let at = Moment(header.time);
+        let Some(process) = self.refresh(task, at, world) else { return };
+        if process.ending.as_ref().is_some_and(|ending| ending.witnessed) {
+            return;
+        }
+        process.end(at, Some(header.value), task.flags, true);
+        if !process.children.is_empty() {
+            self.bereave_children(task.key, at);
+        }
+        self.settle(task.key, at, world);
+        self.tell(task.key, at, Event::Exit, world);
+    }
+
+    fn moved(&mut self, Change { header, task }: &Change, world: &mut impl Surroundings) {
+        let is_newcomer = self.get(task.key).is_none_or(Process::is_outside);
+        if let Some(process) = self.refresh(task, Moment(header.time), world) {
+            process.has_gap &= !is_newcomer;
+        }
+    }
+
+    pub(super) fn leave(&mut self, key: Key) {
+        if self.get(key).is_some_and(Process::is_watched) {
+            self.drop_unsettled(key);
+            self.retire(key, Standing::Outside);
+        }
+    }
+
+    pub(super) fn meet_outsider(&mut self, Change { header, task }: &Change) {
+        if self.get(task.key).is_none() {
+            let program = Program::named(&task.comm);
+            let outsider = Process::new(task, program);
+            self.insert(Process { standing: Standing::Outside, needs_name: task.pid != 0, ..outsider });
+        }
+        if let Some(process) = self.get_mut(task.key).filter(|process| process.is_outside()) {
+            (process.flags, process.read_at) = (task.flags, Moment(header.time));
+            if std::mem::replace(&mut process.comm, task.comm) != task.comm {
+                (process.program, process.needs_name) = (Program::named(&task.comm), task.pid != 0);
+            }
+        }
+    }
+
+    fn free(&mut self, link: &Link, world: &mut impl Surroundings) {
+        let at = Moment(link.header.time);
+        let Some(process) = self.get(link.from).filter(|process| process.is_watched()) else { return };
+        if link.to != process.parent && self.get(link.to).is_some() {
+            self.observe_parent(link.from, link.to, at);
+        }
+        self.reap(link.from, at, world);
+    }
+
+    pub(super) fn reap(&mut self, key: Key, at: Moment, world: &mut impl Surroundings) {
+        if let Some(process) = self.get_mut(key).filter(|process| process.ending.is_none()) {
+            process.end(at, None, 0, false);
+            self.bereave_children(key, at);
+        }
+        self.settle_for_good(key, world);
+        let Some(process) = self.get(key) else { return };
+        world.notify(self, process, at, Event::Reap);
+        if process.adoption.is_some() && !process.reaped_on_request {
+            let (parent, ended) = (process.parent, process.ending.as_ref().map_or(at, |end| end.at));
+            if let Some(adopter) = self.get_mut(parent) {
+                adopter.collects_adopted |= ended > adopter.exec_at;
+            }
+        }
+        self.retire(key, Standing::Gone);
+    }
+
+    fn signal(&mut self, Signal { header, target, sender }: &Signal) {
+        let sender = (sender.key != Key::default()).then(|| match self.get(sender.key) {
+            Some(known) if !known.is_outside() || known.comm == sender.comm => known.who(),
+            _ => {
+                let name = Program::named(&sender.comm).name;
+                Who { key: sender.key, pid: sender.pid, ns_pid: sender.ns_pid, name }
+            }
+        });
+        let Some(process) = self.get_mut(*target) else { return };
+        let signalled = Signalled { number: header.value, at: Moment(header.time), sender };
+        // A handler that tidies up and raises the signal again is not who sent it.
+        let is_echo = signalled.sender.as_ref().is_some_and(|sender| sender.key == *target)
+            && process.signalled.as_ref().is_some_and(|earlier| {
+                earlier.number == signalled.number && signalled.at - earlier.at < ANSWER_WITHIN
+            });
+        let is_doomed = process.signalled.as_ref().is_some_and(|sent| sent.number == 9);
+        if !is_echo && !is_doomed {
+            process.signalled = Some(Arc::new(signalled));
+        }
+    }
+
+    /// Takes in what any record says of a watched process, adding it if it is new.
+    pub(super) fn refresh(
+        &mut self,
+        task: &Task,
+        at: Moment,
+        world: &mut impl Surroundings,
+    ) -> Option<&mut Process> {
+        match self.get(task.key).map(|process| (process.standing, process.parent)) {
+            Some((Standing::Gone, _)) => return None,
+            Some((Standing::Watched, parent)) if parent == task.parent => {}
+            Some((Standing::Watched, _)) => self.observe_parent(task.key, task.parent, at),
+            Some((Standing::Outside, _)) => {
+                self.set_parent(task.key, task.parent);
+                self.set_origin(task.key, Some(task.parent));
+                let process = self.get_mut(task.key)?;
+                (process.standing, process.birth) = (Standing::Watched, Birth::Unexamined);
+                (process.needs_name, process.adoption) = (true, None);
+            }
+            None => {
+                let found = Process::new(task, Program::named(&task.comm));
+                self.insert(Process { needs_name: true, has_gap: self.snapshots > 0, ..found });
+            }
+        }
+        let process = self.get_mut(task.key)?;
+        if at >= process.read_at {
+            (process.read_at, process.flags, process.was_missed) = (at, task.flags, false);
+            process.had_terminal |= task.flags & flag::TERMINAL != 0;
+            if process.cgroups != task.cgroups || process.place.is_none() {
+                (process.cgroups, process.place) = (task.cgroups, world.place(task.cgroups));
+            }
+        }
+        Some(process)
+    }
+
+    fn tell(&self, key: Key, at: Moment, event: Event<'_>, world: &mut impl Surroundings) {
+        if let Some(process) = self.get(key) {
+            world.notify(self, process, at, event);
+        }
+    }
+}
+
+impl Process {
+    pub(super) fn end(&mut self, at: Moment, status: Option<u32>, flags: u32, witnessed: bool) {
+        let (oom, teardown) = (flags & flag::OOM_VICTIM != 0, flags & flag::TEARDOWN != 0);
+        let mut ending = Ending { at, status, oom, teardown, signalled: None, witnessed };
+        ending.signalled = self.signalled.clone().filter(|sent| match ending.fatal_signal() {
+            Some(fatal) => sent.number == fatal,
+            None => REQUESTS_TO_END.contains(&(sent.number as i32)) && at - sent.at < ANSWER_WITHIN,
+        });
+        self.exiting_since = Some(self.exiting_since.map_or(at, |since| since.min(at)));
+        self.ending = Some(ending);
+    }
+}

@@ -1,0 +1,171 @@
+//! Holds the table against a snapshot, which is the authority.
+//!
+//! The order is: drain the ring, take the snapshot, [`Table::sight`], drain again, then
+//! [`Table::conclude`]. The second drain explains whatever changed during the snapshot.
+
+use std::time::Duration;
+
+use reaper_common::record::{Change, Key, Sighting, flag};
+use rustc_hash::FxHashSet;
+
+use super::process::{Birth, Process, Seen};
+use super::table::is_unneeded;
+use super::{Adoption, Cause, Surroundings, Table, WorkloadKind};
+use crate::clock::Moment;
+use crate::program::{Program, Role};
+
+/// How late the record of a reap may be. With lazy RCU it takes over ten seconds.
+const LATEST_FREE: Duration = Duration::from_secs(60);
+
+pub struct Snapshot {
+    pub began: Moment,
+    pub outsiders: Vec<Change>,
+    pub sightings: Vec<Sighting>,
+}
+
+impl Table {
+    /// Says that records were lost at or before `now`.
+    pub fn note_gap(&mut self, now: Moment) {
+        self.gap_at = Some(now);
+        self.doubt_since.get_or_insert(now);
+    }
+
+    pub fn is_in_gap(&self) -> bool {
+        self.gap_at.is_some()
+    }
+
+    /// Since when something has been waiting for a snapshot.
+    pub fn wants_snapshot_since(&self) -> Option<Moment> {
+        self.unsettled.values().map(|unsettled| unsettled.since).chain(self.doubt_since).min()
+    }
+
+    pub fn sight(&mut self, snapshot: &mut Snapshot, world: &mut impl Surroundings) {
+        for outsider in &snapshot.outsiders {
+            self.meet_outsider(outsider);
+        }
+        // Parents before their children.
+        snapshot.sightings.sort_unstable_by_key(|sighting| sighting.task.key);
+        for sighting in &snapshot.sightings {
+            self.sight_one(sighting, world);
+        }
+    }
+
+    fn sight_one(&mut self, sighting: &Sighting, world: &mut impl Surroundings) {
+        let Sighting { header, task, threads, pid_namespace, .. } = *sighting;
+        let (at, is_in_gap) = (Moment(header.time), self.is_in_gap());
+        let Some(process) = self.refresh(&task, at, world) else { return };
+        let tracer = Some(sighting.tracer).filter(|&tracer| tracer != Key::default());
+        process.seen = Some(Seen { at, flags: task.flags, threads, tracer, pid_namespace });
+        if std::mem::replace(&mut process.comm, task.comm) != task.comm && is_in_gap {
+            // An exec may have been among the lost records.
+            process.program = Program::named(&task.comm);
+            (process.needs_name, process.has_gap) = (true, true);
+        }
+        if task.flags & flag::ZOMBIE != 0 && process.ending.is_none() {
+            process.end(at, Some(header.value), task.flags, false);
+        } else if task.flags & flag::EXITING != 0 {
+            process.exiting_since.get_or_insert(at);
+        }
+        // The parent may have joined the table after its child.
+        let (parent, lacks_origin) = (process.parent, process.origin.is_none() && process.adoption.is_none());
+        self.set_parent(task.key, parent);
+        if lacks_origin && !self.is_unsettled(task.key) {
+            self.set_origin(task.key, Some(parent));
+        }
+    }
+
+    pub fn conclude(&mut self, snapshot: &Snapshot, now: Moment, world: &mut impl Surroundings) {
+        self.doubt_since = None;
+        let mut workloads_met = FxHashSet::default();
+        for sighting in &snapshot.sightings {
+            let Some(process) = self.get(sighting.task.key) else { continue };
+            let is_oldest = workloads_met.insert(process.workload());
+            if process.birth == Birth::Unexamined && !self.is_unsettled(process.key) {
+                self.examine(sighting, is_oldest);
+            }
+        }
+        let unread = self.all().filter(|process| {
+            let is_outdated = process.seen.is_some_and(|seen| seen.at < snapshot.began);
+            process.read_at < snapshot.began || is_outdated
+        });
+        let mut unread: Vec<_> = unread.map(|process| process.key).collect();
+        unread.sort_unstable();
+        for key in unread {
+            self.miss(key, snapshot.began, now, world);
+        }
+        let mut unsettled: Vec<_> = self.unsettled.keys().copied().collect();
+        unsettled.sort_unstable();
+        for key in unsettled {
+            self.settle(key, now, world);
+            let is_in_gap = self.is_in_gap() && self.is_unsettled(key);
+            if let Some(process) = self.get_mut(key) {
+                process.has_gap |= is_in_gap;
+            }
+        }
+        self.gap_at = self.gap_at.filter(|&at| at >= snapshot.began);
+        self.doubt_since = self.gap_at.or(self.doubt_since);
+        self.snapshots += 1;
+        self.shrink();
+    }
+
+    /// Judges the parentage of a process whose birth was not seen.
+    fn examine(&mut self, sighting: &Sighting, is_oldest_of_workload: bool) {
+        let task = &sighting.task;
+        let Some(child) = self.get(task.key) else { return };
+        let parent = self.parent_of(child).filter(|_| child.adoption.is_none());
+        let can_adopt = parent.is_some_and(Process::can_adopt);
+        let is_proven = parent.filter(|_| can_adopt).is_some_and(|parent| {
+            let has_foreign_session = ![0, 1, task.ns_pid].contains(&sighting.session);
+            task.flags & flag::FOREIGN_BIRTH != 0
+                || (has_foreign_session && parent.is_init() && parent.level == task.level)
+        });
+        let adoption = parent.filter(|_| is_proven).map(|adopter| {
+            let is_top = child.is_init()
+                || child.came_from_outside(adopter)
+                || (is_oldest_of_workload && child.is_in(WorkloadKind::Service));
+            let is_handover = (is_top && adopter.place != child.place) || child.role() == Role::Runtime;
+            Adoption {
+                at: Moment(sighting.header.time),
+                cause: if is_handover { Cause::Handover } else { Cause::Unknown },
+                parent_ending: None,
+                parent_was_no_owner: false,
+            }
+        });
+        let birth = if parent.is_some() && !can_adopt { Birth::Own } else { Birth::Doubtful };
+        if is_proven {
+            self.set_origin(task.key, None);
+        }
+        if let Some(child) = self.get_mut(task.key) {
+            child.birth = birth;
+            child.adoption = child.adoption.take().or(adoption.map(Box::new));
+        }
+    }
+
+    /// Deals with an entry that the snapshot did not show.
+    fn miss(&mut self, key: Key, began: Moment, now: Moment, world: &mut impl Surroundings) {
+        let Some(process) = self.get_mut(key) else { return };
+        process.seen = None;
+        if process.is_outside() && is_unneeded(process) {
+            return self.forget(key);
+        }
+        if !process.is_watched() || process.read_at >= began {
+            return;
+        }
+        let was_missed = std::mem::replace(&mut process.was_missed, true);
+        let (parent, ended) = (process.parent, process.ending.as_ref().map(|ending| ending.at));
+        let is_gone = match ended {
+            // A walk of the PIDs can step over a process while one of its threads calls exec.
+            None => was_missed,
+            // Only the record of its reap can tell whether it outlasted its parent.
+            Some(ended) if self.get(parent).is_some_and(|parent| parent.ending.is_some()) => {
+                self.is_in_gap() || now - ended > LATEST_FREE
+            }
+            Some(_) => true,
+        };
+        if is_gone {
+            self.reap(key, now, world);
+        } else if ended.is_none() {
+            self.doubt_since.get_or_insert(now);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! `reaper tree --json` and `reaper explain --json`
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Evidence, Finding, ProcessRef, Source, labelled};
+use crate::lineage::{Cause, Ending};
+
+labelled!(State {
+    Alive = "alive",
+    Stopped = "stopped",
+    /// It has exited, and is not known to be a zombie.
+    Exiting = "exiting",
+    Zombie = "zombie",
+    Reaped = "reaped",
+    /// Beyond `--cgroup`.
+    Outside = "outside",
+});
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tree {
+    pub schema: u32,
+    pub source: Source,
+    /// Each one follows the process that forked it.
+    pub processes: Vec<Node>,
+    /// How many more there are than fit.
+    pub omitted: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    #[serde(flatten)]
+    pub process: ProcessRef,
+    pub depth: usize,
+    pub state: State,
+    pub cgroup: Option<String>,
+    pub workload: Option<String>,
+    pub started: String,
+    /// Field 22 of `/proc/PID/stat`, which tells it from a later process with its PID.
+    pub start_ticks: u64,
+    pub birth_parent: Option<ProcessRef>,
+    /// Dead ancestors between it and `birth_parent` were dropped.
+    pub ancestors_omitted: bool,
+    pub parent: Option<ProcessRef>,
+    /// `adopted`, `own` or `unknown`.
+    pub parentage: String,
+    pub orphaned: Option<Orphaning>,
+    pub ended: Option<Death>,
+    /// With `--args`, for a live process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub args: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Orphaning {
+    pub time: Option<String>,
+    pub cause: Cause,
+    pub evidence: Evidence,
+    pub parent_ended: Option<Death>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Death {
+    #[serde(default, rename = "exit_time", skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
+    pub exit_code: Option<u32>,
+    /// The signal that killed it or, beside an exit code, that had just asked it to end.
+    pub signal: Option<String>,
+    pub sender: Option<ProcessRef>,
+    pub oom: bool,
+}
+
+/// Of a process or of a finding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Story {
+    pub schema: u32,
+    pub source: Source,
+    /// For a finding, one of its processes.
+    pub process: Option<Node>,
+    /// By birth, oldest first.
+    pub ancestors: Vec<Node>,
+    pub findings: Vec<Finding>,
+    pub actions: Vec<Action>,
+}
+
+impl From<&Ending> for Death {
+    fn from(ending: &Ending) -> Self {
+        Self {
+            time: ending.witnessed.then(|| ending.at.rfc3339()),
+            exit_code: ending.exit_code(),
+            signal: ending.signal().map(crate::text::signal_name),
+            // The task that happened to need memory is not a killer.
+            sender: ending.sender().filter(|_| !ending.oom).map(Into::into),
+            oom: ending.oom,
+        }
+    }
+}
+
+/// `exited 1`, `killed by timeout (SIGKILL)`, `exited 0 after SIGTERM from npm`.
+impl std::fmt::Display for Death {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.exit_code, &self.signal, self.sender.as_ref().map(|sender| &sender.name)) {
+            _ if self.oom => write!(f, "killed by the OOM killer"),
+            (Some(code), Some(signal), Some(name)) => write!(f, "exited {code} after {signal} from {name}"),
+            (Some(code), Some(signal), None) => write!(f, "exited {code} after {signal}"),
+            (Some(code), None, _) => write!(f, "exited {code}"),
+            (None, Some(signal), Some(name)) => write!(f, "killed by {name} ({signal})"),
+            (None, Some(signal), None) => write!(f, "killed by {signal}"),
+            (None, None, _) => write!(f, "ended unseen"),
+        }
+    }
+}

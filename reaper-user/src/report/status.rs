@@ -1,0 +1,71 @@
+//! `reaper status --json`
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Origin, ProcessRef, labelled};
+
+labelled!(Source {
+    Daemon = "daemon",
+    Snapshot = "snapshot",
+});
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub schema: u32,
+    pub source: Source,
+    pub workloads: Vec<Workload>,
+    /// The worst first.
+    pub findings: Vec<Finding>,
+    /// The latest first.
+    pub resolved: Vec<Finding>,
+    /// Every live orphan, with `--all`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub orphans: Option<Vec<Orphan>>,
+    /// What this look could not see.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workload {
+    pub cgroup: String,
+    pub container_id: Option<String>,
+    pub namespace: Option<String>,
+    pub pod: Option<String>,
+    pub container: Option<String>,
+    pub unit: Option<String>,
+    /// What a person would call it.
+    pub name: String,
+    /// The live ones.
+    pub processes: usize,
+    pub zombies: usize,
+    pub orphans: usize,
+    /// Since the daemon started. Unknown with no daemon.
+    pub forks: Option<u64>,
+    pub reparents: Option<u64>,
+    pub tasks: Tasks,
+}
+
+/// Against the tightest limit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tasks {
+    pub current: Option<u64>,
+    pub max: Option<u64>,
+    pub refused: Option<u64>,
+    pub seconds_to_refusal: Option<u64>,
+    /// `pids.max`, `pid_max` or `threads-max`.
+    pub limit: Option<String>,
+    pub limit_cgroup: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Orphan {
+    #[serde(flatten)]
+    pub process: ProcessRef,
+    pub cgroup: String,
+    pub workload: String,
+    /// Its `count` is the size of the orphan's tree.
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub orphaned_seconds: Option<u64>,
+    pub memory_bytes: Option<u64>,
+}

@@ -1,0 +1,77 @@
+//! Workloads, the units of blame, and the facts about them that come from files.
+
+mod boundary;
+mod cgroups;
+pub mod limits;
+pub mod memory;
+pub mod names;
+mod registry;
+
+pub use cgroups::is_within;
+use limits::PidsCgroups;
+use names::{Names, Runtime};
+pub use registry::Workloads;
+
+use crate::clock::Moment;
+use crate::lineage::{WorkloadId, WorkloadKind};
+
+pub struct Workload {
+    pub id: WorkloadId,
+    pub kind: WorkloadKind,
+    /// The path from the root of its hierarchy.
+    pub cgroup: String,
+    pub container_id: Option<String>,
+    pub unit: Option<String>,
+    pub names: Option<Names>,
+    pub pids: PidsCgroups,
+    /// When it was found to have no process left.
+    pub ended: Option<Moment>,
+}
+
+impl Workload {
+    pub fn namespace(&self) -> Option<&str> {
+        self.names.as_ref()?.namespace.as_deref()
+    }
+
+    pub fn pod(&self) -> Option<&str> {
+        self.names.as_ref()?.pod.as_deref()
+    }
+
+    /// Its name, or else its short id.
+    pub fn container(&self) -> Option<&str> {
+        let name = self.names.as_ref().and_then(|names| names.container.as_deref());
+        name.or_else(|| self.container_id.as_ref()?.get(..12))
+    }
+
+    pub fn runtime(&self) -> Option<Runtime> {
+        let by_path = [
+            ("kubepods", Runtime::Kubernetes),
+            ("libpod", Runtime::Podman),
+            ("docker", Runtime::Docker),
+        ];
+        let guess = by_path.into_iter().find(|(mark, _)| self.cgroup.contains(mark));
+        let guess = guess.filter(|_| self.container_id.is_some()).map(|(_, runtime)| runtime);
+        self.names.as_ref().map(|names| names.runtime).or(guess)
+    }
+
+    /// What a person would call it.
+    pub fn label(&self) -> String {
+        let names: Vec<_> = [self.namespace(), self.pod(), self.container()].into_iter().flatten().collect();
+        match &self.unit {
+            _ if !names.is_empty() => names.join("/"),
+            Some(unit) => unit.clone(),
+            None => self.cgroup.clone(),
+        }
+    }
+
+    /// Whether a person who typed `target` can have meant this.
+    pub fn answers_to(&self, target: &str) -> bool {
+        let is_id = |id: &String| target.len() >= 4 && id.starts_with(target);
+        let mounts = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup/pids", "/sys/fs/cgroup", ""];
+        let mut paths = mounts.iter().filter_map(|mount| target.strip_prefix(mount));
+        [self.pod(), self.container(), self.unit.as_deref()].contains(&Some(target))
+            || self.container_id.as_ref().is_some_and(is_id)
+            || (!target.is_empty() && is_within(&self.label(), target))
+            || (target.starts_with('/') && paths.any(|path| is_within(&self.cgroup, path)))
+    }
+}
