@@ -5,6 +5,7 @@
 mod cli;
 mod duration;
 mod program;
+mod supervise;
 mod text;
 
 pub use cli::main;

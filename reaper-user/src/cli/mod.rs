@@ -1,5 +1,7 @@
 //! The command line: one file per command.
 
+mod run;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,12 +15,17 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Run(run::Args),
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     match Cli::try_parse() {
-        Ok(cli) => match cli.command {},
+        Ok(cli) => match cli.command {
+            Command::Run(args) => run::main(args),
+        },
+        Err(error) if run::is_misuse(&error) => run::refuse(&error),
         Err(error) => error.exit(),
     }
 }

@@ -1,0 +1,72 @@
+//! What the caller handed down, kept so that the command gets exactly that.
+
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::signals::{self, SignalSet};
+
+static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+static STDIO_WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
+// Before `main`, Rust's runtime ignores SIGPIPE and opens /dev/null in place of a closed stdin,
+// stdout or stderr. Only a constructor runs early enough to see how they were.
+// SAFETY: the function only makes system calls and stores atomics, which needs no runtime.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static BEFORE_RUNTIME: extern "C" fn() = {
+    extern "C" fn record() {
+        SIGPIPE_WAS_IGNORED.store(signals::is_ignored(libc::SIGPIPE), Relaxed);
+        for (descriptor, was_closed) in (0..).zip(&STDIO_WAS_CLOSED) {
+            was_closed.store(descriptor_flags(descriptor).is_none(), Relaxed);
+        }
+    }
+    record
+};
+
+pub struct Inherited {
+    blocked: SignalSet,
+    sigchld_was_ignored: bool,
+}
+
+impl Inherited {
+    /// Blocks every signal, and makes sure that children's statuses are kept for us.
+    pub fn set_aside() -> Self {
+        let blocked = SignalSet::all().block_only();
+        let sigchld_was_ignored = signals::is_ignored(libc::SIGCHLD);
+        signals::set_ignored(libc::SIGCHLD, false);
+        Self { blocked, sigchld_was_ignored }
+    }
+
+    /// For the moment before exec.
+    pub fn restore(&self) {
+        for (descriptor, was_closed) in (0..).zip(&STDIO_WAS_CLOSED) {
+            if was_closed.load(Relaxed) {
+                // SAFETY: it is the runtime's stand-in, and std tolerates closed standard streams.
+                unsafe { libc::close(descriptor) };
+            }
+        }
+        signals::set_ignored(libc::SIGCHLD, self.sigchld_was_ignored);
+        signals::set_ignored(libc::SIGPIPE, SIGPIPE_WAS_IGNORED.load(Relaxed));
+        self.blocked.block_only();
+    }
+}
+
+/// Closes the caller's descriptors except stderr. Otherwise the other end of a pipe would not
+/// notice when the command closes it.
+pub fn release_descriptors() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<RawFd> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open {
+        if descriptor != libc::STDERR_FILENO && descriptor_flags(descriptor) == Some(0) {
+            // SAFETY: all that we open is close-on-exec, so no value owns this one, and the
+            // wrapper never uses stdin or stdout.
+            unsafe { libc::close(descriptor) };
+        }
+    }
+}
+
+fn descriptor_flags(descriptor: RawFd) -> Option<i32> {
+    // SAFETY: F_GETFD touches no memory, and fails cleanly on a closed descriptor.
+    Some(unsafe { libc::fcntl(descriptor, libc::F_GETFD) }).filter(|&flags| flags >= 0)
+}

@@ -1,0 +1,214 @@
+//! The command's parent and the job's subreaper. It decides when the job is over.
+
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::process::{getpid, set_child_subreaper, setsid};
+
+use super::children::{self, Remaining};
+use super::inherited::{self, Inherited};
+use super::link::{Link, Message};
+use super::output::Output;
+use super::process::Identity;
+use super::relay::Relay;
+use super::report::{Ending, Report, ReportFile};
+use super::signals::{self, Received, SignalQueue};
+use super::sweep::sweep;
+use super::tree::Tree;
+use super::{Job, launch};
+
+const FIRST_LOOK_AFTER: Duration = Duration::from_millis(10);
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+/// A large tree is looked at less often, so that looking takes a hundredth of the time at most.
+const PAUSE_PER_LOOK_TIME: u32 = 100;
+const LONGEST_LOOK_INTERVAL: Duration = Duration::from_secs(5);
+
+/// What the keeper takes along from the front.
+pub struct Handover {
+    pub inherited: Inherited,
+    pub queue: SignalQueue,
+    pub link: Link,
+    /// A pidfd.
+    pub front: OwnedFd,
+    pub report_file: Option<ReportFile>,
+}
+
+pub fn run(job: &Job, output: &Output, handover: Handover) -> Result<u8> {
+    let Handover { inherited, queue, link, front, report_file } = handover;
+    // No "reaper" in the name, so that the clean-up survives `pkill -9 reaper`.
+    let _ = rustix::thread::set_name(c"run-keeper");
+    set_child_subreaper(Some(getpid())).context("cannot become a subreaper")?;
+    let (command, gate) = launch::start_held(&job.command, &inherited)?;
+    inherited::release_descriptors();
+    let identity =
+        Identity::of_pidfd(&command.pidfd).context("cannot find the command in /proc")?;
+    let tree = Tree::new(job, Identity::own()?, Some(identity));
+    let relay = Relay::new(command);
+    // A new group would escape a group kill too. But in the same session it would change whether
+    // the kernel counts the caller's group as orphaned, and with that how job control treats it.
+    setsid().context("cannot start a session")?;
+    gate.open();
+
+    let mut keeper = Keeper {
+        job,
+        queue,
+        link,
+        front,
+        relay,
+        tree,
+        next_look: Instant::now() + FIRST_LOOK_AFTER,
+        look_interval: FIRST_LOOK_AFTER,
+        command_status: None,
+        command_is_stopped: false,
+        asked_to_end: None,
+    };
+    let ending = keeper.await_command();
+    keeper.relay.dismiss_witness();
+    keeper.resume_front();
+    if ending == Ending::Exited {
+        keeper.await_leftovers();
+    }
+    let Keeper { mut tree, mut command_status, relay, .. } = keeper;
+    let leftovers = sweep(&mut tree, output, job.term_grace, |pid, status| {
+        if pid == relay.command.pid && command_status.is_none() {
+            command_status = children::exit_status(status);
+        }
+    });
+    let report = Report { command: tree.command_name(), ending, command_status, leftovers };
+    Ok(report.deliver(job, report_file))
+}
+
+struct Keeper<'a> {
+    job: &'a Job,
+    queue: SignalQueue,
+    link: Link,
+    front: OwnedFd,
+    relay: Relay,
+    tree: Tree,
+    next_look: Instant,
+    look_interval: Duration,
+    command_status: Option<u8>,
+    command_is_stopped: bool,
+    /// The first such signal, and when the time that it leaves runs out.
+    asked_to_end: Option<(i32, Instant)>,
+}
+
+impl Keeper<'_> {
+    fn await_command(&mut self) -> Ending {
+        let timeout_at = self.job.timeout.map(|timeout| Instant::now() + timeout);
+        loop {
+            while let Some(received) = self.next_signal() {
+                self.pass_on(received);
+            }
+            let remaining = self.collect();
+            let now = Instant::now();
+            if self.command_status.is_some() {
+                return Ending::Exited;
+            } else if self.link.is_closed() {
+                return Ending::FrontKilled;
+            } else if timeout_at.is_some_and(|at| now >= at) {
+                return Ending::TimedOut;
+            } else if let Some((signal, _)) = self.asked_to_end.filter(|&(_, at)| now >= at) {
+                if signal == libc::SIGTERM {
+                    self.relay.send(libc::SIGKILL);
+                }
+                return Ending::Overdue { signal };
+            }
+            self.look_if_due();
+            let overdue_at = self.asked_to_end.map(|(_, at)| at);
+            self.wait(remaining, timeout_at.into_iter().chain(overdue_at).min());
+        }
+    }
+
+    /// Gives them their grace. A signal, even Ctrl-C, cuts a long one to `--term-grace`.
+    fn await_leftovers(&mut self) {
+        let mut deadline = Instant::now() + self.job.grace;
+        (self.next_look, self.look_interval) = (Instant::now(), FIRST_LOOK_AFTER);
+        let mut is_hurried = self.asked_to_end.is_some();
+        loop {
+            while let Some(received) = self.next_signal() {
+                is_hurried |= asks_to_end(received.signal);
+            }
+            if is_hurried || self.link.is_closed() {
+                deadline = deadline.min(Instant::now() + self.job.term_grace);
+            }
+            let remaining = self.collect();
+            if remaining == Remaining::None || Instant::now() >= deadline || self.look_if_due() {
+                return;
+            }
+            self.wait(remaining, Some(deadline));
+        }
+    }
+
+    /// From the front, or from a command that signals its parent.
+    fn next_signal(&mut self) -> Option<Received> {
+        if let Some(Message::Signalled { signal, typed }) = self.link.receive() {
+            return Some(Received { signal, typed, sender: 0 });
+        }
+        let command = self.relay.command.pid.as_raw_pid();
+        std::iter::from_fn(|| self.queue.take())
+            .find(|received| received.sender == command && asks_to_end(received.signal))
+    }
+
+    fn pass_on(&mut self, Received { signal, typed, .. }: Received) {
+        self.relay.pass_on(signal, typed);
+        // An editor or a prompt takes Ctrl-C as input, so there the command alone decides.
+        if asks_to_end(signal) && !typed {
+            self.asked_to_end.get_or_insert((signal, Instant::now() + self.job.term_grace));
+            if self.command_is_stopped {
+                self.relay.send(libc::SIGCONT);
+            }
+        }
+    }
+
+    fn collect(&mut self) -> Remaining {
+        children::collect(|pid, status| {
+            // Once the command is collected, its PID may come back as an orphan's.
+            if pid != self.relay.command.pid || self.command_status.is_some() {
+                return;
+            }
+            self.command_status = children::exit_status(status);
+            match status.stopping_signal() {
+                Some(signal) => {
+                    self.command_is_stopped = true;
+                    self.link.send(Message::Stopped { signal });
+                }
+                None => self.resume_front(),
+            }
+        })
+    }
+
+    fn resume_front(&mut self) {
+        if std::mem::take(&mut self.command_is_stopped) {
+            // The message cancels a stop that is under way, and the signal ends one that is done.
+            self.link.send(Message::Resumed);
+            let _ = signals::send(&self.front, libc::SIGCONT);
+        }
+    }
+
+    /// Learns lineage while parents still live. Gives true if only allowed processes remain.
+    fn look_if_due(&mut self) -> bool {
+        let start = Instant::now();
+        if start < self.next_look {
+            return false;
+        }
+        let only_allowed = self.tree.look(|_| {});
+        let affordable = (start.elapsed() * PAUSE_PER_LOOK_TIME).min(LONGEST_LOOK_INTERVAL);
+        self.look_interval = (self.look_interval * 2).min(LOOK_INTERVAL);
+        self.next_look = Instant::now() + self.look_interval.max(affordable);
+        only_allowed
+    }
+
+    fn wait(&self, remaining: Remaining, deadline: Option<Instant>) {
+        if remaining != Remaining::Backlog {
+            let until = deadline.map_or(self.next_look, |deadline| deadline.min(self.next_look));
+            self.link.wait(&self.queue, Some(until.saturating_duration_since(Instant::now())));
+        }
+    }
+}
+
+/// One that the caller ignores, as under `nohup`, asks nothing.
+fn asks_to_end(signal: i32) -> bool {
+    matches!(signal, libc::SIGINT | libc::SIGTERM | libc::SIGHUP) && !signals::is_ignored(signal)
+}

@@ -1,0 +1,175 @@
+//! Finds the job's processes: the descendants of this process, and nothing else.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Job;
+use super::lineage::{Lineage, Origin};
+use super::process::{Identity, Process};
+use crate::text::{printable, raw};
+
+/// A larger tree is ended over several looks.
+const MAX_PER_LOOK: usize = 65_536;
+/// The kernel cuts a program's name to this length.
+const COMM_BYTES: usize = 15;
+
+pub struct Member {
+    pub process: Process,
+    pub origin: Origin,
+    /// `None` where it is the wrapper.
+    pub parent: Option<Identity>,
+    pub is_command: bool,
+    /// It has an allowed name, or a living ancestor has.
+    pub is_allowed: bool,
+}
+
+pub struct Tree {
+    root: Identity,
+    command: Option<Identity>,
+    allowed_names: Vec<String>,
+    lineage: Lineage,
+    kernel_lists_children: bool,
+}
+
+impl Tree {
+    pub fn new(job: &Job, root: Identity, command: Option<Identity>) -> Self {
+        let cut = |name: &String| raw(name).get(..COMM_BYTES).map(printable);
+        let cut_names = job.allow.iter().filter_map(cut);
+        Self {
+            root,
+            command,
+            allowed_names: job.allow.iter().cloned().chain(cut_names).collect(),
+            lineage: Lineage::new(&job.command),
+            kernel_lists_children: Path::new("/proc/thread-self/children").exists(),
+        }
+    }
+
+    pub fn command_name(&self) -> Arc<str> {
+        self.lineage.command_name()
+    }
+
+    /// Visits the live members, parents first. One that moves meanwhile may be missed until the
+    /// next look. Gives true only if it is certain that all that remain are allowed.
+    pub fn look(&mut self, mut visit: impl FnMut(&Member)) -> bool {
+        self.lineage.begin_look();
+        let Some(root) = self.root.find() else {
+            return false;
+        };
+        let children = Children::read(self.kernel_lists_children);
+        let own_children = children.of(&root);
+        let mut allowed_own_children = 0;
+        // Newest first, which is the best chance of catching one that keeps forking and exiting.
+        let mut queue: Vec<_> = own_children.iter().map(|&pid| (pid, self.root, false)).collect();
+        for _ in 0..MAX_PER_LOOK {
+            let Some((pid, parent, parent_is_allowed)) = queue.pop() else {
+                break;
+            };
+            let Some(member) = self.admit(pid, parent, parent_is_allowed) else {
+                continue;
+            };
+            // Listed before the visit, whose signal may send them to another parent.
+            let below = children.of(&member.process).into_iter();
+            queue.extend(below.map(|pid| (pid, member.process.identity, member.is_allowed)));
+            allowed_own_children += usize::from(parent == self.root && member.is_allowed);
+            visit(&member);
+        }
+        allowed_own_children == own_children.len()
+            && Children::read(self.kernel_lists_children).of(&root) == own_children
+    }
+
+    /// A listed PID is only a hint, because it may have been reused since. The proof of descent
+    /// is that the opened process names a parent that is a member, and still is afterwards.
+    fn admit(&mut self, pid: u32, lister: Identity, lister_is_allowed: bool) -> Option<Member> {
+        let process = Process::open(pid).filter(Process::is_alive)?;
+        let parent = match process.parent {
+            parent if parent == self.root.pid => None,
+            parent if parent == lister.pid && lister.find().is_some() => Some(lister),
+            _ => return None,
+        };
+        let is_command = Some(process.identity) == self.command;
+        let origin = match is_command {
+            true => self.lineage.note_command(&process),
+            false => self.lineage.note(&process, Some(lister).filter(|&it| it != self.root)),
+        };
+        let is_named = self.allowed_names.iter().any(|name| **name == *origin.name);
+        let is_allowed = !is_command && (is_named || (parent.is_some() && lister_is_allowed));
+        Some(Member { process, origin, parent, is_command, is_allowed })
+    }
+}
+
+enum Children {
+    ListedByKernel,
+    /// For kernels without `CONFIG_PROC_CHILDREN`: every process, by parent.
+    Scanned(FxHashMap<u32, Vec<u32>>),
+}
+
+impl Children {
+    fn read(kernel_lists_children: bool) -> Self {
+        if kernel_lists_children {
+            return Self::ListedByKernel;
+        }
+        let mut by_parent = FxHashMap::<u32, Vec<u32>>::default();
+        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        for process in pids.filter_map(Process::open) {
+            by_parent.entry(process.parent).or_default().push(process.identity.pid);
+        }
+        Self::Scanned(by_parent)
+    }
+
+    fn of(&self, parent: &Process) -> Vec<u32> {
+        match self {
+            Self::ListedByKernel => parent.listed_children(),
+            Self::Scanned(all) => all.get(&parent.identity.pid).cloned().unwrap_or_default(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+    use std::time::Duration;
+
+    use super::*;
+
+    fn tree_below(pid: u32) -> Tree {
+        let job = Job {
+            command: vec!["sh".into()],
+            timeout: None,
+            grace: Duration::ZERO,
+            term_grace: Duration::ZERO,
+            fail_on_leak: false,
+            allow: Vec::new(),
+            report: None,
+        };
+        Tree::new(&job, Process::open(pid).unwrap().identity, None)
+    }
+
+    #[test]
+    fn only_descendants_are_found_with_or_without_the_kernels_lists() {
+        let script = r#"sh -c 'sh -c "echo \$PPID \$\$; read _"; :'; :"#;
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut shell = shell.spawn().unwrap();
+        let line = BufReader::new(shell.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let expected: Vec<u32> = line.split(' ').map(|pid| pid.parse().unwrap()).collect();
+
+        let mut tree = tree_below(shell.id());
+        for kernel_lists_children in [tree.kernel_lists_children, false] {
+            tree.kernel_lists_children = kernel_lists_children;
+            let mut found = Vec::new();
+            assert!(!tree.look(|member| found.push(member.process.identity.pid)));
+            assert_eq!(found, expected);
+        }
+
+        // As if a listed PID had been reused by a stranger, and then as if its lister's had.
+        assert!(tree.admit(std::process::id(), tree.root, false).is_none());
+        let lister = Process::open(expected[0]).unwrap().identity;
+        assert!(tree.admit(expected[1], lister, false).is_some());
+        assert!(tree.admit(expected[1], Identity { start_ticks: 0, ..lister }, false).is_none());
+        shell.wait().unwrap();
+    }
+}
