@@ -1,0 +1,63 @@
+//! Behaviour for the tests of `reaper run` that a shell script cannot produce.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match std::env::args().nth(1).as_deref() {
+        Some("hop") => hop(),
+        Some("main-thread-exits") => main_thread_exits(),
+        Some("print-signals") => print_signals(),
+        _ => {
+            eprintln!("usage: run-fixture hop | main-thread-exits | print-signals");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Moves to a new PID and session as fast as it can, and ignores SIGTERM.
+fn hop() -> ! {
+    // SAFETY: there is one thread, and none of these calls touches memory.
+    unsafe {
+        libc::signal(libc::SIGTERM, libc::SIG_IGN);
+        loop {
+            if libc::fork() > 0 {
+                libc::_exit(0);
+            }
+            libc::setsid();
+        }
+    }
+}
+
+/// Looks like a zombie in `ps`, but lives on.
+fn main_thread_exits() -> ! {
+    std::thread::spawn(|| {
+        loop {
+            std::thread::park();
+        }
+    });
+    loop {
+        // SAFETY: the other thread borrows nothing from this one.
+        unsafe { libc::syscall(libc::SYS_exit, 0) };
+    }
+}
+
+/// Prints `ready`, then the number of every signal as it comes, until SIGTERM.
+fn print_signals() -> ExitCode {
+    // SAFETY: all zeroes is a valid set, and the calls get pointers to it or null.
+    let all = unsafe {
+        let mut all = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::sigprocmask(libc::SIG_SETMASK, &all, std::ptr::null_mut());
+        all
+    };
+    println!("ready");
+    loop {
+        // SAFETY: the set is live, and the details may be left unasked for.
+        match unsafe { libc::sigwaitinfo(&all, std::ptr::null_mut()) } {
+            libc::SIGTERM => return ExitCode::SUCCESS,
+            -1 => {}
+            signal => drop(writeln!(std::io::stdout(), "got {signal}")),
+        }
+    }
+}

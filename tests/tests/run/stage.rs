@@ -1,0 +1,222 @@
+//! A container in which a test runs shell scripts, with `reaper` on the `PATH`.
+
+use std::io::Read;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use reaper_tests::{
+    Cgroup, Container, Hierarchies, ProcessRow, Scratch, needs, processes_in, wait_for, wait_until,
+};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use serde_json::Value;
+
+const PIDS_MAX: u32 = 300;
+
+/// Shell functions for every script.
+const PRELUDE: &str = r#"
+await() { until "$@"; do sleep 0.01; done; }
+is_named() { [ "$(cat /proc/$1/comm)" = "$2" ]; }
+is_in_state() { grep -q "^State:.$2" /proc/$1/status; }
+leave_sleep() { "$@" sleep 1000 & await is_named $! sleep; }
+stay() { : >ready; exec sleep 2000; }
+"#;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum User {
+    Root,
+    Nobody,
+}
+
+pub fn as_both_users(test: impl Fn(&Stage)) {
+    needs!("setpriv");
+    for user in [User::Root, User::Nobody] {
+        println!("as {user:?}");
+        test(&Stage::new(user));
+    }
+}
+
+pub struct Stage {
+    pub container: Container,
+    pub cgroup: Cgroup,
+    pub scratch: Scratch,
+    pub user: User,
+}
+
+impl Stage {
+    /// Its PID 1 never waits, so whatever the wrapper fails to collect stays visible.
+    pub fn new(user: User) -> Self {
+        Self::with_init(user, "exec sleep infinity", |_| {})
+    }
+
+    pub fn with_init(user: User, script: &str, prepare: impl Fn(&Scratch)) -> Self {
+        let scratch = Scratch::default();
+        scratch.reaper();
+        scratch.install("run-fixture", "run-fixture");
+        scratch.write("prelude", PRELUDE);
+        prepare(&scratch);
+        let cgroup = Cgroup::new(Hierarchies::All, PIDS_MAX).unwrap();
+        let container = Container::start(&cgroup, shell(user, &scratch, script)).unwrap();
+        Self { container, cgroup, scratch, user }
+    }
+
+    /// Writes `job.sh`.
+    pub fn job(&self, script: &str) {
+        write_job(&self.scratch, script);
+    }
+
+    /// Runs the script as the leader of a new session.
+    pub fn start(&self, script: &str) -> Run {
+        self.start_as(self.user, script)
+    }
+
+    pub fn start_as(&self, user: User, script: &str) -> Run {
+        let mut command = shell(user, &self.scratch, script);
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = self.container.enter(&self.cgroup, command).unwrap();
+        let stdout = Capture::of(child.stdout.take().unwrap());
+        let stderr = Capture::of(child.stderr.take().unwrap());
+        Run { child, stdout, stderr }
+    }
+
+    /// Runs `job.sh` under the wrapper, whose PID is the run's.
+    pub fn wrap(&self, options: &str, job: &str) -> Run {
+        self.job(job);
+        self.start(&format!("exec reaper run --report report.json {options} -- sh job.sh"))
+    }
+
+    pub fn report(&self) -> Value {
+        serde_json::from_str(&self.scratch.read("report.json")).unwrap()
+    }
+
+    pub fn await_file(&self, name: &str) {
+        wait_until(&format!("the file {name}"), || self.scratch.join(name).exists());
+    }
+
+    /// All but PID 1, zombies included.
+    pub fn processes(&self) -> Vec<ProcessRow> {
+        processes_in(&self.container).into_iter().filter(|row| row.ns_pid != 1).collect()
+    }
+
+    pub fn living(&self) -> Vec<ProcessRow> {
+        self.processes().into_iter().filter(|row| !row.is_zombie()).collect()
+    }
+
+    pub fn await_process(&self, comm: &str) -> ProcessRow {
+        wait_for(comm, || self.living().into_iter().find(|row| row.comm == comm))
+    }
+
+    /// Asks the cgroup, which unlike a scan of `/proc` cannot miss a process that keeps moving.
+    #[track_caller]
+    pub fn assert_empty(&self) {
+        let is_empty = self.cgroup.members() == [self.container.pid()];
+        assert!(is_empty && self.processes().is_empty(), "left: {:?}", self.processes());
+    }
+}
+
+pub fn write_job(scratch: &Scratch, script: &str) {
+    let _ = std::fs::remove_file(scratch.join("ready"));
+    scratch.write("job.sh", format!(". ./prelude\n{script}\n"));
+}
+
+fn shell(user: User, scratch: &Scratch, script: &str) -> Command {
+    let mut command = Command::new("setpriv");
+    if user == User::Nobody {
+        command.args(["--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep"]);
+    }
+    let folder = scratch.path().display();
+    // A test runner started in the background, or under nohup, hands down ignored signals.
+    command.args(["env", "--default-signal", "sh", "-c"]);
+    command.arg(format!("cd {folder}; . ./prelude\n{script}"));
+    command.env_clear().env("PATH", format!("{folder}:/usr/bin:/bin")).stdin(Stdio::null());
+    command
+}
+
+/// `pid` must be of a process of the test's that has not been collected.
+pub fn signal(pid: u32, signal: Signal) {
+    let pidfd = pidfd_open(Pid::from_raw(pid as i32).unwrap(), PidfdFlags::empty()).unwrap();
+    pidfd_send_signal(pidfd, signal).unwrap();
+}
+
+pub struct Run {
+    child: Child,
+    pub stdout: Capture,
+    pub stderr: Capture,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Finished {
+    /// `None` after death by a signal.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn signal(&self, which: Signal) {
+        signal(self.pid(), which);
+    }
+
+    /// The group is the run's own, and its leader has not been collected.
+    pub fn signal_group(&self, signal: Signal) {
+        rustix::process::kill_process_group(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn wait(&mut self) -> Option<i32> {
+        wait_for("the script to exit", || self.child.try_wait().unwrap()).code()
+    }
+
+    /// Waits for the exit and for the end of both streams.
+    pub fn finish(mut self) -> Finished {
+        let code = self.wait();
+        wait_until("the end of the output", || self.stdout.has_ended() && self.stderr.has_ended());
+        let finished = Finished { code, stdout: self.stdout.text(), stderr: self.stderr.text() };
+        println!("exit {code:?}, stderr: {}", finished.stderr);
+        finished
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub struct Capture {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    reader: JoinHandle<()>,
+}
+
+impl Capture {
+    pub fn of(mut source: impl Read + Send + 'static) -> Self {
+        let bytes = Arc::<Mutex<Vec<u8>>>::default();
+        let sink = bytes.clone();
+        let reader = std::thread::spawn(move || {
+            let mut chunk = [0; 8192];
+            while let Ok(length @ 1..) = source.read(&mut chunk) {
+                sink.lock().unwrap().extend(&chunk[..length]);
+            }
+        });
+        Self { bytes, reader }
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes.lock().unwrap()).into_owned()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.reader.is_finished()
+    }
+
+    #[track_caller]
+    pub fn await_text(&self, wanted: &str) {
+        let found =
+            reaper_sandbox::poll(reaper_tests::PATIENCE, || self.text().find(wanted).map(drop));
+        assert!(found.is_some(), "{wanted:?} never came; got {:?}", self.text());
+    }
+}
