@@ -2,8 +2,9 @@
 
 use rustix::process::Signal;
 
+use crate::running::signal;
 use crate::shapes::QUICK;
-use crate::stage::{Stage, as_both_users, signal};
+use crate::stage::{Stage, as_both_users};
 
 const WATCHER: &str = "run-fixture print-signals";
 

@@ -3,11 +3,12 @@
 use reaper_tests::{needs, wait_for};
 use rustix::process::Signal;
 
+use crate::running::signal;
 use crate::shapes::{QUICK, SHAPES};
-use crate::stage::{Stage, User, signal};
+use crate::stage::{Stage, User};
 
 /// The usual hand-written runner: the job gets its own process group, which is killed at the end.
-const GROUP_KILL: &str = r#"set -m; "$@" & trap 'kill -KILL -- -$!' EXIT; trap exit TERM; wait"#;
+const GROUP_KILL: &str = r#"set -m; trap 'kill -KILL -- -$!' EXIT; trap exit TERM; "$@" & wait"#;
 
 const ENDINGS: [(&str, Option<Signal>); 3] = [
     ("command exits", None),
@@ -18,7 +19,7 @@ const ENDINGS: [(&str, Option<Signal>); 3] = [
 fn survives(wrapper: &str, shape: &str, ending: Option<Signal>) -> bool {
     let stage = Stage::new(User::Nobody);
     stage.scratch.write("group-kill.sh", GROUP_KILL);
-    // The command goes by another name than its leaks, so that only they are counted.
+    // The leaks are all `sleep`. The command is not, so that it is not counted as one.
     let rest = if ending.is_some() { ": >ready; exec tail -f /dev/null" } else { ": >ready" };
     stage.job(&format!("{shape}\n{rest}"));
     let mut caller = stage.start(&format!("{wrapper} sh job.sh; :"));

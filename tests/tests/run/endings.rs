@@ -3,8 +3,9 @@
 use reaper_tests::{ProcessRow, wait_until};
 use rustix::process::Signal;
 
+use crate::running::{Run, signal};
 use crate::shapes::{QUICK, every_leak};
-use crate::stage::{Run, Stage, as_both_users, signal};
+use crate::stage::{Stage, as_both_users};
 
 fn start_leaking(stage: &Stage) -> Run {
     let run = stage.wrap(QUICK, &(every_leak() + "stay"));

@@ -6,6 +6,7 @@ mod endings;
 mod placement;
 mod pty;
 mod reports;
+mod running;
 mod shapes;
 mod signals;
 mod stage;

@@ -3,8 +3,9 @@
 use reaper_tests::{needs, wait_for, wait_until};
 use rustix::process::Signal;
 
+use crate::running::signal;
 use crate::shapes::{QUICK, every_leak};
-use crate::stage::{Stage, User, as_both_users, signal, write_job};
+use crate::stage::{Stage, User, as_both_users, write_job};
 
 #[test]
 fn an_inner_run_ends_only_its_own_leftovers() {

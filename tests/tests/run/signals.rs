@@ -3,7 +3,8 @@
 use reaper_tests::{ProcessRow, wait_until};
 use rustix::process::Signal;
 
-use crate::stage::{Run, as_both_users};
+use crate::running::Run;
+use crate::stage::as_both_users;
 
 #[test]
 fn each_arrives_once_whether_sent_to_the_wrapper_or_its_group() {

@@ -4,8 +4,9 @@ use reaper_tests::{needs, wait_until};
 use rustix::process::Signal;
 
 use crate::pty::{CTRL_C, CTRL_Z, Terminal};
+use crate::running::signal;
 use crate::shapes::QUICK;
-use crate::stage::{Stage, as_both_users, signal};
+use crate::stage::{Stage, as_both_users};
 
 fn await_state(stage: &Stage, comm: &str, state: char) {
     wait_until(&format!("{comm} in state {state}"), || stage.await_process(comm).state == state);

@@ -1,6 +1,8 @@
 //! Options, variables and mistakes.
 
-use crate::stage::as_both_users;
+use reaper_tests::wait_until;
+
+use crate::stage::{Stage, as_both_users};
 
 #[test]
 fn mistakes_get_a_clear_error_and_their_own_status() {
@@ -39,9 +41,9 @@ fn a_refused_fork_is_the_wrappers_own_failure() {
     });
 }
 
-fn wait_for_init_alone(stage: &crate::stage::Stage) {
+fn wait_for_init_alone(stage: &Stage) {
     let is_alone = || stage.cgroup.pids_figure("pids.current").unwrap() == 1;
-    reaper_tests::wait_until("the cgroup to hold only its init", is_alone);
+    wait_until("the cgroup to hold only its init", is_alone);
 }
 
 #[test]
