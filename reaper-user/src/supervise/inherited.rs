@@ -52,13 +52,14 @@ impl Inherited {
 }
 
 /// Closes the caller's descriptors except stderr. Otherwise the other end of a pipe would not
-/// notice when the command closes it.
+/// notice when the command closes it. Files stay open, as closing one drops its POSIX locks.
 pub fn release_descriptors() {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let open: Vec<RawFd> =
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for descriptor in open {
-        if descriptor != libc::STDERR_FILENO && descriptor_flags(descriptor) == Some(0) {
+        let is_inherited = descriptor_flags(descriptor) == Some(0);
+        if is_inherited && descriptor != libc::STDERR_FILENO && !is_file(descriptor) {
             // SAFETY: all that we open is close-on-exec, so no value owns this one, and the
             // wrapper never uses stdin or stdout.
             unsafe { libc::close(descriptor) };
@@ -69,4 +70,8 @@ pub fn release_descriptors() {
 fn descriptor_flags(descriptor: RawFd) -> Option<i32> {
     // SAFETY: F_GETFD touches no memory, and fails cleanly on a closed descriptor.
     Some(unsafe { libc::fcntl(descriptor, libc::F_GETFD) }).filter(|&flags| flags >= 0)
+}
+
+fn is_file(descriptor: RawFd) -> bool {
+    std::path::Path::new(&format!("/proc/self/fd/{descriptor}")).is_file()
 }

@@ -1,15 +1,21 @@
 //! Behaviour for the tests of `reaper run` that a shell script cannot produce.
 
 use std::io::Write;
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use rustix::fs::{FlockOperation, Mode, OFlags};
 
 fn main() -> ExitCode {
     match std::env::args().nth(1).as_deref() {
         Some("hop") => hop(),
+        Some("lock-and-exec") => lock_and_exec(),
         Some("main-thread-exits") => main_thread_exits(),
         Some("print-signals") => print_signals(),
         _ => {
-            eprintln!("usage: run-fixture hop | main-thread-exits | print-signals");
+            eprintln!(
+                "usage: run-fixture hop | lock-and-exec CMD... | main-thread-exits | print-signals"
+            );
             ExitCode::from(2)
         }
     }
@@ -27,6 +33,13 @@ fn hop() -> ! {
             libc::setsid();
         }
     }
+}
+
+/// Takes a POSIX lock on the file `lock`, which lasts across exec but not across fork.
+fn lock_and_exec() -> ! {
+    let file = rustix::fs::open("lock", OFlags::WRONLY | OFlags::CREATE, Mode::RWXU).unwrap();
+    rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive).expect("locked");
+    panic!("{}", Command::new("env").args(std::env::args_os().skip(2)).exec());
 }
 
 /// Looks like a zombie in `ps`, but lives on.

@@ -85,3 +85,14 @@ fn a_stream_that_the_command_closes_is_closed() {
         stage.await_process("run-keeper");
     });
 }
+
+#[test]
+fn a_lock_taken_before_the_wrappers_exec_is_kept() {
+    as_both_users(|stage| {
+        stage.job("stay");
+        let _holder = stage.start("exec run-fixture lock-and-exec reaper run sh job.sh");
+        stage.await_file("ready");
+        let rival = stage.start("run-fixture lock-and-exec true").finish();
+        assert!(rival.code != Some(0) && rival.stderr.contains("locked"));
+    });
+}
