@@ -4,6 +4,7 @@
 
 mod cli;
 mod duration;
+mod enforce;
 mod program;
 mod text;
 

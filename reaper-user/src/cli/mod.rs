@@ -1,5 +1,7 @@
 //! The command line: one file per command.
 
+mod collect_helper;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,12 +15,17 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    #[command(name = crate::enforce::collect::HELPER_COMMAND, hide = true)]
+    CollectHelper(collect_helper::Args),
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     match Cli::try_parse() {
-        Ok(cli) => match cli.command {},
+        Ok(cli) => match cli.command {
+            Command::CollectHelper(args) => collect_helper::run(&args),
+        },
         Err(error) => error.exit(),
     }
 }

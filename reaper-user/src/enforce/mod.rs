@@ -1,0 +1,4 @@
+//! The actions, and the guards around them.
+
+pub mod collect;
+pub mod handle;
