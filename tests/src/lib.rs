@@ -2,6 +2,7 @@
 
 mod needs;
 mod processes;
+mod runc;
 mod scratch;
 
 use std::time::Duration;
@@ -9,6 +10,7 @@ use std::time::Duration;
 pub use needs::can_run;
 pub use processes::{ProcessRow, processes_in};
 pub use reaper_sandbox::{Cgroup, Container, Hierarchies};
+pub use runc::Runc;
 pub use scratch::Scratch;
 
 /// Long enough for a loaded machine; only a failing test waits it out.

@@ -1,6 +1,6 @@
 //! What `/proc` tells of an adopter, and the refusals that follow from it.
 
-use std::fs;
+use std::fs::{self, File};
 
 use rustix::thread::{CapabilitySet, capabilities};
 
@@ -61,6 +61,8 @@ fn usable_thread(pid: u32) -> Result<u32, Refusal> {
     if freezer::holds(thread)? {
         return Err(Refusal::Frozen);
     }
+    // Opening this takes the same permission as attaching.
+    File::open(format!("/proc/{thread}/mem"))?;
     if !is_64_bit(&fs::read(format!("/proc/{thread}/auxv"))?) {
         return Err(Refusal::OtherAbi);
     }

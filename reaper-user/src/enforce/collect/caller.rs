@@ -71,8 +71,11 @@ fn converse(
                 Err(why) => outcome.left.push((zombie.pid, why)),
             }
         }
-        outcome.pauses += u32::from(pause.is_some());
-        outcome.longest_pause = outcome.longest_pause.max(pause.unwrap_or_default());
+        if let Some(pause) = pause {
+            outcome.pauses += 1;
+            outcome.longest_pause = outcome.longest_pause.max(pause);
+            outcome.total_pause += pause;
+        }
     }
     Err(ErrorKind::UnexpectedEof.into())
 }

@@ -15,6 +15,7 @@ pub struct Collected {
     /// How often one thread of the adopter was paused.
     pub pauses: u32,
     pub longest_pause: Duration,
+    pub total_pause: Duration,
     /// Why some zombies were [`Left::NotReached`].
     pub cut_short: Option<Refusal>,
 }

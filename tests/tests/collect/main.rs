@@ -1,0 +1,12 @@
+//! The mechanism of `collect`, on real processes, through the hidden command.
+#![cfg(target_arch = "x86_64")]
+
+mod applications;
+mod caught;
+mod freezers;
+mod mid_action;
+mod refusals;
+mod selection;
+mod stage;
+mod state;
+mod task;
