@@ -8,6 +8,7 @@ use super::status::Status;
 use super::{Refusal, freezer};
 use crate::enforce::handle::{Handle, Identity};
 
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only the injection reads it"))]
 pub struct Adopter {
     pub pid: u32,
     pub handle: Handle,
