@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::freezers::Freezer;
 use crate::stage::{Stage, answer, job, reaper, start};
+use crate::state::signal_state;
 use crate::task;
 
 /// The plan's check, the call and the helper by itself must all refuse.
@@ -165,6 +166,16 @@ fn an_adopter_that_dispatches_its_own_system_calls() {
     needs!();
     let stage = Stage::fixture(&["dispatch"]);
     assert_refused_late(&stage, "dispatches-syscalls");
+    stage.finish();
+}
+
+#[test]
+fn a_signal_that_cuts_every_pause_short_stays_pending() {
+    needs!();
+    let stage = Stage::fixture(&["pending-fault"]);
+    let before = signal_state(stage.pid());
+    assert_refused_late(&stage, "restless");
+    assert_eq!(signal_state(stage.pid()), before);
     stage.finish();
 }
 

@@ -86,3 +86,11 @@ pub fn count_signals() {
     crate::idle();
     println!("{}", HANDLED.load(SeqCst));
 }
+
+/// The helper opens SIGSEGV, so it meets this one at the start of every pause.
+pub fn keep_a_fault_pending() {
+    block(&[libc::SIGSEGV]);
+    // SAFETY: the signal is blocked, so it stays pending.
+    unsafe { libc::raise(libc::SIGSEGV) };
+    crate::idle();
+}

@@ -26,6 +26,7 @@ fn main() {
         ["rseq"] => running::stay_in_sequence(),
         #[cfg(target_arch = "x86_64")]
         ["dispatch"] => running::dispatch_syscalls(),
+        ["pending-fault"] => blocked::keep_a_fault_pending(),
         ["used-stack"] => used_stack(),
         ["seccomp"] => under_seccomp(),
         ["dead-leader", orphans] => dead_leader(orphans),
