@@ -6,6 +6,7 @@ mod cli;
 mod duration;
 mod program;
 mod text;
+mod workload;
 
 pub use cli::main;
 
