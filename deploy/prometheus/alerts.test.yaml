@@ -1,0 +1,157 @@
+# promtool test rules deploy/prometheus/alerts.test.yaml
+rule_files: [../chart/files/alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: steady orphaning fires, but not detaching, a trickle or one burst
+    interval: 1m
+    input_series:
+      - {series: 'reaper_reparents_total{instance="n1", cgroup="/a", namespace="shop", pod="web-1", container="app", cause="parent-killed"}', values: 0+6x30}
+      - {series: 'reaper_reparents_total{instance="n1", cgroup="/a", namespace="shop", pod="web-1", container="app", cause="detached"}', values: 0+50x30}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/a", kind="unreaped-orphans", culprit="monitor.js", origin="sh > sleep"}', values: 1x30}
+      - {series: 'reaper_reparents_total{instance="n1", cgroup="/system.slice/ci.service", cause="parent-exited"}', values: 0+10x30}
+      - {series: 'reaper_reparents_total{instance="n1", cgroup="/daemons", cause="detached"}', values: 0+500x30}
+      - {series: 'reaper_reparents_total{instance="n1", cgroup="/trickle", cause="parent-killed"}', values: 0+2x30}
+      - {series: 'reaper_reparents_total{instance="n1", cgroup="/burst", cause="parent-killed"}', values: 0x10 900x20}
+    alert_rule_test:
+      - {alertname: ReaperReparentRateHigh, eval_time: 9m}
+      - alertname: ReaperReparentRateHigh
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, cgroup: /a, namespace: shop, pod: web-1, container: app}
+            exp_annotations:
+              summary: "shop/web-1/app orphans 6 processes a minute. Culprit: monitor.js. Source: sh > sleep."
+              runbook_url: docs/alerts.md#reaperreparentratehigh
+          - exp_labels: {severity: warning, instance: n1, cgroup: /system.slice/ci.service}
+            exp_annotations:
+              summary: /system.slice/ci.service orphans 10 processes a minute.
+              runbook_url: docs/alerts.md#reaperreparentratehigh
+
+  - name: growing zombies fire through a change of culprit, but not a plateau, a step or a restart
+    interval: 1m
+    input_series:
+      - {series: 'reaper_zombies{instance="n1", cgroup="/a", container="web", parentage="adopted"}', values: 0+2x40}
+      - {series: 'reaper_zombies{instance="n1", cgroup="/a", container="web", parentage="own"}', values: 1x40}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/a", kind="unreaped-orphans", culprit="sh"}', values: 1x24 stale}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/a", kind="unreaped-orphans", culprit="node"}', values: _x25 1x15}
+      - {series: 'reaper_finding_info{instance="n0", cgroup="/a", kind="unreaped-orphans", culprit="elsewhere"}', values: 1x40}
+      - {series: 'reaper_zombies{instance="n1", cgroup="/plateau", parentage="adopted"}', values: 500x40}
+      - {series: 'reaper_zombies{instance="n1", cgroup="/step", parentage="adopted"}', values: 0x15 90x25}
+      - {series: 'reaper_zombies{instance="n1", cgroup="/restart", parentage="adopted"}', values: 40x15 0x25}
+      - {series: 'reaper_zombies{instance="n1", cgroup="/restart", parentage="unknown"}', values: 0x15 40x25}
+    alert_rule_test:
+      - {alertname: ReaperZombiesGrowing, eval_time: 20m}
+      - alertname: ReaperZombiesGrowing
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, cgroup: /a, container: web}
+            exp_annotations:
+              summary: "web has 57 zombies, and rising. Culprit: node, which does not collect them."
+              runbook_url: docs/alerts.md#reaperzombiesgrowing
+
+  - name: the forecast warns, turns critical, and gives way to the refusals
+    interval: 1m
+    input_series:
+      - {series: 'reaper_fork_refusal_eta_seconds{instance="n1", cgroup="/p/a", namespace="shop", pod="web-1", container="app", limit_cgroup="/p"}', values: 6000-60x100 0x20}
+      - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/p/a", namespace="shop", pod="web-1", container="app"}', values: 0x100 5+5x19}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/p/a", kind="pid-pressure", culprit="monitor.js"}', values: 1x120}
+      - {series: 'reaper_fork_refusal_eta_seconds{instance="n1", cgroup="/far", limit_cgroup="/far"}', values: 200000x120}
+      - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/long-ago"}', values: 214x120}
+    alert_rule_test:
+      - alertname: ReaperForkRefusalWithinADay
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, cgroup: /p/a, namespace: shop, pod: web-1, container: app, limit_cgroup: /p}
+            exp_annotations:
+              summary: "shop/web-1/app will be refused forks in about 1h 20m 0s. Culprit: monitor.js."
+              runbook_url: docs/findings.md#pid-pressure
+      - {alertname: ReaperForkRefusalSoon, eval_time: 20m}
+      - {alertname: ReaperForkRefusalWithinADay, eval_time: 50m}
+      - alertname: ReaperForkRefusalSoon
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1, cgroup: /p/a, namespace: shop, pod: web-1, container: app, limit_cgroup: /p}
+            exp_annotations:
+              summary: "shop/web-1/app will be refused forks in about 50m 0s. Culprit: monitor.js."
+              runbook_url: docs/findings.md#pid-pressure
+      - {alertname: ReaperForksRefused, eval_time: 100m}
+      - {alertname: ReaperForkRefusalSoon, eval_time: 101m}
+      - alertname: ReaperForksRefused
+        eval_time: 101m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1, cgroup: /p/a, namespace: shop, pod: web-1, container: app}
+            exp_annotations:
+              summary: "shop/web-1/app is at its PID limit, and forks are being refused. Culprit: monitor.js."
+              runbook_url: docs/findings.md#pid-pressure
+
+  - name: an abandoned tree fires, and quotes in its cgroup stay text
+    interval: 1m
+    input_series:
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/a\"}\\x2d", kind="abandoned", severity="warning"}', values: 11x10}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/a\"}\\x2d", kind="abandoned", culprit="{{ daemon.js }}"}', values: 1x10}
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/other", kind="unreaped-orphans", severity="warning"}', values: 3x10}
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/cleaned", kind="abandoned", severity="warning"}', values: 4x2 stale}
+    alert_rule_test:
+      - alertname: ReaperAbandonedTrees
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, cgroup: '/a"}\x2d'}
+            exp_annotations:
+              summary: '/a"}\x2d has 11 abandoned processes. Culprit: {{ daemon.js }}, which died and left them running.'
+              runbook_url: docs/findings.md#abandoned
+
+  - name: repeated enforcement fires after its finding has gone, but not dry runs or clean-ups by hand
+    interval: 1m
+    input_series:
+      - {series: 'reaper_actions_total{instance="n1", cgroup="/a", container="web", action="terminate", result="done"}', values: 0x20 3x20 6x20}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/a", kind="abandoned", culprit="daemon.js"}', values: _x39 1 1 stale}
+      - {series: 'reaper_actions_total{instance="n1", cgroup="/b", action="terminate", result="dry-run"}', values: 0+1x60}
+      - {series: 'reaper_actions_total{instance="n1", cgroup="/b", action="terminate", result="refused"}', values: 0+1x60}
+      - {series: 'reaper_actions_total{instance="n1", cgroup="/b", action="collect", result="done"}', values: 0+1x60}
+    alert_rule_test:
+      - {alertname: ReaperEnforcingRepeatedly, eval_time: 30m}
+      - alertname: ReaperEnforcingRepeatedly
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, cgroup: /a, container: web}
+            exp_annotations:
+              summary: "web keeps leaking: reaper acted on it about 6 times in an hour. Culprit: daemon.js."
+              runbook_url: docs/alerts.md#reaperenforcingrepeatedly
+
+  - name: a daemon that stays down or keeps losing events fires, but not a restart or one loss
+    interval: 1m
+    input_series:
+      - {series: 'up{job="reaper", instance="n1"}', values: 1x5 0x15}
+      - {series: 'up{job="reaper", instance="n2"}', values: 1x12 0 0 1x6}
+      - {series: 'up{job="other", instance="n2"}', values: 0x20}
+      - {series: 'reaper_events_lost_total{instance="n2"}', values: 0+9x20}
+      - {series: 'reaper_events_lost_total{instance="n3"}', values: 0x11 4000x9}
+    alert_rule_test:
+      - {alertname: ReaperAbsent, eval_time: 14m}
+      - alertname: ReaperDown
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: reaper, instance: n1}
+            exp_annotations:
+              summary: reaper on n1 does not answer, so leaks there go unseen.
+              runbook_url: docs/alerts.md#reaperdown
+      - alertname: ReaperLosingEvents
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n2}
+            exp_annotations:
+              summary: reaper on n2 keeps losing kernel events, so its lineage has gaps.
+              runbook_url: docs/alerts.md#reaperlosingevents
+
+  - name: no target at all fires
+    interval: 1m
+    input_series:
+      - {series: 'up{job="other", instance="n1"}', values: 1x15}
+    alert_rule_test:
+      - alertname: ReaperAbsent
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: reaper}
+            exp_annotations:
+              summary: Prometheus has no target in the job "reaper", so leaks go unseen.
+              runbook_url: docs/alerts.md#reaperabsent
