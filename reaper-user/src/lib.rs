@@ -10,6 +10,13 @@ mod workload;
 
 pub use cli::main;
 
+/// For the build's helper programs in `examples/`.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::Cli;
+    pub use crate::workload::names;
+}
+
 /// Settings under which a property test tries the same cases in every run.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {

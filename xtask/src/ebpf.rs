@@ -90,7 +90,7 @@ impl Toolchain {
     }
 }
 
-fn library_source(rust_version: &str) -> Result<Option<PathBuf>> {
+pub fn library_source(rust_version: &str) -> Result<Option<PathBuf>> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";
     let sysroot = shell::command("rustc").args(["--print", "sysroot"]).read()?;
     let was_fetched = shell::cache().join(format!("rust-src-{rust_version}")).exists();

@@ -1,5 +1,9 @@
 //! `cargo xtask`: one module per command.
 
+mod cluster;
+mod deploy;
+mod dist;
+mod e2e;
 mod ebpf;
 mod run;
 mod shell;
@@ -20,6 +24,12 @@ enum Task {
     Test(test::Args),
     /// Rebuild the committed eBPF object
     Ebpf(ebpf::Args),
+    /// Build the tarball, the .deb and the image archive
+    Dist(dist::Args),
+    /// Regenerate the plain manifest, and check the chart, alerts and workflow
+    Deploy(deploy::Args),
+    /// Try the packages on a contained Kubernetes node, and under Docker and podman
+    E2e(e2e::Args),
 }
 
 fn main() -> ExitCode {
@@ -27,6 +37,9 @@ fn main() -> ExitCode {
         Task::Run(args) => run::run(args),
         Task::Test(args) => test::run(args),
         Task::Ebpf(args) => ebpf::run(args),
+        Task::Dist(args) => dist::run(args),
+        Task::Deploy(args) => deploy::run(args),
+        Task::E2e(args) => e2e::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 /// Finds out who leaks processes, and what to change.
 #[derive(Parser)]
 #[command(name = "reaper", version)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
 }

@@ -17,6 +17,8 @@ const MOUNTS: &str = "/sys/fs/cgroup";
 pub enum Hierarchies {
     All,
     PidsOnly,
+    /// Every other v1 controller too, as a kubelet or a container engine needs.
+    WithControllers,
 }
 
 /// Dropping it kills its members and removes it, with everything below.
@@ -43,7 +45,11 @@ impl Cgroup {
             };
             path = own_path(":pids:").context("this host has no pids cgroup controller")?.into();
             parents = vec![format!("{MOUNTS}/pids{path}").into()];
-            if hierarchies == Hierarchies::All && mounts.join("unified/cgroup.procs").exists() {
+            if hierarchies == Hierarchies::WithControllers {
+                parents.extend(own.lines().filter_map(other_v1_directory));
+            }
+            if hierarchies != Hierarchies::PidsOnly && mounts.join("unified/cgroup.procs").exists()
+            {
                 parents.push(format!("{MOUNTS}/unified{}", own_path("0::").unwrap_or("")).into());
             }
         }
@@ -67,7 +73,8 @@ impl Cgroup {
         for directory in parents.iter().map(|parent| parent.join(name)) {
             fs::create_dir(&directory)
                 .with_context(|| format!("cannot make the cgroup {}", directory.display()))?;
-            cgroup.directories.push(directory);
+            cgroup.directories.push(directory.clone());
+            inherit_cpuset(&directory)?;
         }
         Ok(cgroup)
     }
@@ -127,6 +134,23 @@ impl Drop for Cgroup {
             }
         }
     }
+}
+
+/// The directory for a line of `/proc/self/cgroup`, unless it is for pids or v2, or not mounted.
+fn other_v1_directory(line: &str) -> Option<PathBuf> {
+    let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+    let directory = PathBuf::from(format!("{MOUNTS}/{}{path}", controllers.replace("name=", "")));
+    (!matches!(controllers, "" | "pids") && directory.is_dir()).then_some(directory)
+}
+
+/// A new v1 cpuset has no CPU and no memory, so nothing could join it.
+fn inherit_cpuset(directory: &Path) -> Result<()> {
+    if directory.join("cpuset.effective_cpus").exists() {
+        for file in ["cpuset.cpus", "cpuset.mems"] {
+            fs::write(directory.join(file), fs::read(directory.with_file_name(file))?)?;
+        }
+    }
+    Ok(())
 }
 
 fn members(directory: &Path) -> Vec<u32> {

@@ -1,0 +1,146 @@
+//! An empty machine within this one: its own cgroups, PIDs, mounts and network, with no route
+//! out. That is tidiness, not security: a privileged pod can still reach the real machine.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use reaper_sandbox::{Cgroup, Container, Hierarchies};
+use tempfile::TempDir;
+
+use super::wait::{catch_interrupts, wait_for};
+use crate::shell::{self, Run};
+
+pub const ADDRESS: &str = "10.88.0.1";
+pub const SUBNET: &str = "10.88.0.0/24";
+const MAX_TASKS: u32 = 4096;
+/// `init.sh` gives the node its own of these.
+const HIDDEN: [&str; 3] = ["/opt", "/run", "/var"];
+
+/// Dropping it ends every process, and removes every mount, cgroup and file but the logs.
+pub struct Node {
+    // Fields drop in this order, which is the only one that works.
+    container: Container,
+    services: Cgroup,
+    cgroup: Cgroup,
+    scratch: TempDir,
+    logs: PathBuf,
+    search_path: OsString,
+}
+
+impl Node {
+    /// `name` is that of its log folder. Programs are found in `folders`, then on the machine.
+    pub fn start(name: &str, folders: &[PathBuf]) -> Result<Self> {
+        ensure!(shell::is_root(), "the test node needs root; try `sudo -E env PATH=\"$PATH\" ...`");
+        catch_interrupts()?;
+        let scratch = tempfile::Builder::new().prefix("reaper-node-").tempdir()?;
+        let logs = shell::target_directory().join("e2e").join(name);
+        for needed in [shell::root(), &shell::cache(), scratch.path(), &logs] {
+            let is_hidden = HIDDEN.iter().any(|hidden| needed.starts_with(hidden));
+            ensure!(
+                !is_hidden,
+                "move {} out of {HIDDEN:?}, which the node hides",
+                needed.display()
+            );
+        }
+        if logs.exists() {
+            fs::remove_dir_all(&logs)?;
+        }
+        fs::create_dir_all(&logs)?;
+        let system = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"].map(PathBuf::from);
+        let search_path = std::env::join_paths(folders.iter().chain(&system))?;
+
+        let cgroup = Cgroup::new(Hierarchies::WithControllers, MAX_TASKS)?;
+        let mut init = shell::command("unshare");
+        init.env_clear().env("PATH", &search_path);
+        init.args(["--cgroup", "--ipc", "--uts", "bash", "xtask/src/cluster/init.sh"]);
+        init.arg(scratch.path()).arg(ADDRESS);
+        log_to(&mut init, &logs.join("init.log"))?;
+        let mut container = Container::start(&cgroup, init)?;
+        let is_ready = wait_for("the node's init", || match container.init.try_wait()? {
+            Some(_) => Ok(false),
+            None => Ok(fs::metadata(scratch.path().join("ready"))?.is_file()),
+        })?;
+        ensure!(is_ready, "the node did not start: {}", fs::read_to_string(logs.join("init.log"))?);
+        let services = cgroup.child("services")?;
+        Ok(Self { container, services, cgroup, scratch, logs, search_path })
+    }
+
+    /// A command that runs on the node, at the top of the checkout, in a bare environment.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
+        let mut command = shell::command("nsenter");
+        command.env_clear().env("PATH", &self.search_path).env("HOME", self.scratch.path());
+        command.arg(format!("--target={}", self.container.pid()));
+        command.args(["--cgroup", "--ipc", "--mount", "--net", "--pid", "--uts"]);
+        command.arg(format!("--wdns={}", shell::root().display())).arg(program);
+        self.services.adopt(&mut command)?;
+        Ok(command)
+    }
+
+    /// Runs a program to its end and gives its stdout, trimmed. Its stderr goes into the error.
+    pub fn run(&self, program: &str, arguments: &[&str]) -> Result<String> {
+        let output = self.command(program)?.args(arguments).output()?;
+        let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+        let (status, words) = (output.status, arguments.join(" "));
+        ensure!(status.success(), "`{program} {words}`: {status}: {}", text(&output.stderr));
+        Ok(text(&output.stdout))
+    }
+
+    /// Starts a program that runs until the node ends, with a log named after it.
+    pub fn serve(&self, program: &str, arguments: &[&str]) -> Result<()> {
+        let mut command = self.command("setsid")?;
+        command.args(["--fork", program]).args(arguments);
+        log_to(&mut command, &self.logs.join(format!("{program}.log")))?;
+        command.run()
+    }
+
+    /// A path that is the same on the node and off it.
+    pub fn scratch(&self, name: &str) -> String {
+        self.scratch.path().join(name).display().to_string()
+    }
+
+    /// Writes a scratch file and gives its path.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<String> {
+        let path = self.scratch(name);
+        Path::new(&path).parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(&path, content).with_context(|| format!("cannot write {path}"))?;
+        Ok(path)
+    }
+
+    /// The directory for `reaper --cgroup` in a pod with `hostPID`: all the node, and no more.
+    pub fn whole_cgroup(&self) -> Result<String> {
+        let below_mounts = self.cgroup.directory().strip_prefix("/sys/fs/cgroup")?;
+        let hierarchy = ["unified", "pids"].into_iter().find(|name| below_mounts.starts_with(name));
+        Ok(format!("/proc/1/root/sys/fs/cgroup/{}", hierarchy.unwrap_or_default()))
+    }
+
+    pub fn logs(&self) -> &Path {
+        &self.logs
+    }
+
+    /// Drops the node, and fails if anything of it is left.
+    pub fn stop(self) -> Result<()> {
+        let init = PathBuf::from(format!("/proc/{}/ns/pid", self.container.pid()));
+        let namespace = fs::read_link(&init)?;
+        let folders = [self.cgroup.directory(), self.cgroup.pids_directory(), self.scratch.path()];
+        let folders = folders.map(Path::to_owned);
+        drop(self);
+        // PID 1 is the last of its namespace to go, and the mounts go with it.
+        ensure!(
+            fs::read_link(init).ok() != Some(namespace),
+            "the node's processes are still there"
+        );
+        for folder in folders {
+            ensure!(!folder.exists(), "{} was left behind", folder.display());
+        }
+        Ok(())
+    }
+}
+
+fn log_to(command: &mut Command, path: &Path) -> Result<()> {
+    let log = File::create(path)?;
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! Waiting for a condition, in a way that Ctrl-C turns into an orderly teardown.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+/// Long enough for a loaded machine; only a failing run waits it out.
+const PATIENCE: Duration = Duration::from_secs(180);
+/// Most looks start a kubectl, which would otherwise take a core from the cluster.
+const PAUSE: Duration = Duration::from_millis(300);
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// From now on these signals fail the next wait, so that destructors run.
+pub(super) fn catch_interrupts() -> Result<()> {
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, INTERRUPTED.clone())?;
+    }
+    Ok(())
+}
+
+/// Calls `look` until it succeeds. If it never does, its last error says why.
+pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Result<T>) -> Result<T> {
+    let mut last = anyhow!("never looked");
+    let outcome = reaper_sandbox::poll(PATIENCE, || {
+        if INTERRUPTED.load(Ordering::Relaxed) {
+            return Some(Err(anyhow!("interrupted")));
+        }
+        let found = look().map_err(|error| last = error).ok();
+        if found.is_none() {
+            std::thread::sleep(PAUSE);
+        }
+        found.map(Ok)
+    });
+    outcome.unwrap_or(Err(last)).with_context(|| format!("gave up waiting for {what}"))
+}

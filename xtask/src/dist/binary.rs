@@ -1,0 +1,78 @@
+//! The static binary, for this machine or another.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use crate::shell::{self, Run};
+use crate::{ebpf, tools};
+
+/// Spelt as Debian and OCI both do.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Arch {
+    Amd64,
+    Arm64,
+}
+
+impl Arch {
+    pub fn native() -> Result<Self> {
+        match std::env::consts::ARCH {
+            "x86_64" => Ok(Self::Amd64),
+            "aarch64" => Ok(Self::Arm64),
+            other => bail!("reaper is packaged for amd64 and arm64, not {other}"),
+        }
+    }
+
+    fn cpu(self) -> &'static str {
+        match self {
+            Self::Amd64 => "x86_64",
+            Self::Arm64 => "aarch64",
+        }
+    }
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Amd64 => "amd64",
+            Self::Arm64 => "arm64",
+        })
+    }
+}
+
+pub fn build(arch: Arch) -> Result<PathBuf> {
+    let target = format!("{}-unknown-linux-gnu", arch.cpu());
+    let mut cargo = shell::cargo();
+    cargo.args(["build", "--release", "--locked", "--package=reaper-user", "--target", &target]);
+    // No other source of flags outranks this one, so none can make the binary dynamic.
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
+    if arch != Arch::native()? {
+        cross(&mut cargo, arch, &target)?;
+    }
+    cargo.run()?;
+    Ok(shell::target_directory().join(target).join("release/reaper"))
+}
+
+fn cross(cargo: &mut Command, arch: Arch, target: &str) -> Result<()> {
+    let system = format!("{}-linux-gnu", arch.cpu());
+    let linker = format!("{system}-gcc");
+    tools::from_debian(&[
+        (&linker, &format!("gcc-{}", system.replace('_', "-"))),
+        (&format!("/usr/{system}/lib/libc.a"), &format!("libc6-dev-{arch}-cross")),
+    ])?;
+    cargo.arg(format!("--config=target.{target}.linker='{linker}'"));
+
+    let rustc = |arguments: &[&str]| shell::command("rustc").args(arguments).read();
+    let library = rustc(&["--print=target-libdir", "--target", target])?;
+    if Path::new(library.trim()).exists() {
+        return Ok(());
+    }
+    eprintln!("building the standard library too; `rustup target add {target}` would save that");
+    let about = rustc(&["--version"])?;
+    let version = about.split_whitespace().nth(1).context("`rustc --version` gave no version")?;
+    cargo.arg("-Zbuild-std=std,panic_abort").env("RUSTC_BOOTSTRAP", "1");
+    cargo.envs(ebpf::library_source(version)?.map(|path| ("__CARGO_TESTS_ONLY_SRC_ROOT", path)));
+    Ok(())
+}
