@@ -29,6 +29,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # e2e runs `cargo install --git` on the checkout.
+          fetch-depth: 0
       - name: Prepare the container
         run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
