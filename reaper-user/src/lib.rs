@@ -8,8 +8,16 @@ mod enforce;
 mod program;
 mod supervise;
 mod text;
+mod workload;
 
 pub use cli::main;
+
+/// For the build's helper programs in `examples/`.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::Cli;
+    pub use crate::workload::names;
+}
 
 /// Settings under which a property test tries the same cases in every run.
 #[cfg(test)]
