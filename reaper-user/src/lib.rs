@@ -2,10 +2,21 @@
 //!
 //! The supported interface is the command line; `docs/architecture.md` maps the modules.
 
+mod allocator;
 mod cli;
+mod clock;
+mod config;
+mod diagnose;
 mod duration;
 mod enforce;
+mod engine;
+mod files;
+mod kernel;
+mod lineage;
+mod logger;
 mod program;
+mod report;
+mod serve;
 mod supervise;
 mod text;
 mod workload;

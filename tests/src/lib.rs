@@ -1,5 +1,8 @@
 //! What the tests with real processes share.
 
+mod daemon;
+mod lab;
+mod metrics;
 mod needs;
 mod processes;
 mod runc;
@@ -7,6 +10,9 @@ mod scratch;
 
 use std::time::Duration;
 
+pub use daemon::{Daemon, Watch};
+pub use lab::{Lab, Workload};
+pub use metrics::Metrics;
 pub use needs::can_run;
 pub use processes::{ProcessRow, processes_in};
 pub use reaper_sandbox::{Cgroup, Container, Hierarchies};

@@ -9,6 +9,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("chromium", "chromium"),
     ("gcc", "gcc"),
     ("git", "git"),
+    ("less", "less"),
     ("make", "make"),
     ("nginx", "nginx-light"),
     ("node", "nodejs"),
@@ -20,6 +21,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("shellcheck", "shellcheck"),
     ("tini", "tini"),
     ("tmux", "tmux"),
+    ("unshare", "util-linux"),
 ];
 
 #[derive(clap::Args)]
@@ -50,5 +52,6 @@ fn lint() -> Result<()> {
     let everything = ["--workspace", "--all-targets", "--locked"];
     shell::cargo().arg("clippy").args(everything).args(["--", "-D", "warnings"]).run()?;
     let scripts = shell::command("git").args(["ls-files", "*.sh", ".ci/run"]).read()?;
-    shell::command("shellcheck").args(scripts.lines()).run()
+    shell::command("shellcheck").args(scripts.lines()).run()?;
+    crate::deploy::check()
 }

@@ -1,10 +1,27 @@
 //! The command line: one file per command.
 
+mod clean;
+mod client;
+mod collect_helper;
+mod daemon;
+mod doctor;
+mod explain;
+mod options;
+mod render;
 mod run;
+mod status;
+mod tree;
+mod watch;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+/// The command found something wrong, refused, or left something undone.
+const NOT_WELL: u8 = 1;
+/// The command itself failed. clap gives 2 for wrong usage.
+const OWN_FAILURE: u8 = 3;
 
 /// Finds out who leaks processes, and what to change.
 #[derive(Parser)]
@@ -16,16 +33,47 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Status(status::Args),
+    Watch(watch::Args),
+    Tree(tree::Args),
+    Explain(explain::Args),
+    Clean(clean::Args),
     Run(run::Args),
+    Daemon(daemon::Args),
+    Doctor(doctor::Args),
+    #[command(name = crate::enforce::collect::HELPER_COMMAND, hide = true)]
+    CollectHelper(collect_helper::Args),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    match Cli::try_parse() {
-        Ok(cli) => match cli.command {
-            Command::Run(args) => run::main(args),
-        },
-        Err(error) if run::is_misuse(&error) => run::refuse(&error),
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) if run::is_misuse(&error) => return run::refuse(&error),
         Err(error) => error.exit(),
+    };
+    let outcome = match command {
+        Command::Run(args) => return run::main(args),
+        Command::CollectHelper(args) => return collect_helper::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Watch(args) => watch::run(&args),
+        Command::Tree(args) => tree::run(&args),
+        Command::Explain(args) => explain::run(&args),
+        Command::Clean(args) => clean::run(&args),
+        Command::Daemon(args) => daemon::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
+    };
+    log::logger().flush();
+    match outcome {
+        Ok(code) => code,
+        Err(error) if error.is::<render::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(std::io::stderr(), "reaper: {error:#}");
+            ExitCode::from(OWN_FAILURE)
+        }
     }
+}
+
+fn exit_code(is_well: bool) -> ExitCode {
+    if is_well { ExitCode::SUCCESS } else { ExitCode::from(NOT_WELL) }
 }

@@ -12,7 +12,9 @@ pub struct Mistake {
 /// Editors on Windows write byte-order marks, and UTF-16 when asked for "Unicode".
 pub fn decode(bytes: &[u8]) -> String {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
+        String::from_utf16_lossy(
+            &rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>(),
+        )
     };
     match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
@@ -27,7 +29,8 @@ impl Mistake {
     }
 
     pub fn from_toml(error: &toml::de::Error, text: &str) -> Self {
-        let mut mistake = Self::at(error.span().map_or(0, |span| span.start), error.message().trim().into());
+        let mut mistake =
+            Self::at(error.span().map_or(0, |span| span.start), error.message().trim().into());
         if let Some(mend) = mend(&mistake.message, mistake.line(text).1) {
             mistake.message = format!("{}; {mend}", mistake.message);
         }
@@ -48,14 +51,18 @@ impl Mistake {
 }
 
 fn mend(message: &str, line: &str) -> Option<String> {
-    let value = line.split_once('=').map(|(_, value)| value.split('#').next().unwrap_or(value).trim());
+    let value =
+        line.split_once('=').map(|(_, value)| value.split('#').next().unwrap_or(value).trim());
     if message.starts_with("unknown") {
         // serde puts the wrong word in backticks, and then each right one.
         let mut words = message.split('`').skip(1).step_by(2);
         let wrong = words.next()?.to_lowercase();
         let likeness = words.map(|right| (strsim::jaro_winkler(&wrong, right), right));
-        let best = likeness.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(likeness, _)| *likeness > 0.8);
-        return best.map(|(_, right)| format!("did you mean `{right}`?")).or_else(|| home_of(&wrong));
+        let best =
+            likeness.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(likeness, _)| *likeness > 0.8);
+        return best
+            .map(|(_, right)| format!("did you mean `{right}`?"))
+            .or_else(|| home_of(&wrong));
     }
     match value {
         _ if line.contains(['“', '”', '‘', '’']) => Some("use straight quotes".into()),
@@ -68,7 +75,11 @@ fn mend(message: &str, line: &str) -> Option<String> {
         Some("true" | "false") if line.trim_start().starts_with("mode") => {
             Some("write \"off\", \"dry-run\" or \"on\"".into())
         }
-        Some(value) if !message.contains('"') && !message.starts_with("duplicate") && is_bare_text(value) => {
+        Some(value)
+            if !message.contains('"')
+                && !message.starts_with("duplicate")
+                && is_bare_text(value) =>
+        {
             Some(format!("put the value in quotes: \"{value}\""))
         }
         None if line.contains(':') => Some("this is TOML: write key = \"value\"".into()),

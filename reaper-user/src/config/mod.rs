@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use errors::Mistake;
 pub use rule::Rule;
-pub use selector::{Ignores, Selector};
+pub use selector::Ignores;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
@@ -88,7 +88,9 @@ impl Config {
     pub fn load(given: Option<&Path>) -> Result<Self> {
         let path = given.unwrap_or(Path::new(DEFAULT_PATH));
         let bytes = match crate::files::read_at_most(path, MAX_FILE_BYTES) {
-            Err(error) if given.is_none() && error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+            Err(error) if given.is_none() && error.kind() == std::io::ErrorKind::NotFound => {
+                Vec::new()
+            }
             read => read.with_context(|| format!("cannot read {}", shown_path(path)))?,
         };
         Self::parse(&bytes, &shown_path(path))

@@ -53,7 +53,10 @@ impl Rule {
         const OF_TREES: [Kind; 3] = [Kind::Abandoned, Kind::OutputHeld, Kind::Multiplying];
         let mend = "use \"abandoned\", \"output-held\" or \"multiplying\"";
         if self.action == ActionKind::Collect {
-            return Err("a rule cannot collect; use action = \"terminate\", or `reaper clean` by hand".into());
+            return Err(
+                "a rule cannot collect; use action = \"terminate\", or `reaper clean` by hand"
+                    .into(),
+            );
         }
         if self.kinds.is_empty() {
             return Err(format!("`kinds` is empty; {mend}"));
@@ -62,8 +65,11 @@ impl Rule {
             return Err(format!("\"{kind}\" has no live tree to terminate; {mend}"));
         }
         if !self.selector().is_particular() {
-            return Err("this rule selects nothing in particular; give a namespace, pod, container, \
-                        cgroup or name other than \"*\"".into());
+            return Err(
+                "this rule selects nothing in particular; give a namespace, pod, container, \
+                        cgroup or name other than \"*\""
+                    .into(),
+            );
         }
         Ok(())
     }

@@ -45,15 +45,25 @@ impl TryFrom<String> for Pattern {
 
     fn try_from(text: String) -> Result<Self, String> {
         if text.trim().is_empty() || text.len() > MAX_PATTERN_BYTES {
-            return Err(format!("a pattern has 1 to {MAX_PATTERN_BYTES} bytes; leave the key out to match anything"));
+            return Err(format!(
+                "a pattern has 1 to {MAX_PATTERN_BYTES} bytes; leave the key out to match anything"
+            ));
         }
         if text.trim() != text {
-            return Err("the pattern starts or ends with a space, and so would match nothing".into());
+            return Err(
+                "the pattern starts or ends with a space, and so would match nothing".into()
+            );
         }
         // systemd writes `\x2d` in unit names, which must not be read as an escape.
-        let glob = GlobBuilder::new(&text).backslash_escape(false).build().map_err(|error| error.to_string())?;
+        let glob = GlobBuilder::new(&text)
+            .backslash_escape(false)
+            .build()
+            .map_err(|error| error.to_string())?;
         // Building a set reports a pattern that is too complex, where `compile_matcher` panics.
-        globset::GlobSetBuilder::new().add(glob.clone()).build().map_err(|error| error.to_string())?;
+        globset::GlobSetBuilder::new()
+            .add(glob.clone())
+            .build()
+            .map_err(|error| error.to_string())?;
         Ok(Self(glob.compile_matcher()))
     }
 }
@@ -116,7 +126,8 @@ impl Ignores {
 
     /// For actions, which must not slip past an entry because a runtime is slow with its names.
     pub fn may_cover(&self, workload: &Workload, kind: Kind, names: &[&str]) -> bool {
-        self.selectors(kind, names).any(|one| one.matches_workload(workload) || one.may_match_unnamed(workload))
+        self.selectors(kind, names)
+            .any(|one| one.matches_workload(workload) || one.may_match_unnamed(workload))
     }
 
     fn selectors(&self, kind: Kind, names: &[&str]) -> impl Iterator<Item = Selector<'_>> {
@@ -124,7 +135,9 @@ impl Ignores {
         entries
             .filter(move |entry| entry.kinds.as_ref().is_none_or(|kinds| kinds.contains(&kind)))
             .map(Ignore::selector)
-            .filter(|one| one.name.is_none() || names.iter().any(|name| one.matches_name(Some(name))))
+            .filter(|one| {
+                one.name.is_none() || names.iter().any(|name| one.matches_name(Some(name)))
+            })
     }
 
     pub(super) fn check(&self) -> Result<(), Mistake> {

@@ -28,7 +28,8 @@ fn a_file_opens_however_it_was_saved() {
     let marked = format!("\u{feff}{windows}");
     let utf16: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let latin1 = [b"# caf\xe9\n", SAMPLE.as_bytes()].concat();
-    for bytes in [SAMPLE.trim().as_bytes(), windows.as_bytes(), marked.as_bytes(), &utf16, &latin1] {
+    for bytes in [SAMPLE.trim().as_bytes(), windows.as_bytes(), marked.as_bytes(), &utf16, &latin1]
+    {
         let config = Config::parse(bytes, "f").unwrap();
         assert_eq!(config.observe.zombie_grace, Duration::from_secs(300));
         assert_eq!(config.observe.orphan_grace, Duration::from_secs(300));
@@ -60,8 +61,18 @@ fn a_mistake_gets_its_line_and_a_mend() {
         ("[\"abandoned\"]", "[\"pid-pressure\"]", 14, "no live tree"),
         ("\"chrom*\"", "\"chrom[\"", 18, "glob"),
         ("namespace = \"shop\"\nname = \"chrom*\"", "name = \"*\"", 14, "nothing in particular"),
-        ("namespace = \"shop\"\nname = \"chrom*\"", "cgroup = \"/**\"", 14, "nothing in particular"),
-        ("namespace = \"shop\"\nname = \"chrom*\"", "pod = \"[a-z]*\"", 14, "nothing in particular"),
+        (
+            "namespace = \"shop\"\nname = \"chrom*\"",
+            "cgroup = \"/**\"",
+            14,
+            "nothing in particular",
+        ),
+        (
+            "namespace = \"shop\"\nname = \"chrom*\"",
+            "pod = \"[a-z]*\"",
+            14,
+            "nothing in particular",
+        ),
     ] {
         let text = SAMPLE.replacen(right, wrong, 1);
         let error = Config::parse(text.as_bytes(), "reaper.toml").unwrap_err().to_string();

@@ -18,7 +18,10 @@ pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> (Vec<Finding>, Vec
     for tree in trees {
         let Some(root) = table.get(tree.root) else { continue };
         let owner = table.origin_of(root).map_or("an unknown process", Process::name);
-        let (is_guess, name) = match root.orphaning().map(|one| (one.cause, one.parent_was_no_owner)) {
+        let (is_guess, name) = match root
+            .orphaning()
+            .map(|one| (one.cause, one.parent_was_no_owner))
+        {
             Some((Cause::ParentKilled | Cause::ParentFailed, false)) => (false, owner),
             None | Some((Cause::Unknown, false)) if is_suspect(case, root) => (true, root.name()),
             _ => {
@@ -45,34 +48,46 @@ fn known(case: Case<'_>, owner: &str, trees: Vec<OrphanTree>) -> Option<Finding>
     let mut finding = Finding::new(case, Kind::Abandoned, Subject::Named(owner), evidence);
     finding.set_trees(case, trees);
     finding.report.culprit = table.origin_of(newest).map(ProcessRef::from);
-    let death = Death::from(newest.orphaning()?.parent_ending.as_ref()?);
-    let was = if death.exit_code.is_none() { "was " } else { "" };
+    let death = Death::from(newest.orphaning()?.parent_ending.as_ref()?).in_a_sentence();
     let age = brief(case.scene.now - trees::orphaned_at(oldest));
     let outlive = agree(finding.report.count, "outlives", "outlive");
     finding.report.headline = format!("{} {outlive} {owner}", finding.extent());
     finding.report.summary = match roots.len() {
-        1 => format!("{} has run on for {age} since its parent {owner} {was}{death}.", ProcessRef::from(newest)),
+        1 => format!(
+            "{} has run on for {age} since its parent {owner} {death}.",
+            ProcessRef::from(newest)
+        ),
         count => format!(
-            "{count} trees, such as {}, run on after their parent {owner} {was}{death}; the oldest for {age}.",
+            "{count} trees, such as {}, run on after their parent {owner} {death}; the oldest for {age}.",
             ProcessRef::from(newest)
         ),
     };
-    finding.report.fix = advice::for_abandoned(case.workload, owner, finding.report.origins.first()?);
+    finding.report.fix =
+        advice::for_abandoned(case.workload, owner, finding.report.origins.first()?);
     finding.report.will_not_help = Some(WILL_NOT_HELP.into());
     Some(finding)
 }
 
-const WILL_NOT_HELP: &str = "an init (it collects only the dead), killing only the root, killing by name";
+const WILL_NOT_HELP: &str =
+    "an init (it collects only the dead), killing only the root, killing by name";
 
 fn guessed(case: Case<'_>, name: &str, trees: Vec<OrphanTree>) -> Option<Finding> {
     let oldest = case.scene.table.get(trees.first()?.root)?;
-    let mut finding = Finding::new(case, Kind::Abandoned, Subject::Named(&format!("?{name}")), Evidence::Guessed);
+    let mut finding =
+        Finding::new(case, Kind::Abandoned, Subject::Named(&format!("?{name}")), Evidence::Guessed);
     finding.set_trees(case, trees);
     let is_adopted = oldest.orphaning().is_some();
     let (severity, sign) = match oldest.program.headless_browser {
-        true if is_adopted => (Severity::Warning, "a headless browser that has lost the process that started it"),
-        true => (Severity::Info, "a headless browser directly under an init, which is unlikely to have started it"),
-        false => (Severity::Info, "an orphan that did not detach, redirect its output or ignore SIGHUP"),
+        true if is_adopted => {
+            (Severity::Warning, "a headless browser that has lost the process that started it")
+        }
+        true => (
+            Severity::Info,
+            "a headless browser directly under an init, which is unlikely to have started it",
+        ),
+        false => {
+            (Severity::Info, "an orphan that did not detach, redirect its output or ignore SIGHUP")
+        }
     };
     finding.report.severity = severity;
     finding.report.headline = format!("{} may be abandoned", finding.extent());
@@ -82,7 +97,8 @@ fn guessed(case: Case<'_>, name: &str, trees: Vec<OrphanTree>) -> Option<Finding
         brief(case.scene.now - oldest.started())
     );
     finding.report.fix =
-        "check that nothing uses it; keep `reaper daemon` running to learn who leaves the next one".into();
+        "check that nothing uses it; keep `reaper daemon` running to learn who leaves the next one"
+            .into();
     finding.report.will_not_help = Some(WILL_NOT_HELP.into());
     Some(finding)
 }
@@ -94,12 +110,14 @@ fn is_suspect(case: Case<'_>, root: &Process) -> bool {
         let adopter = case.scene.table.parent_of(root);
         let is_main_process = is_first_child(case, root);
         return root.orphaning().is_some()
-            || (!is_main_process && adopter.is_some_and(|adopter| adopter.role() != Role::Application));
+            || (!is_main_process
+                && adopter.is_some_and(|adopter| adopter.role() != Role::Application));
     }
     let channels = &case.scene.facts.channels;
     let stdout = |key| channels.outputs(key).find(|held| held.header.value == 1);
     let is_redirected = stdout(root.key).is_none_or(|own| {
-        own.class != class::OTHER && stdout(root.parent).is_none_or(|adopters| adopters.inode != own.inode)
+        own.class != class::OTHER
+            && stdout(root.parent).is_none_or(|adopters| adopters.inode != own.inode)
     });
     !root.leads_session() && !root.was_seen(flag::IGNORES_HANGUP) && !is_redirected
 }
@@ -108,5 +126,6 @@ fn is_suspect(case: Case<'_>, root: &Process) -> bool {
 fn is_first_child(case: Case<'_>, process: &Process) -> bool {
     let table = case.scene.table;
     let first = table.parent_of(process).and_then(|parent| table.children(parent).next());
-    first.is_some_and(|first| first.key == process.key) || case.tally.oldest_process == Some(process.key)
+    first.is_some_and(|first| first.key == process.key)
+        || case.tally.oldest_process == Some(process.key)
 }

@@ -24,11 +24,15 @@ pub fn for_adopter(workload: &Workload, adopter: Option<&Process>) -> String {
     }
     let how = match workload.runtime() {
         Some(Runtime::Kubernetes) => "tini as the entrypoint, or shareProcessNamespace: true",
-        Some(Runtime::Docker) => "docker run --init, init: true in Compose, or tini as the entrypoint",
+        Some(Runtime::Docker) => {
+            "docker run --init, init: true in Compose, or tini as the entrypoint"
+        }
         Some(Runtime::Podman) => "podman run --init, or tini as the entrypoint",
         None => "tini as the entrypoint, or the runtime's --init",
     };
-    format!("run under an init: {how}. PID 1 is {name}, and an init that is only in the image does nothing")
+    format!(
+        "run under an init: {how}. PID 1 is {name}, and an init that is only in the image does nothing"
+    )
 }
 
 /// How to make fewer orphans, where the origins suggest a way.
@@ -56,11 +60,17 @@ fn is_orderly(origin: &Origin) -> bool {
 
 pub fn for_abandoned(workload: &Workload, owner: &str, origin: &Origin) -> String {
     let tie = match workload.kind {
-        WorkloadKind::Service => format!("set KillMode=control-group, or start {owner} under `reaper run`"),
-        _ => format!("start {owner} under `reaper run`, or have it set PR_SET_PDEATHSIG on its children"),
+        WorkloadKind::Service => {
+            format!("set KillMode=control-group, or start {owner} under `reaper run`")
+        }
+        _ => format!(
+            "start {owner} under `reaper run`, or have it set PR_SET_PDEATHSIG on its children"
+        ),
     };
     match (origin.signal.as_deref(), origin.sender.as_ref()) {
-        _ if origin.oom => format!("find out why {owner} runs out of memory, and end the tree with its owner: {tie}"),
+        _ if origin.oom => format!(
+            "find out why {owner} runs out of memory, and end the tree with its owner: {tie}"
+        ),
         (Some(signal @ ("SIGTERM" | "SIGINT" | "SIGHUP")), _) => format!(
             "{signal} reached only {owner}: have it exec its command or pass the signal on, or start it under `reaper run`"
         ),

@@ -47,12 +47,15 @@ impl Census {
                 tally.add_zombie(process, age, zombie_grace);
             } else if process.was_seen(flag::EXITING) {
                 tally.exiting.push(process.key);
-                let namespace = process.seen.filter(|_| process.is_init()).map(|seen| seen.pid_namespace);
+                let namespace =
+                    process.seen.filter(|_| process.is_init()).map(|seen| seen.pid_namespace);
                 census.dying_namespaces.extend(namespace);
             }
             match &process.ending {
                 None => tally.add_live(process, table),
-                Some(ending) if age.is_none_or(|age| age < zombie_grace) && process.may_be_zombie() => {
+                Some(ending)
+                    if age.is_none_or(|age| age < zombie_grace) && process.may_be_zombie() =>
+                {
                     let oldest = census.oldest_unconfirmed.get_or_insert(ending.at);
                     *oldest = ending.at.min(*oldest);
                 }
@@ -60,7 +63,9 @@ impl Census {
             }
         }
         for tally in census.tallies.values_mut() {
-            for list in [&mut tally.zombies, &mut tally.orphans, &mut tally.suspects, &mut tally.exiting] {
+            for list in
+                [&mut tally.zombies, &mut tally.orphans, &mut tally.suspects, &mut tally.exiting]
+            {
                 list.sort_unstable();
             }
         }
@@ -98,7 +103,8 @@ impl Tally {
     fn add_live(&mut self, process: &Process, table: &Table) {
         self.processes += 1;
         self.threads += u64::from(process.threads());
-        self.oldest_process = Some(self.oldest_process.map_or(process.key, |key| key.min(process.key)));
+        self.oldest_process =
+            Some(self.oldest_process.map_or(process.key, |key| key.min(process.key)));
         if process.orphaning().is_some() {
             self.orphans.push(process.key);
         } else if process.program.headless_browser

@@ -3,6 +3,7 @@
 use reaper_common::record::{Descriptor, class};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::clock::Moment;
 use crate::lineage::Key;
 
 /// Both ends of a pipe or a socket pair.
@@ -15,6 +16,7 @@ pub enum Channel {
 
 #[derive(Default)]
 pub struct Channels {
+    scanned_at: Option<Moment>,
     by_holder: FxHashMap<Key, Vec<Descriptor>>,
     by_channel: FxHashMap<Channel, Vec<Descriptor>>,
 }
@@ -23,7 +25,9 @@ impl Channel {
     pub fn of(descriptor: &Descriptor) -> Option<Self> {
         match descriptor.class {
             class::PIPE_READ | class::PIPE_WRITE => Some(Self::Pipe(descriptor.inode)),
-            class::SOCKET_PAIR if descriptor.peer != 0 => Some(Self::Pair(descriptor.inode.min(descriptor.peer))),
+            class::SOCKET_PAIR if descriptor.peer != 0 => {
+                Some(Self::Pair(descriptor.inode.min(descriptor.peer)))
+            }
             _ => None,
         }
     }
@@ -31,17 +35,21 @@ impl Channel {
 
 impl Channels {
     /// Keeps what `subjects` hold, and whoever else holds the same.
-    pub fn around(subjects: &FxHashSet<Key>, all: &[Descriptor]) -> Self {
-        let mut channels = Self::default();
+    pub fn around(subjects: &FxHashSet<Key>, all: &[Descriptor], at: Moment) -> Self {
+        let mut channels = Self { scanned_at: Some(at), ..Self::default() };
         channels.by_holder.extend(subjects.iter().map(|&subject| (subject, Vec::new())));
         for descriptor in all {
             if let Some(held) = channels.by_holder.get_mut(&descriptor.holder) {
                 held.push(*descriptor);
-                channels.by_channel.extend(Channel::of(descriptor).map(|channel| (channel, Vec::new())));
+                channels
+                    .by_channel
+                    .extend(Channel::of(descriptor).map(|channel| (channel, Vec::new())));
             }
         }
         for descriptor in all {
-            if let Some(ends) = Channel::of(descriptor).and_then(|one| channels.by_channel.get_mut(&one)) {
+            if let Some(ends) =
+                Channel::of(descriptor).and_then(|one| channels.by_channel.get_mut(&one))
+            {
                 ends.push(*descriptor);
             }
         }
@@ -61,6 +69,11 @@ impl Channels {
         Some(self.by_holder.get(&holder)?.iter().any(|held| held.class == class::LISTENER))
     }
 
+    /// A process born since the scan holds what its parent did.
+    pub fn may_listen(&self, holder: Key) -> bool {
+        self.listens(holder).unwrap_or(self.scanned_at.is_none_or(|at| Moment(holder.started) < at))
+    }
+
     /// Its stdout and stderr.
     pub fn outputs(&self, holder: Key) -> impl Iterator<Item = &Descriptor> {
         self.held_by(holder).iter().filter(|held| matches!(held.header.value, 1 | 2))
@@ -70,6 +83,9 @@ impl Channels {
     pub fn private(&self, holder: Key) -> impl Iterator<Item = Channel> {
         let standard = self.held_by(holder).iter().filter(|held| held.header.value <= 2);
         let inherited: Vec<_> = standard.filter_map(Channel::of).collect();
-        self.held_by(holder).iter().filter_map(Channel::of).filter(move |one| !inherited.contains(one))
+        self.held_by(holder)
+            .iter()
+            .filter_map(Channel::of)
+            .filter(move |one| !inherited.contains(one))
     }
 }

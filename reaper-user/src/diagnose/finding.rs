@@ -1,9 +1,5 @@
 //! A finding with the processes behind it, and what all kinds share in making one.
 
-use std::fmt::Write;
-
-use sha2::{Digest, Sha256};
-
 use super::{Case, OrphanTree, origins, trees};
 use crate::clock::Moment;
 use crate::lineage::{AdopterClass, Key, Process, WorkloadId};
@@ -33,18 +29,19 @@ pub(super) enum Subject<'a> {
 }
 
 impl Finding {
-    pub(super) fn new(case: Case<'_>, kind: Kind, subject: Subject<'_>, evidence: Evidence) -> Self {
+    pub(super) fn new(
+        case: Case<'_>,
+        kind: Kind,
+        subject: Subject<'_>,
+        evidence: Evidence,
+    ) -> Self {
         let (culprit, mark) = match subject {
             // As /proc would give it, so that the id is the same with and without privilege.
             Subject::Living(one) => (Some(one), format!("{} {}", one.pid, one.started().ticks())),
             Subject::Named(name) => (None, format!("/{name}")),
             Subject::Workload => (None, String::new()),
         };
-        let digest = Sha256::digest(format!("{}\0{kind}\0{mark}", case.workload.cgroup));
-        let id = digest[..5].iter().fold("f-".to_owned(), |mut id, byte| {
-            let _ = write!(id, "{byte:02x}");
-            id
-        });
+        let id = report::short_id('f', &format!("{}\0{kind}\0{mark}", case.workload.cgroup));
         let report = report::Finding {
             id,
             kind,
@@ -71,7 +68,14 @@ impl Finding {
             resolved: None,
         };
         let (workload, culprit) = (case.workload.id, culprit.map(|culprit| culprit.key));
-        Self { report, workload, culprit, zombies: Vec::new(), trees: Vec::new(), leaks: Vec::new() }
+        Self {
+            report,
+            workload,
+            culprit,
+            zombies: Vec::new(),
+            trees: Vec::new(),
+            leaks: Vec::new(),
+        }
     }
 
     pub(super) fn set_processes<'a>(&mut self, processes: impl Iterator<Item = &'a Process>) {
@@ -85,9 +89,12 @@ impl Finding {
         let members = |tree| table_members(table, tree);
         let rooted = || trees.iter().filter_map(|tree| Some((table.get(tree.root)?, tree)));
         self.set_processes(trees.iter().flat_map(members));
-        self.report.origins = origins::group(case, rooted().map(|(root, tree)| (root, tree.members.len())));
-        self.report.adopter = rooted().find_map(|(root, _)| table.parent_of(root)).map(AdopterClass::of);
-        self.report.memory_bytes = trees.iter().filter_map(|tree| tree.memory(case.scene.facts)).reduce(|a, b| a + b);
+        self.report.origins =
+            origins::group(case, rooted().map(|(root, tree)| (root, tree.members.len())));
+        self.report.adopter =
+            rooted().find_map(|(root, _)| table.parent_of(root)).map(AdopterClass::of);
+        self.report.memory_bytes =
+            trees.iter().filter_map(|tree| tree.memory(case.scene.facts)).reduce(|a, b| a + b);
         let tasks = |tree| members(tree).map(|member| u64::from(member.threads())).sum();
         self.leaks = rooted().map(|(root, tree)| (trees::orphaned_at(root), tasks(tree))).collect();
         let force = if self.report.evidence == Evidence::Guessed { " --force" } else { "" };
@@ -112,7 +119,10 @@ impl Finding {
     }
 }
 
-fn table_members<'a>(table: &'a crate::lineage::Table, tree: &'a OrphanTree) -> impl Iterator<Item = &'a Process> {
+fn table_members<'a>(
+    table: &'a crate::lineage::Table,
+    tree: &'a OrphanTree,
+) -> impl Iterator<Item = &'a Process> {
     tree.members.iter().filter_map(|&key| table.get(key))
 }
 

@@ -71,7 +71,8 @@ impl History {
 
     /// With `trust_old_peak`, a peak from before the first sample is taken for the latest burst.
     pub fn growth(&self, trend: &Trend, now: Moment, trust_old_peak: bool) -> Option<Growth> {
-        let brought_to_now = |&(at, tasks): &Point| tasks as f64 + trend.rate * (now - at).as_secs_f64();
+        let brought_to_now =
+            |&(at, tasks): &Point| tasks as f64 + trend.rate * (now - at).as_secs_f64();
         let recent = |&&(at, _): &&Point| at >= trend.since;
         let floor = self.samples.iter().filter(recent).map(brought_to_now).reduce(f64::min)?;
         let highs = self.samples.iter().chain(&self.peaks).filter(recent).map(brought_to_now);
@@ -85,7 +86,10 @@ impl History {
         // The newest floor has not seen a whole minute yet.
         let floors: Vec<_> = self.floors.iter().rev().skip(1).rev().copied().collect();
         let has_lasted = |points: &&[Point]| {
-            points.first().zip(points.last()).is_some_and(|(first, last)| last.0 - first.0 >= LONG_ENOUGH - FLOOR_PERIOD)
+            points
+                .first()
+                .zip(points.last())
+                .is_some_and(|(first, last)| last.0 - first.0 >= LONG_ENOUGH - FLOOR_PERIOD)
         };
         let samples: Vec<_> = self.samples.iter().copied().filter(|_| is_nearly_full).collect();
         let quick = ever_shorter(&samples, 8).find_map(rising_floor);
@@ -100,7 +104,8 @@ pub fn leak_trend(leaks: &[Point], known_until: Moment) -> Option<Trend> {
         total += tasks;
         (at, total)
     };
-    let totals: Vec<_> = leaks[leaks.len().saturating_sub(MAX_LEAKS)..].iter().map(running_total).collect();
+    let totals: Vec<_> =
+        leaks[leaks.len().saturating_sub(MAX_LEAKS)..].iter().map(running_total).collect();
     ever_shorter(&totals, 3).find_map(|points| {
         let (since, last) = (points.first()?.0, points.last()?.0);
         let longest_pause = points.windows(2).map(|pair| pair[1].0 - pair[0].0).max()?;
@@ -108,14 +113,20 @@ pub fn leak_trend(leaks: &[Point], known_until: Moment) -> Option<Trend> {
         let has_lasted = last - since >= Duration::from_secs(1).max(longest_pause.mul_f64(1.5));
         let goes_on = known_until - last <= longest_pause * 3 + Duration::from_millis(500);
         let (rate, fit) = regress(points)?;
-        (has_lasted && goes_on && fit >= 0.8).then_some(Trend { rate, since, period: longest_pause.as_secs_f64() })
+        (has_lasted && goes_on && fit >= 0.8).then_some(Trend {
+            rate,
+            since,
+            period: longest_pause.as_secs_f64(),
+        })
     })
 }
 
 /// The lowest point of each quarter must be above that of the one before.
 fn rising_floor(points: &[Point]) -> Option<Trend> {
     let quarters = points.rchunks(points.len() / 4).take(4).rev();
-    let lows: Vec<_> = quarters.filter_map(|quarter| quarter.iter().rev().min_by_key(|point| point.1).copied()).collect();
+    let lows: Vec<_> = quarters
+        .filter_map(|quarter| quarter.iter().rev().min_by_key(|point| point.1).copied())
+        .collect();
     let (rate, fit) = regress(&lows)?;
     let (first, last) = (lows.first()?, lows.last()?);
     // Noise can line up by chance, but does not lift the floor by more than it scatters.
@@ -127,7 +138,8 @@ fn rising_floor(points: &[Point]) -> Option<Trend> {
 
 /// All the points, then their later two thirds, and so on, since growth may have begun lately.
 fn ever_shorter(points: &[Point], fewest: usize) -> impl Iterator<Item = &[Point]> {
-    let shorter = move |points: &&'_ [Point]| (points.len() * 2 / 3).max(fewest).min(points.len() - 1);
+    let shorter =
+        move |points: &&'_ [Point]| (points.len() * 2 / 3).max(fewest).min(points.len() - 1);
     std::iter::successors(Some(points).filter(|all| all.len() >= fewest), move |&points| {
         Some(&points[points.len() - shorter(&points)..]).filter(|rest| rest.len() >= fewest)
     })
@@ -137,12 +149,15 @@ fn ever_shorter(points: &[Point], fewest: usize) -> impl Iterator<Item = &[Point
 fn regress(points: &[Point]) -> Option<(f64, f64)> {
     let start = points.first()?.0;
     let pairs = || points.iter().map(|&(at, tasks)| ((at - start).as_secs_f64(), tasks as f64));
-    let mean = |value: &dyn Fn((f64, f64)) -> f64| pairs().map(value).sum::<f64>() / points.len() as f64;
+    let mean =
+        |value: &dyn Fn((f64, f64)) -> f64| pairs().map(value).sum::<f64>() / points.len() as f64;
     let (mean_time, mean_tasks) = (mean(&|(time, _)| time), mean(&|(_, tasks)| tasks));
     let covariance = mean(&|(time, tasks)| (time - mean_time) * (tasks - mean_tasks));
     let time_variance = mean(&|(time, _)| (time - mean_time).powi(2));
     let tasks_variance = mean(&|(_, tasks)| (tasks - mean_tasks).powi(2));
-    (covariance > 0.0).then(|| (covariance / time_variance, covariance.powi(2) / (time_variance * tasks_variance)))
+    (covariance > 0.0).then(|| {
+        (covariance / time_variance, covariance.powi(2) / (time_variance * tasks_variance))
+    })
 }
 
 fn push(list: &mut VecDeque<Point>, point: Point, most: usize) {

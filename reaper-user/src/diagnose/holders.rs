@@ -23,7 +23,8 @@ pub(super) fn explains(leak: &Finding, all_tasks: u64, is_growing: bool) -> bool
 
 /// A `pid-pressure` finding, yet without its severity and headline. `None` if it is ignored.
 pub(super) fn finding(case: Case<'_>, limit: &Limit, leak: Option<&Finding>) -> Option<Finding> {
-    let evidence = if case.scene.sight == Sight::History { Evidence::Witnessed } else { Evidence::Proven };
+    let evidence =
+        if case.scene.sight == Sight::History { Evidence::Witnessed } else { Evidence::Proven };
     let mut finding = Finding::new(case, Kind::PidPressure, Subject::Workload, evidence);
     let (holders, tasks, count) = match leak {
         Some(leak) => of_leak(&mut finding, leak),
@@ -60,7 +61,10 @@ fn of_leak(finding: &mut Finding, leak: &Finding) -> (String, u64, usize) {
 
 fn of_live_processes(case: Case<'_>, finding: &mut Finding, limit: &Limit) -> (String, u64, usize) {
     let table = case.scene.table;
-    let mut live: Vec<_> = table.all().filter(|one| one.is_alive() && one.workload() == Some(case.workload.id)).collect();
+    let mut live: Vec<_> = table
+        .all()
+        .filter(|one| one.is_alive() && one.workload() == Some(case.workload.id))
+        .collect();
     live.sort_unstable_by_key(|process| process.key);
     let raise = match case.workload.runtime() {
         _ if limit.cgroup.is_none() => format!("kernel.{}", limit.name),
@@ -72,18 +76,22 @@ fn of_live_processes(case: Case<'_>, finding: &mut Finding, limit: &Limit) -> (S
     let (threads, zombies) = (case.tally.threads, case.tally.zombies.len());
     if zombies as u64 > threads {
         finding.set_processes(case.processes(&case.tally.zombies));
-        let parent = case.processes(&case.tally.zombies).last().and_then(|zombie| table.parent_of(zombie));
+        let parent =
+            case.processes(&case.tally.zombies).last().and_then(|zombie| table.parent_of(zombie));
         finding.report.culprit = parent.map(Into::into);
         finding.report.fix = "have their parent or adopter collect them sooner".into();
         return (counted(zombies, "zombie"), zombies as u64, zombies);
     }
     finding.report.will_not_help = Some("an init or a clean-up: these are not zombies".into());
     let busiest = live.iter().copied().max_by_key(|process| process.threads());
-    if let Some(busiest) = busiest.filter(|busiest| busiest.threads() > 1 && u64::from(busiest.threads()) * 2 >= threads) {
+    if let Some(busiest) = busiest
+        .filter(|busiest| busiest.threads() > 1 && u64::from(busiest.threads()) * 2 >= threads)
+    {
         finding.set_processes([busiest].into_iter());
         finding.report.culprit = Some(busiest.into());
         finding.report.origins = origins::group(case, [(busiest, 1)].into_iter());
-        finding.report.fix = format!("bound the threads of {}, or raise {raise} if it needs them", busiest.name());
+        finding.report.fix =
+            format!("bound the threads of {}, or raise {raise} if it needs them", busiest.name());
         let holders = format!("{} threads of {}", busiest.threads(), ProcessRef::from(busiest));
         return (holders, busiest.threads().into(), busiest.threads() as usize);
     }
@@ -91,19 +99,22 @@ fn of_live_processes(case: Case<'_>, finding: &mut Finding, limit: &Limit) -> (S
     for process in &live {
         *children.entry(process.parent).or_default() += 1;
     }
-    let parent = children.into_iter().max_by_key(|&(_, count)| count).and_then(|(key, _)| table.get(key));
+    let parent =
+        children.into_iter().max_by_key(|&(_, count)| count).and_then(|(key, _)| table.get(key));
     finding.set_processes(live.iter().copied());
     finding.report.culprit = parent.map(Into::into);
     finding.report.origins = origins::group(case, live.iter().map(|&process| (process, 1)));
     let name = parent.map_or("the workload", Process::name);
-    finding.report.fix = format!("bound how many processes {name} runs at once, or raise {raise} if it needs them");
+    finding.report.fix =
+        format!("bound how many processes {name} runs at once, or raise {raise} if it needs them");
     (counted(live.len(), "live process"), threads, live.len())
 }
 
 /// `2.1 tasks a second`, `40 tasks an hour`.
 pub(super) fn rate(per_second: f64) -> String {
     let units = [(1.0, "a second"), (60.0, "a minute"), (3600.0, "an hour"), (86_400.0, "a day")];
-    let (seconds, unit) = units.into_iter().find(|(seconds, _)| per_second * seconds >= 1.0).unwrap_or(units[3]);
+    let (seconds, unit) =
+        units.into_iter().find(|(seconds, _)| per_second * seconds >= 1.0).unwrap_or(units[3]);
     let tasks = per_second * seconds;
     format!("{tasks:.*} tasks {unit}", usize::from(tasks < 10.0))
 }

@@ -24,7 +24,7 @@ pub use origins::origin_of;
 pub use pressure::Pressure;
 use rustc_hash::FxHashMap;
 pub use tracker::Tracker;
-pub use trees::OrphanTree;
+pub use trees::{OrphanTree, orphaned_at};
 
 use crate::clock::Moment;
 use crate::config::{Ignores, Observe};
@@ -37,6 +37,13 @@ pub struct Facts {
     pub channels: Channels,
     /// PSS in bytes; `None` if it could not be read.
     pub memory: FxHashMap<Key, Option<u64>>,
+}
+
+impl Facts {
+    /// `None` if none of them could be measured.
+    pub fn memory_of(&self, processes: impl Iterator<Item = Key>) -> Option<u64> {
+        processes.filter_map(|key| *self.memory.get(&key)?).reduce(|sum, size| sum + size)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -18,9 +18,13 @@ pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> Vec<Finding> {
     let table = case.scene.table;
     let mut by_name: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for tree in trees {
-        let Some(root) = table.get(tree.root).filter(|root| root.orphaning().is_some()) else { continue };
+        let Some(root) = table.get(tree.root).filter(|root| root.orphaning().is_some()) else {
+            continue;
+        };
         let owner = table.ancestors(root).find(|ancestor| ancestor.ending.is_none());
-        let Some(owner) = owner.filter(|owner| owner.place == root.place && is_an_application(owner)) else {
+        let Some(owner) =
+            owner.filter(|owner| owner.place == root.place && is_an_application(owner))
+        else {
             continue;
         };
         if !case.ignores(Kind::Multiplying, &[root.name(), owner.name()]) {
@@ -56,7 +60,11 @@ fn make(case: Case<'_>, owner: &Process, trees: Vec<OrphanTree>) -> Option<Findi
         brief(last - first),
         finding.extent()
     );
-    finding.report.fix = format!("give {name} an idle timeout, or have {} end it when its job is done", owner.name());
-    finding.report.will_not_help = Some("an init (it collects only the dead), killing the job's process group".into());
+    finding.report.fix = format!(
+        "give {name} an idle timeout, or have {} end it when its job is done",
+        owner.name()
+    );
+    finding.report.will_not_help =
+        Some("an init (it collects only the dead), killing the job's process group".into());
     Some(finding)
 }

@@ -9,9 +9,12 @@ use crate::report::{Death, Origin};
 const MAX_ORIGINS: usize = 20;
 const MAX_LINEAGE: usize = 8;
 
-/// Groups processes that leaked in the same way, the commonest first. Each comes with how many
+/// Groups processes that leaked in the same way, the commonest lineage first. Each comes with how many
 /// it stands for.
-pub(super) fn group<'a>(case: Case<'_>, leaked: impl Iterator<Item = (&'a Process, usize)>) -> Vec<Origin> {
+pub(super) fn group<'a>(
+    case: Case<'_>,
+    leaked: impl Iterator<Item = (&'a Process, usize)>,
+) -> Vec<Origin> {
     let mut groups = BTreeMap::new();
     for (process, count) in leaked {
         let origin = origin_of(case.scene, process, count);
@@ -23,7 +26,15 @@ pub(super) fn group<'a>(case: Case<'_>, leaked: impl Iterator<Item = (&'a Proces
         groups.insert(likeness, Origin { count: earlier + count, ..origin });
     }
     let mut origins: Vec<_> = groups.into_values().collect();
-    origins.sort_by_key(|origin| std::cmp::Reverse(origin.count));
+    let mut of_lineage: BTreeMap<_, usize> = BTreeMap::new();
+    for origin in &origins {
+        *of_lineage.entry(origin.lineage.clone()).or_default() += origin.count;
+    }
+    // Within a lineage a kill leads, since the orderly exits tend to be its echo.
+    origins.sort_by_key(|origin| {
+        let is_kill = origin.cause == Some(Cause::ParentKilled);
+        std::cmp::Reverse((of_lineage[&origin.lineage], is_kill, origin.count))
+    });
     origins.truncate(MAX_ORIGINS);
     origins
 }
@@ -62,7 +73,8 @@ impl Scene<'_> {
             return false;
         }
         // In a shared PID namespace a container's own first process comes from outside too.
-        let oldest = process.workload().and_then(|workload| self.census.of(workload)?.oldest_process);
+        let oldest =
+            process.workload().and_then(|workload| self.census.of(workload)?.oldest_process);
         !process.is_in(WorkloadKind::Container) || oldest.is_some_and(|oldest| oldest < process.key)
     }
 }

@@ -19,40 +19,64 @@ struct Hold<'a> {
 
 pub(super) fn find(case: Case<'_>, trees: &[OrphanTree]) -> Vec<Finding> {
     let orphaned = trees.iter().filter(|tree| case.tally.orphans.binary_search(&tree.root).is_ok());
-    let root_of: FxHashMap<_, _> =
-        orphaned.clone().flat_map(|tree| tree.members.iter().map(|&member| (member, tree.root))).collect();
+    let root_of: FxHashMap<_, _> = orphaned
+        .clone()
+        .flat_map(|tree| tree.members.iter().map(|&member| (member, tree.root)))
+        .collect();
     // One finding for each reader and name, so that a runner's many leftovers are not many findings.
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for tree in orphaned {
-        let Some(hold) = case.processes(&tree.members).find_map(|holder| hold(case, &root_of, holder)) else {
+        let Some(hold) =
+            case.processes(&tree.members).find_map(|holder| hold(case, &root_of, holder))
+        else {
             continue;
         };
         let root_name = case.scene.table.get(tree.root).map_or("", Process::name);
         if !case.ignores(Kind::OutputHeld, &[hold.holder.name(), root_name]) {
-            groups.entry((hold.reader.key, hold.holder.name())).or_default().push((hold, tree.clone()));
+            groups
+                .entry((hold.reader.key, hold.holder.name()))
+                .or_default()
+                .push((hold, tree.clone()));
         }
     }
     groups.into_values().filter_map(|group| make(case, group)).collect()
 }
 
-fn hold<'a>(case: Case<'a>, root_of: &FxHashMap<Key, Key>, holder: &'a Process) -> Option<Hold<'a>> {
+fn hold<'a>(
+    case: Case<'a>,
+    root_of: &FxHashMap<Key, Key>,
+    holder: &'a Process,
+) -> Option<Hold<'a>> {
     let (scene, channels) = (case.scene, &case.scene.facts.channels);
     // Whoever reads is outside the trees, or in one that was there before the command ran.
     let was_orphaned_with = |reader: &Process| {
         root_of.get(&reader.key).is_some_and(|root| {
-            Some(root) == root_of.get(&holder.key) || scene.table.ancestors(holder).all(|one| one.key != *root)
+            Some(root) == root_of.get(&holder.key)
+                || scene.table.ancestors(holder).all(|one| one.key != *root)
         })
     };
-    channels.outputs(holder.key).filter(|output| output.class != class::PIPE_READ).find_map(|output| {
-        let ends = channels.ends(Channel::of(output)?).iter().filter(|end| !scene.has_ended(end.holder));
-        let is_writer = |end: &&Descriptor| (end.class, end.inode) == (output.class, output.inode);
-        let mut readers = ends.clone().filter(|end| !is_writer(end)).filter_map(|end| scene.table.get(end.holder));
-        let reader = readers.find(|reader| reader.place == holder.place && !was_orphaned_with(reader))?;
-        let is_orphan = |writer: &Descriptor| {
-            root_of.get(&writer.holder).is_some_and(|root| Some(root) != root_of.get(&reader.key))
-        };
-        ends.filter(is_writer).all(is_orphan).then_some(Hold { holder, reader, output })
-    })
+    channels.outputs(holder.key).filter(|output| output.class != class::PIPE_READ).find_map(
+        |output| {
+            let ends = channels
+                .ends(Channel::of(output)?)
+                .iter()
+                .filter(|end| !scene.has_ended(end.holder));
+            let is_writer =
+                |end: &&Descriptor| (end.class, end.inode) == (output.class, output.inode);
+            let mut readers = ends
+                .clone()
+                .filter(|end| !is_writer(end))
+                .filter_map(|end| scene.table.get(end.holder));
+            let reader = readers
+                .find(|reader| reader.place == holder.place && !was_orphaned_with(reader))?;
+            let is_orphan = |writer: &Descriptor| {
+                root_of
+                    .get(&writer.holder)
+                    .is_some_and(|root| Some(root) != root_of.get(&reader.key))
+            };
+            ends.filter(is_writer).all(is_orphan).then_some(Hold { holder, reader, output })
+        },
+    )
 }
 
 fn make(case: Case<'_>, group: Vec<(Hold<'_>, OrphanTree)>) -> Option<Finding> {
@@ -65,7 +89,8 @@ fn make(case: Case<'_>, group: Vec<(Hold<'_>, OrphanTree)>) -> Option<Finding> {
     };
     let mut finding = Finding::new(case, Kind::OutputHeld, Subject::Living(holder), evidence);
     finding.set_trees(case, trees);
-    let (name, holder, reader) = (holder.name(), ProcessRef::from(holder), ProcessRef::from(reader));
+    let (name, holder, reader) =
+        (holder.name(), ProcessRef::from(holder), ProcessRef::from(reader));
     let stream = if output.header.value == 1 { "stdout" } else { "stderr" };
     let medium = if output.class == class::SOCKET_PAIR { "socket" } else { "pipe" };
     let others = match holds.len() - 1 {
@@ -79,7 +104,9 @@ fn make(case: Case<'_>, group: Vec<(Hold<'_>, OrphanTree)>) -> Option<Finding> {
     finding.detail("holder", holder.to_string());
     finding.detail("reader", reader.to_string());
     finding.report.reader = Some(reader);
-    finding.report.fix = format!("redirect its output ({name} >log 2>&1 &), or run the command under `reaper run`");
-    finding.report.will_not_help = Some("an init, waiting longer, killing the command (it has exited)".into());
+    finding.report.fix =
+        format!("redirect its output ({name} >log 2>&1 &), or run the command under `reaper run`");
+    finding.report.will_not_help =
+        Some("an init, waiting longer, killing the command (it has exited)".into());
     Some(finding)
 }

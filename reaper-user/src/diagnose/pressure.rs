@@ -33,6 +33,7 @@ pub struct Gauge {
     pub time_to_refusal: Option<Duration>,
     pub read_at: Moment,
     tasks: u64,
+    changed_at: Moment,
     history: History,
     refusals: Option<Refusals>,
     first_read_at: Moment,
@@ -54,19 +55,31 @@ impl Pressure {
         self.0.get(&workload)
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(WorkloadId) -> bool) {
-        self.0.retain(|&workload, _| keep(workload));
+    pub fn forget(&mut self, workload: WorkloadId) -> Option<Gauge> {
+        self.0.shrink_to(self.0.len() * 4);
+        self.0.remove(&workload)
     }
 
     /// `counted` stands in where no cgroup counts the workload's tasks. `is_new` says that all
     /// of its life has been watched.
-    pub fn record(&mut self, workload: WorkloadId, reading: Reading, counted: u64, is_new: bool, at: Moment) {
+    pub fn record(
+        &mut self,
+        workload: WorkloadId,
+        reading: Reading,
+        counted: u64,
+        is_new: bool,
+        at: Moment,
+    ) {
         let gauge = self.0.entry(workload).or_insert_with(|| Gauge {
-            reading: Reading { refused: if is_new { 0 } else { reading.refused }, ..reading.clone() },
+            reading: Reading {
+                refused: if is_new { 0 } else { reading.refused },
+                ..reading.clone()
+            },
             refused: if is_new { 0 } else { reading.refused },
             time_to_refusal: None,
             read_at: at,
-            tasks: 0,
+            tasks: reading.tasks.unwrap_or(counted),
+            changed_at: if is_new { at } else { Moment(0) },
             history: History::default(),
             refusals: None,
             first_read_at: at,
@@ -76,10 +89,14 @@ impl Pressure {
         let rise = reading.refused.saturating_sub(gauge.reading.refused);
         gauge.refusals = gauge.refusals.filter(|run| at - run.latest < REFUSALS_COUNT_FOR);
         if rise > 0 {
-            let run = gauge.refusals.get_or_insert(Refusals { count: 0, since: Some(at), latest: at });
+            let run =
+                gauge.refusals.get_or_insert(Refusals { count: 0, since: Some(at), latest: at });
             (run.count, run.latest) = (run.count + rise, at);
         }
-        gauge.tasks = reading.tasks.unwrap_or(counted);
+        let tasks = reading.tasks.unwrap_or(counted);
+        if std::mem::replace(&mut gauge.tasks, tasks) != tasks || rise > 0 {
+            gauge.changed_at = at;
+        }
         gauge.history.record(at, gauge.tasks, reading.peak);
         (gauge.refused, gauge.reading, gauge.read_at) = (gauge.refused + rise, reading, at);
     }
@@ -93,25 +110,43 @@ impl Pressure {
         let mut by_limit: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (&id, gauge) in &mut self.0 {
             gauge.time_to_refusal = None;
-            let Some((workload, tally)) = scene.workloads.get(id).zip(scene.census.of(id)) else { continue };
+            let Some((workload, tally)) = scene.workloads.get(id).zip(scene.census.of(id)) else {
+                continue;
+            };
             let own = own.remove(&id).unwrap_or_default();
-            let growth = gauge.growth(scene, &own.iter().map(|&index| &findings[index]).collect::<Vec<_>>());
+            let growth =
+                gauge.growth(scene, &own.iter().map(|&index| &findings[index]).collect::<Vec<_>>());
             let limit = gauge.reading.limit.cgroup.clone();
-            by_limit.entry(limit).or_default().push((Case { scene, workload, tally }, gauge, growth, own));
+            by_limit.entry(limit).or_default().push((
+                Case { scene, workload, tally },
+                gauge,
+                growth,
+                own,
+            ));
         }
         for sharers in by_limit.into_values() {
-            let rate = sharers.iter().filter_map(|(_, _, growth, _)| Some(growth.as_ref()?.rate)).sum();
+            let rate =
+                sharers.iter().filter_map(|(_, _, growth, _)| Some(growth.as_ref()?.rate)).sum();
             // Whoever is refused, the blame is with the one that holds the most.
-            let refusals = sharers.iter().filter_map(|(_, gauge, ..)| gauge.refusals).max_by_key(|run| run.count);
-            let largest = sharers.iter().map(|(case, gauge, ..)| (gauge.tasks, case.workload.id)).max();
+            let refusals = sharers
+                .iter()
+                .filter_map(|(_, gauge, ..)| gauge.refusals)
+                .max_by_key(|run| run.count);
+            let largest =
+                sharers.iter().map(|(case, gauge, ..)| (gauge.tasks, case.workload.id)).max();
             for (case, gauge, growth, own) in sharers {
                 let refusals = match gauge.reading.limit.cgroup {
-                    Some(_) => refusals.filter(|_| largest == Some((gauge.tasks, case.workload.id))),
+                    Some(_) => {
+                        refusals.filter(|_| largest == Some((gauge.tasks, case.workload.id)))
+                    }
                     None => gauge.refusals,
                 };
                 let room = gauge.reading.limit.free() + gauge.tasks;
-                let forecast = growth.and_then(|growth| Duration::try_from_secs_f64(growth.seconds_to_refusal(room, rate)).ok());
-                gauge.time_to_refusal = refusals.map(|_| Duration::ZERO).or(forecast.filter(|&time| time < HORIZON));
+                let forecast = growth.and_then(|growth| {
+                    Duration::try_from_secs_f64(growth.seconds_to_refusal(room, rate)).ok()
+                });
+                gauge.time_to_refusal =
+                    refusals.map(|_| Duration::ZERO).or(forecast.filter(|&time| time < HORIZON));
                 let found = gauge.finding(case, refusals, growth, findings, &own);
                 findings.extend(found);
             }
@@ -120,30 +155,41 @@ impl Pressure {
 }
 
 impl Gauge {
+    /// Whether it can be read less often. Threads come and go with no event.
+    pub fn is_steady(&self) -> bool {
+        self.read_at - self.changed_at >= Duration::from_secs(10) && self.time_to_refusal.is_none()
+    }
+
     fn growth(&mut self, scene: &Scene<'_>, findings: &[&Finding]) -> Option<Growth> {
         // A tree whose output is held may be in another finding too.
         let leaking = findings.iter().filter(|finding| finding.report.kind != Kind::OutputHeld);
         let mut leaks: Vec<_> = leaking.flat_map(|finding| &finding.leaks).copied().collect();
         leaks.sort_unstable();
         let oldest = leaks.first().map(|&(at, _)| at);
-        if std::mem::replace(&mut self.oldest_leak, oldest).is_some_and(|former| Some(former) < oldest) {
+        if std::mem::replace(&mut self.oldest_leak, oldest)
+            .is_some_and(|former| Some(former) < oldest)
+        {
             self.held_off_until = scene.now + HOLD_OFF;
         }
         self.judge_old_refusals(scene, leaks.iter().map(|(_, tasks)| tasks).sum());
         let known_until = match findings.iter().any(|finding| !finding.zombies.is_empty()) {
             true => scene.looked_at,
-            false => Moment(scene.now.0.saturating_sub(scene.observe.orphan_grace.as_nanos() as u64)),
+            false => {
+                Moment(scene.now.0.saturating_sub(scene.observe.orphan_grace.as_nanos() as u64))
+            }
         };
         let limit = &self.reading.limit;
         let trend = leak_trend(&leaks, known_until).filter(|_| scene.now >= self.held_off_until);
-        let trend = trend.or_else(|| self.history.trend(limit.share(limit.current) >= NEARLY_FULL))?;
+        let trend =
+            trend.or_else(|| self.history.trend(limit.share(limit.current) >= NEARLY_FULL))?;
         self.history.growth(&trend, scene.now, scene.sight != Sight::History)
     }
 
     /// The kernel does not say when. They are taken as recent if their cause is still there.
     fn judge_old_refusals(&mut self, scene: &Scene<'_>, leaked: u64) {
         let limit = &self.reading.limit;
-        let is_early = scene.now - self.first_read_at < scene.observe.zombie_grace + Duration::from_secs(10);
+        let is_early =
+            scene.now - self.first_read_at < scene.observe.zombie_grace + Duration::from_secs(10);
         let is_likely = limit.share(limit.current) >= 0.95 || limit.share(leaked) >= 0.2;
         if is_early && is_likely && self.refused > self.refusals.map_or(0, |run| run.count) {
             let latest = self.refusals.map_or(self.first_read_at, |run| run.latest);
@@ -162,20 +208,27 @@ impl Gauge {
         let time = self.time_to_refusal.filter(|&time| time < WARN_WITHIN)?;
         let limit = &self.reading.limit;
         let leak = own.iter().copied().max_by_key(|&index| findings[index].tasks());
-        let leak = leak.filter(|&index| holders::explains(&findings[index], self.tasks, growth.is_some()));
+        let leak =
+            leak.filter(|&index| holders::explains(&findings[index], self.tasks, growth.is_some()));
         let mut finding = holders::finding(case, limit, leak.map(|index| &findings[index]))?;
         let report = &mut finding.report;
-        report.severity = if time < CRITICAL_WITHIN { Severity::Critical } else { Severity::Warning };
+        report.severity =
+            if time < CRITICAL_WITHIN { Severity::Critical } else { Severity::Warning };
         report.headline = match refusals {
-            Some(Refusals { count, since: Some(since), .. }) if case.scene.sight == Sight::History => {
+            Some(Refusals { count, since: Some(since), .. })
+                if case.scene.sight == Sight::History =>
+            {
                 format!("forks are being refused: {count} since {}", time_of_day(&since.rfc3339()))
             }
             Some(_) => format!("forks have been refused: {} so far", refusals?.count),
             None if time.as_secs() == 0 => "forks are about to be refused".into(),
             None => format!("forks will be refused in about {}", brief(time)),
         };
-        let burst = growth.filter(|growth| growth.burst > growth.rate * (growth.period + 1.0) + 2.0);
-        let burst = burst.map_or(String::new(), |growth| format!("A launch needs about {:.0} tasks; ", growth.burst));
+        let burst =
+            growth.filter(|growth| growth.burst > growth.rate * (growth.period + 1.0) + 2.0);
+        let burst = burst.map_or(String::new(), |growth| {
+            format!("A launch needs about {:.0} tasks; ", growth.burst)
+        });
         report.summary += &format!(" {burst}{} are free.", limit.free());
         if let Some(growth) = growth.filter(|_| refusals.is_none()) {
             report.summary += &format!(" It grows by {}.", holders::rate(growth.rate));

@@ -13,10 +13,17 @@ use crate::report::{Evidence, Kind, ProcessRef};
 pub(super) fn find(case: Case<'_>) -> Vec<Finding> {
     let scene = case.scene;
     // With no daemon ages are unknown, and being there in both looks has to do.
-    let grace = if scene.sight == Sight::History { scene.observe.orphan_grace } else { scene.observe.zombie_grace };
+    let grace = if scene.sight == Sight::History {
+        scene.observe.orphan_grace
+    } else {
+        scene.observe.zombie_grace
+    };
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for process in case.processes(&case.tally.exiting) {
-        let is_stuck = process.seen.zip(process.exiting_since).is_some_and(|(seen, since)| seen.at - since >= grace);
+        let is_stuck = process
+            .seen
+            .zip(process.exiting_since)
+            .is_some_and(|(seen, since)| seen.at - since >= grace);
         if is_stuck {
             let blocker = blocker(case, process).unwrap_or(process);
             if !case.ignores(Kind::StuckExit, &[process.name(), blocker.name()]) {
@@ -24,7 +31,10 @@ pub(super) fn find(case: Case<'_>) -> Vec<Finding> {
             }
         }
     }
-    groups.into_iter().filter_map(|(blocker, stuck)| make(case, scene.table.get(blocker)?, &stuck)).collect()
+    groups
+        .into_iter()
+        .filter_map(|(blocker, stuck)| make(case, scene.table.get(blocker)?, &stuck))
+        .collect()
 }
 
 /// A namespace's init waits until every PID in it is free, and a process for its traced threads.
@@ -34,11 +44,14 @@ fn blocker<'a>(case: Case<'a>, stuck: &'a Process) -> Option<&'a Process> {
         return table.get(seen.tracer?);
     }
     let is_member = |one: &&Process| {
-        one.key != stuck.key && one.seen.is_some_and(|theirs| theirs.pid_namespace == seen.pid_namespace)
+        one.key != stuck.key
+            && one.seen.is_some_and(|theirs| theirs.pid_namespace == seen.pid_namespace)
     };
     let holder = |member: &'a Process| match member.seen?.tracer {
         Some(tracer) => table.get(tracer),
-        None if member.was_seen(flag::ZOMBIE) => table.parent_of(member).filter(|parent| parent.level < member.level),
+        None if member.was_seen(flag::ZOMBIE) => {
+            table.parent_of(member).filter(|parent| parent.level < member.level)
+        }
         None => Some(member),
     };
     table.all().filter(is_member).filter_map(holder).min_by_key(|holder| holder.key)
@@ -56,11 +69,15 @@ fn make(case: Case<'_>, blocker: &Process, stuck: &[&Process]) -> Option<Finding
     let (reason, fix) = match is_in_kernel {
         true => (
             format!("{who} waits in the kernel, for something that is unknown"),
-            format!("see /proc/{}/stack, and release the filesystem, device or freezer that it names", blocker.pid),
+            format!(
+                "see /proc/{}/stack, and release the filesystem, device or freezer that it names",
+                blocker.pid
+            ),
         ),
-        false if blocker.was_seen(flag::STOPPED) => {
-            (format!("{who} is stopped, and holds a zombie that it waits for"), advice::resume(blocker))
-        }
+        false if blocker.was_seen(flag::STOPPED) => (
+            format!("{who} is stopped, and holds a zombie that it waits for"),
+            advice::resume(blocker),
+        ),
         false => (
             format!("{who} holds a zombie that it waits for"),
             format!("make {name} wait for that process: resume it if it is stopped, or end it"),
@@ -71,7 +88,8 @@ fn make(case: Case<'_>, blocker: &Process, stuck: &[&Process]) -> Option<Finding
         false => String::new(),
     };
     finding.report.headline = format!("{} cannot finish exiting", first.name());
-    finding.report.summary = format!("{} has been exiting{length}: {reason}.", ProcessRef::from(first));
+    finding.report.summary =
+        format!("{} has been exiting{length}: {reason}.", ProcessRef::from(first));
     finding.report.fix = fix;
     finding.report.will_not_help = Some("SIGKILL (it is already dying)".into());
     Some(finding)

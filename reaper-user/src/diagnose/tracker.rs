@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Finding, Scene};
 use crate::clock::Moment;
-use crate::lineage::{Key, WorkloadId};
+use crate::lineage::Key;
 use crate::report::{self, FindingChange, Kind, Resolution};
 
 /// The worst are kept.
@@ -42,13 +42,22 @@ struct Tracked {
 
 impl Tracker {
     /// Takes what holds now, and gives what is worth telling.
-    pub fn update(&mut self, scene: &Scene<'_>, mut found: Vec<Finding>) -> Vec<(FindingChange, report::Finding)> {
-        found.sort_by_key(|finding| (Reverse(finding.report.severity), !self.open.contains_key(&finding.report.id)));
+    pub fn update(
+        &mut self,
+        scene: &Scene<'_>,
+        mut found: Vec<Finding>,
+    ) -> Vec<(FindingChange, report::Finding)> {
+        found.sort_by_key(|finding| {
+            (Reverse(finding.report.severity), !self.open.contains_key(&finding.report.id))
+        });
         found.truncate(MAX_OPEN);
         self.open.values_mut().for_each(|tracked| tracked.holds_now = false);
-        let mut changes: Vec<_> = found.into_iter().filter_map(|finding| self.take_in(scene, finding)).collect();
+        let mut changes: Vec<_> =
+            found.into_iter().filter_map(|finding| self.take_in(scene, finding)).collect();
         let is_crowded = self.open.len() > MAX_OPEN;
-        let is_over = |_: &String, tracked: &mut Tracked| !tracked.holds_now && (is_crowded || tracked.is_over(scene));
+        let is_over = |_: &String, tracked: &mut Tracked| {
+            !tracked.holds_now && (is_crowded || tracked.is_over(scene))
+        };
         for (_, mut tracked) in self.open.extract_if(.., is_over) {
             tracked.resolve(scene);
             changes.push((FindingChange::Resolved, tracked.finding.report.clone()));
@@ -59,17 +68,25 @@ impl Tracker {
         changes
     }
 
-    fn take_in(&mut self, scene: &Scene<'_>, mut finding: Finding) -> Option<(FindingChange, report::Finding)> {
+    fn take_in(
+        &mut self,
+        scene: &Scene<'_>,
+        mut finding: Finding,
+    ) -> Option<(FindingChange, report::Finding)> {
         let (id, now) = (finding.report.id.clone(), scene.now);
-        let oldest_process = scene.census.of(finding.workload).and_then(|tally| tally.oldest_process);
+        let oldest_process =
+            scene.census.of(finding.workload).and_then(|tally| tally.oldest_process);
         let Some(tracked) = self.open.get_mut(&id) else {
             let earlier = self.resolved.iter().position(|tracked| tracked.finding.report.id == id);
             let earlier = earlier.and_then(|index| self.resolved.remove(index));
             let hold = match &earlier {
-                Some(earlier) if earlier.acted_at.is_none() => (earlier.hold + (now - earlier.at)) * 2,
+                Some(earlier) if earlier.acted_at.is_none() => {
+                    (earlier.hold + (now - earlier.at)) * 2
+                }
                 _ => scene.observe.zombie_grace,
             };
-            finding.report.history = earlier.map(|earlier| earlier.finding.report.history).unwrap_or_default();
+            finding.report.history =
+                earlier.map(|earlier| earlier.finding.report.history).unwrap_or_default();
             finding.report.since = (scene.sight == super::Sight::History).then(|| now.rfc3339());
             let report = finding.report.clone();
             let tracked = Tracked {
@@ -92,7 +109,8 @@ impl Tracker {
         } else if now - tracked.severity_held_at < DOWNGRADE_AFTER {
             new.severity = old.severity;
         }
-        let has_changed = new.severity != old.severity || new.count >= tracked.announced_count * 2 + 10;
+        let has_changed =
+            new.severity != old.severity || new.count >= tracked.announced_count * 2 + 10;
         if has_changed {
             tracked.announced_count = new.count;
         }
@@ -114,10 +132,6 @@ impl Tracker {
     /// The latest first.
     pub fn resolved(&self) -> impl Iterator<Item = &Finding> {
         self.resolved.iter().rev().map(|tracked| &tracked.finding)
-    }
-
-    pub fn concerns(&self, workload: WorkloadId) -> bool {
-        self.open().any(|finding| finding.workload == workload)
     }
 
     pub fn note_action(&mut self, id: &str, line: String, had_effect: Option<Moment>) {
@@ -155,32 +169,45 @@ impl Tracked {
         // A forecast comes and goes with the noise in it.
         let is_forecast = self.finding.report.kind == Kind::PidPressure;
         let hold = if is_forecast { self.hold.max(DOWNGRADE_AFTER) } else { self.hold };
-        scene.now - self.at >= hold || self.was_cleaned() || self.was_restarted(scene) || self.is_ignored(scene)
+        scene.now - self.at >= hold
+            || self.was_cleaned()
+            || self.was_restarted(scene)
+            || self.is_ignored(scene)
     }
 
     fn is_ignored(&self, scene: &Scene<'_>) -> bool {
         let report = &self.finding.report;
         let leaked = report.origins.iter().map(|origin| origin.name());
-        let names: Vec<_> = leaked.chain(report.culprit.as_ref().map(|culprit| culprit.name.as_str())).collect();
+        let names: Vec<_> =
+            leaked.chain(report.culprit.as_ref().map(|culprit| culprit.name.as_str())).collect();
         let workload = scene.workloads.get(self.finding.workload);
         workload.is_some_and(|workload| scene.ignores.cover(workload, report.kind, &names))
     }
 
     fn resolve(&mut self, scene: &Scene<'_>) {
         let has_zombies = !self.finding.zombies.is_empty();
-        let culprit_has_ended = self.finding.culprit.is_some_and(|key| scene.table.get(key).is_none_or(|one| one.ending.is_some()));
+        let culprit_has_ended = self
+            .finding
+            .culprit
+            .is_some_and(|key| scene.table.get(key).is_none_or(|one| one.ending.is_some()));
         let (reason, summary) = match () {
             () if self.was_cleaned() => ("cleaned", "reaper cleaned up. The cause is still there."),
             () if self.is_ignored(scene) => ("ignored", "the configuration now ignores it."),
-            () if self.was_restarted(scene) && self.finding.report.kind != Kind::StuckExit => {
-                ("restarted", "the workload ended or was restarted, which mends nothing. Expect the leak again.")
-            }
-            () if has_zombies && culprit_has_ended => {
-                ("restarted", "the process that held the zombies ended, which mends nothing. Expect the leak again.")
-            }
+            () if self.was_restarted(scene) && self.finding.report.kind != Kind::StuckExit => (
+                "restarted",
+                "the workload ended or was restarted, which mends nothing. Expect the leak again.",
+            ),
+            () if has_zombies && culprit_has_ended => (
+                "restarted",
+                "the process that held the zombies ended, which mends nothing. Expect the leak again.",
+            ),
             () => ("stopped", "the leak has stopped, and what it left is gone."),
         };
-        let resolution = Resolution { time: scene.now.rfc3339(), reason: reason.into(), summary: summary.into() };
+        let resolution = Resolution {
+            time: scene.now.rfc3339(),
+            reason: reason.into(),
+            summary: summary.into(),
+        };
         (self.finding.report.resolved, self.finding.report.now) = (Some(resolution), None);
         (self.finding.zombies, self.finding.trees, self.finding.leaks) = <_>::default();
         self.at = scene.now;

@@ -22,7 +22,8 @@ impl OrphanTree {
         let mut visited = 0;
         while let Some(member) = tree.members.get(visited).and_then(|&key| table.get(key)) {
             for child in table.children(member).filter(|child| child.is_alive()) {
-                let list = if child.place == root.place { &mut tree.members } else { &mut tree.spared };
+                let list =
+                    if child.place == root.place { &mut tree.members } else { &mut tree.spared };
                 list.push(child.key);
             }
             visited += 1;
@@ -31,13 +32,12 @@ impl OrphanTree {
     }
 
     pub fn memory(&self, facts: &Facts) -> Option<u64> {
-        let sizes = self.members.iter().filter_map(|member| *facts.memory.get(member)?);
-        sizes.reduce(|sum, size| sum + size)
+        facts.memory_of(self.members.iter().copied())
     }
 }
 
 /// When it became an orphan. If that was not seen, its birth is the earliest it can have been.
-pub(super) fn orphaned_at(process: &Process) -> Moment {
+pub fn orphaned_at(process: &Process) -> Moment {
     let witnessed = process.adoption.as_ref().filter(|adoption| adoption.parent_ending.is_some());
     witnessed.map_or(process.started(), |adoption| adoption.at)
 }
@@ -60,7 +60,8 @@ impl Scene<'_> {
 
 fn of_workload(scene: &Scene<'_>, orphans: &[Key], suspects: &[Key]) -> Vec<OrphanTree> {
     let table = scene.table;
-    let mut roots: Vec<_> = orphans.iter().chain(suspects).filter_map(|&key| table.get(key)).collect();
+    let mut roots: Vec<_> =
+        orphans.iter().chain(suspects).filter_map(|&key| table.get(key)).collect();
     roots.retain(|root| root.is_alive());
     roots.sort_unstable_by_key(|root| root.key);
     let mut trees: Vec<OrphanTree> = Vec::new();
@@ -103,41 +104,58 @@ fn of_workload(scene: &Scene<'_>, orphans: &[Key], suspects: &[Key]) -> Vec<Orph
 }
 
 /// The tree that detached this orphan. Where lineage is unknown, a private channel tells.
-fn starting_tree(scene: &Scene<'_>, root: &Process, tree_of: &FxHashMap<Key, usize>) -> Option<usize> {
+fn starting_tree(
+    scene: &Scene<'_>,
+    root: &Process,
+    tree_of: &FxHashMap<Key, usize>,
+) -> Option<usize> {
     let channels = &scene.facts.channels;
     match root.orphaning() {
         Some(Adoption { cause: Cause::Unknown, .. }) if root.origin.is_none() => {
             let ends = channels.private(root.key).flat_map(|channel| channels.ends(channel));
             ends.filter_map(|end| tree_of.get(&end.holder).copied()).min()
         }
-        Some(_) => scene.table.ancestors(root).find_map(|ancestor| tree_of.get(&ancestor.key).copied()),
+        Some(_) => {
+            scene.table.ancestors(root).find_map(|ancestor| tree_of.get(&ancestor.key).copied())
+        }
         None => None,
     }
 }
 
 /// Those of `offspring` that share a channel with the owner, or with another helper, and with
 /// nothing else. A listener has clients that no channel shows.
-fn helpers(scene: &Scene<'_>, trees: &[OrphanTree], owner: usize, offspring: &[usize]) -> FxHashSet<usize> {
+fn helpers(
+    scene: &Scene<'_>,
+    trees: &[OrphanTree],
+    owner: usize,
+    offspring: &[usize],
+) -> FxHashSet<usize> {
     let channels = &scene.facts.channels;
     let partners = |index: usize| -> FxHashSet<Key> {
         let held = trees[index].members.iter().flat_map(|&member| channels.private(member));
         let holders = held.flat_map(|channel| channels.ends(channel)).map(|end| end.holder);
         holders.filter(|&holder| !scene.has_ended(holder)).collect()
     };
-    let is_quiet = |index: usize| trees[index].members.iter().all(|&one| channels.listens(one) == Some(false));
-    let mut candidates: Vec<_> =
-        offspring.iter().filter(|&&index| is_quiet(index)).map(|&index| (index, partners(index))).collect();
+    let is_quiet =
+        |index: usize| trees[index].members.iter().all(|&one| channels.listens(one) == Some(false));
+    let mut candidates: Vec<_> = offspring
+        .iter()
+        .filter(|&&index| is_quiet(index))
+        .map(|&index| (index, partners(index)))
+        .collect();
     let mut connected = FxHashSet::default();
     while connected.len() != candidates.len() {
         let mut inside: FxHashSet<Key> = trees[owner].members.iter().copied().collect();
         connected.clear();
-        while let Some((index, _)) =
-            candidates.iter().find(|(index, partners)| !connected.contains(index) && !partners.is_disjoint(&inside))
+        while let Some((index, _)) = candidates
+            .iter()
+            .find(|(index, partners)| !connected.contains(index) && !partners.is_disjoint(&inside))
         {
             connected.insert(*index);
             inside.extend(&trees[*index].members);
         }
-        candidates.retain(|(index, partners)| connected.contains(index) && partners.is_subset(&inside));
+        candidates
+            .retain(|(index, partners)| connected.contains(index) && partners.is_subset(&inside));
     }
     connected
 }

@@ -8,7 +8,6 @@ use super::finding::{Subject, agree, evidence_of_adoption};
 use super::{Case, Finding, Sight, advice, origins};
 use crate::duration::brief;
 use crate::lineage::{AdopterClass, Parentage, Process};
-use crate::program::Role;
 use crate::report::{Evidence, Kind, ProcessRef};
 use crate::text::counted;
 
@@ -24,33 +23,48 @@ pub(super) fn find(case: Case<'_>) -> Vec<Finding> {
         };
         let culprit_name = scene.table.get(culprit).map_or("", Process::name);
         // These are about to move on, or are part of a stuck exit.
-        let is_in_passing = scene.has_ended(culprit) || scene.census.dying_namespaces.contains(&seen.pid_namespace);
+        let is_in_passing =
+            scene.has_ended(culprit) || scene.census.dying_namespaces.contains(&seen.pid_namespace);
         if !is_in_passing && !case.ignores(kind, &[zombie.name(), culprit_name]) {
             groups.entry((kind, culprit)).or_default().push(zombie);
         }
     }
-    let findings = groups.into_iter().map(|((kind, culprit), all)| make(case, kind, scene.table.get(culprit), &all));
+    let findings = groups
+        .into_iter()
+        .map(|((kind, culprit), all)| make(case, kind, scene.table.get(culprit), &all));
     findings.flatten().collect()
 }
 
-fn make(case: Case<'_>, kind: Kind, culprit: Option<&Process>, all: &[&Process]) -> Option<Finding> {
+fn make(
+    case: Case<'_>,
+    kind: Kind,
+    culprit: Option<&Process>,
+    all: &[&Process],
+) -> Option<Finding> {
     let grace = case.scene.observe.zombie_grace;
-    let zombies: Vec<_> = all.iter().copied().filter(|zombie| zombie.zombie_age() >= Some(grace)).collect();
+    let zombies: Vec<_> =
+        all.iter().copied().filter(|zombie| zombie.zombie_age() >= Some(grace)).collect();
     let evidence = zombies.iter().map(|zombie| evidence(case, kind, zombie)).max()?;
-    let mut finding = Finding::new(case, kind, culprit.map_or(Subject::Workload, Subject::Living), evidence);
+    let mut finding =
+        Finding::new(case, kind, culprit.map_or(Subject::Workload, Subject::Living), evidence);
     finding.set_processes(zombies.iter().copied());
     finding.zombies = zombies.iter().map(|zombie| zombie.key).collect();
     finding.leaks = all.iter().map(|zombie| (leaked_at(zombie), 1)).collect();
     finding.report.origins = origins::group(case, zombies.iter().map(|&zombie| (zombie, 1)));
     let count = counted(zombies.len(), "zombie");
-    let who = finding.report.culprit.as_ref().map_or("an unknown process".into(), ProcessRef::to_string);
+    let who =
+        finding.report.culprit.as_ref().map_or("an unknown process".into(), ProcessRef::to_string);
     let oldest = zombies.iter().filter_map(|zombie| zombie.zombie_age()).max().unwrap_or_default();
     let age = match case.scene.sight {
-        Sight::History if zombies.iter().all(|zombie| witnessed_end(zombie)) => format!(", the oldest for {}", brief(oldest)),
+        Sight::History if zombies.iter().all(|zombie| witnessed_end(zombie)) => {
+            format!(", the oldest for {}", brief(oldest))
+        }
         _ => String::new(),
     };
-    finding.report.headline = format!("{count} {} not collected", agree(zombies.len(), "is", "are"));
-    finding.report.summary = format!("{count} {} for {who}{age}.", agree(zombies.len(), "waits", "wait"));
+    finding.report.headline =
+        format!("{count} {} not collected", agree(zombies.len(), "is", "are"));
+    finding.report.summary =
+        format!("{count} {} for {who}{age}.", agree(zombies.len(), "waits", "wait"));
     match kind {
         Kind::UnreapedOrphans => of_adopter(case, &mut finding, culprit, &who, &zombies),
         _ => of_parent(&mut finding, culprit, &who, &zombies),
@@ -64,7 +78,11 @@ fn witnessed_end(zombie: &Process) -> bool {
 
 /// Its birth stands in for an exit that was not seen.
 fn leaked_at(zombie: &Process) -> crate::clock::Moment {
-    zombie.ending.as_ref().filter(|ending| ending.witnessed).map_or(zombie.started(), |ending| ending.at)
+    zombie
+        .ending
+        .as_ref()
+        .filter(|ending| ending.witnessed)
+        .map_or(zombie.started(), |ending| ending.at)
 }
 
 fn evidence(case: Case<'_>, kind: Kind, zombie: &Process) -> Evidence {
@@ -81,10 +99,17 @@ fn is_traced(zombie: &Process) -> bool {
     zombie.seen.is_some_and(|seen| seen.tracer.is_some())
 }
 
-fn of_adopter(case: Case<'_>, finding: &mut Finding, adopter: Option<&Process>, who: &str, zombies: &[&Process]) {
+fn of_adopter(
+    case: Case<'_>,
+    finding: &mut Finding,
+    adopter: Option<&Process>,
+    who: &str,
+    zombies: &[&Process],
+) {
     let doubtful = zombies.iter().filter(|zombie| zombie.parentage() == Parentage::Unknown).count();
     let is_stopped = adopter.is_some_and(|adopter| adopter.was_seen(flag::STOPPED));
-    let subreaper = if adopter.is_some_and(|adopter| !adopter.is_init()) { ", a subreaper," } else { "" };
+    let subreaper =
+        if adopter.is_some_and(|adopter| !adopter.is_init()) { ", a subreaper," } else { "" };
     let habit = match adopter {
         _ if is_stopped => "is stopped",
         Some(adopter) if adopter.collects_adopted => "collects only some of what it adopts",
@@ -99,17 +124,19 @@ fn of_adopter(case: Case<'_>, finding: &mut Finding, adopter: Option<&Process>, 
         _ => advice::for_adopter(case.workload, adopter),
     };
     if doubtful > 0 {
-        let text = format!("unknown for {doubtful}: born before reaper looked, and adopted or its own");
+        let text =
+            format!("unknown for {doubtful}: born before reaper looked, and adopted or its own");
         finding.detail("parentage", text);
-        finding.report.fix += "; if they are its own children, it must wait for them, and an init will not help";
+        finding.report.fix +=
+            "; if they are its own children, it must wait for them, and an init will not help";
     }
     if let Some(text) = advice::at_the_source(&finding.report.origins) {
         finding.detail("at the source", text);
     }
     finding.report.will_not_help = Some("signalling the zombies, killing the process group".into());
     let is_collectable = zombies.iter().any(|zombie| zombie.orphaning().is_some());
-    let willing = adopter.filter(|one| one.role() == Role::Application && one.pid > 1 && !one.collects_adopted);
-    if let Some(adopter) = willing.filter(|adopter| is_collectable && !is_stopped && adopter.is_watched()) {
+    let willing = adopter.filter(|adopter| adopter.why_not_collect_for().is_none());
+    if let Some(adopter) = willing.filter(|_| is_collectable && !is_stopped) {
         let force = if adopter.is_init() { "" } else { " --force" };
         finding.report.now = Some(format!("reaper clean {}{force}", finding.report.id));
     }
@@ -122,19 +149,26 @@ fn of_parent(finding: &mut Finding, culprit: Option<&Process>, who: &str, zombie
         Some(culprit) if culprit.was_seen(flag::STOPPED) => ("is stopped", advice::resume(culprit)),
         _ if zombies.iter().any(|zombie| is_traced(zombie)) => (
             "is their tracer, and has not waited for them",
-            format!("make {name} wait for every tracee that exits (waitpid with __WALL), or end it"),
+            format!(
+                "make {name} wait for every tracee that exits (waitpid with __WALL), or end it"
+            ),
         ),
         _ if predates_exec => (
             "inherited them: they were forked before it was started by exec",
-            format!("fix the entrypoint or wrapper: wait for background jobs before it runs exec {name}, or start it without exec"),
+            format!(
+                "fix the entrypoint or wrapper: wait for background jobs before it runs exec {name}, or start it without exec"
+            ),
         ),
         _ => (
             "forked them and does not wait for them",
-            format!("make {name} wait for every child that it starts, on error and timeout paths too"),
+            format!(
+                "make {name} wait for every child that it starts, on error and timeout paths too"
+            ),
         ),
     };
     finding.detail("not waiting", format!("{who} {habit}"));
     finding.report.summary += &format!(" It {habit}. An init will not help.");
     finding.report.fix = fix;
-    finding.report.will_not_help = Some("an init (these are not orphans), signalling the zombies".into());
+    finding.report.will_not_help =
+        Some("an init (these are not orphans), signalling the zombies".into());
 }

@@ -97,7 +97,8 @@ impl<'a> Btf<'a> {
 
     pub fn enumerator(&self, owner: &str, name: &str) -> Option<u32> {
         let owner = self.resolve(*self.named.get(owner.as_bytes())?).filter(|t| t.kind == ENUM)?;
-        let is_it = |&at: &usize| word(self.types, at).map(|n| self.name(n)) == Some(name.as_bytes());
+        let is_it =
+            |&at: &usize| word(self.types, at).map(|n| self.name(n)) == Some(name.as_bytes());
         let at = (0..owner.entries).map(|index| owner.start + 12 + 8 * index).find(is_it)?;
         word(self.types, at + 4)
     }

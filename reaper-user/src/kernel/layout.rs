@@ -17,12 +17,13 @@ impl Layout {
 
     pub fn of_running_kernel() -> Result<Self> {
         let path = Self::KERNEL_BTF;
-        let bytes = crate::files::read_at_most(Path::new(path), MAX_BTF_BYTES).map_err(|error| {
-            anyhow!(
-                "cannot read the kernel's type information (BTF) at {path}: {error}. \
+        let bytes =
+            crate::files::read_at_most(Path::new(path), MAX_BTF_BYTES).map_err(|error| {
+                anyhow!(
+                    "cannot read the kernel's type information (BTF) at {path}: {error}. \
                  Boot a kernel built with CONFIG_DEBUG_INFO_BTF=y; in a container, mount /sys"
-            )
-        })?;
+                )
+            })?;
         let btf = Btf::parse(&bytes).map_err(|error| {
             anyhow!("cannot use {path}: {error}. It must be the running kernel's own BTF")
         })?;
@@ -81,7 +82,8 @@ mod tests {
     #[test]
     fn every_offset_agrees_with_another_reader() {
         let layout = Layout::of_running_kernel().unwrap();
-        let other = TypeInformation::new(&Bytes(std::fs::read(Layout::KERNEL_BTF).unwrap())).unwrap();
+        let other =
+            TypeInformation::new(&Bytes(std::fs::read(Layout::KERNEL_BTF).unwrap())).unwrap();
         // `id_of` may give a function of the same name.
         let id = |name: &str| {
             let is_it = |(id, variant): &(&u32, &btfparse::TypeVariant)| {

@@ -12,7 +12,7 @@ use anyhow::Result;
 pub use layout::Layout;
 pub use mounts::{Mount, Mounts, Scope};
 pub use proc_scan::ProcScan;
-pub use programs::{NoPrivilege, Programs};
+pub use programs::{NoPrivilege, Programs, require_privilege, require_release};
 use reaper_common::record::{Descriptor, Key};
 pub use record::Record;
 

@@ -115,5 +115,11 @@ fn at(hierarchy: usize, directory: PathBuf) -> Option<Mount> {
     let magic = if hierarchy == UNIFIED { CGROUP2_MAGIC } else { CGROUP_MAGIC };
     let found = fs::metadata(&directory).ok().filter(fs::Metadata::is_dir)?;
     let is_cgroup = rustix::fs::statfs(&directory).ok()?.f_type == magic;
-    is_cgroup.then(|| Mount { hierarchy, directory, root: None, device: found.dev(), inode: found.ino() })
+    is_cgroup.then(|| Mount {
+        hierarchy,
+        directory,
+        root: None,
+        device: found.dev(),
+        inode: found.ino(),
+    })
 }

@@ -40,7 +40,8 @@ impl ProcScan {
             },
             None => None,
         };
-        let located = mounts.list.iter().filter_map(|at| Some((id_of(at.root.as_ref()?), at.clone())));
+        let located =
+            mounts.list.iter().filter_map(|at| Some((id_of(at.root.as_ref()?), at.clone())));
         let viewpoint = Viewpoint {
             own: stat(std::process::id()).map(|stat| key(&stat)).context("/proc is not mounted")?,
             cgroup_roots: [id_of(""); 2],
@@ -123,7 +124,11 @@ fn row(pid: u32) -> Option<Row> {
         (flag::IGNORES_HANGUP, stat.sigignore & 1 != 0),
     ];
     let mut sighting = Sighting {
-        header: Header { kind: 0, value: stat.exit_code.unwrap_or(0) as u32, time: Moment::now().0 },
+        header: Header {
+            kind: 0,
+            value: stat.exit_code.unwrap_or(0) as u32,
+            time: Moment::now().0,
+        },
         threads: stat.num_threads as u32,
         session: numbers("NSsid:").pop().unwrap_or(0),
         pid_namespace: fs::metadata(format!("/proc/{pid}/ns/pid")).map_or(0, |found| found.ino()),
@@ -189,7 +194,9 @@ fn descriptor(holder: Key, entry: &fs::DirEntry) -> Option<Descriptor> {
     let class = match entry.metadata().ok()?.permissions().mode() & 0o200 {
         0 if is_pipe => class::PIPE_READ,
         _ if is_pipe => class::PIPE_WRITE,
-        _ if file.is_file() || (file.file_type().is_char_device() && file.rdev() == 0x103) => class::FILE,
+        _ if file.is_file() || (file.file_type().is_char_device() && file.rdev() == 0x103) => {
+            class::FILE
+        }
         _ => class::OTHER,
     };
     let header = Header { value: number, ..Header::default() };

@@ -53,7 +53,8 @@ pub struct Programs {
 impl Programs {
     /// From here on every event is recorded.
     pub fn attach(mounts: &Mounts, scope: Option<&Scope>) -> Result<(Self, Viewpoint)> {
-        ensure!(has_capabilities(), NoPrivilege);
+        require_release()?;
+        require_privilege()?;
         let layout = Layout::of_running_kernel()?;
         raise_locked_memory_limit();
         let mut programs = Self::load(&layout, mounts, scope).map_err(explain)?;
@@ -99,7 +100,9 @@ impl Programs {
         let mut viewpoint = Viewpoint::default();
         read_all(self.open_iterator("locate")?, |record| match record {
             Record::Cgroup(cgroup) => viewpoint.cgroups.push(cgroup),
-            Record::Observer(seen) => (viewpoint.own, viewpoint.cgroup_roots) = (seen.own, seen.cgroup_roots),
+            Record::Observer(seen) => {
+                (viewpoint.own, viewpoint.cgroup_roots) = (seen.own, seen.cgroup_roots)
+            }
             _ => {}
         })?;
         ensure!(viewpoint.own.tgid != 0, "the task iterator did not find reaper itself");
@@ -115,7 +118,9 @@ impl Programs {
         Ok(Box::new(move || {
             let mut descriptors = Vec::new();
             read_all(file, |record| match record {
-                Record::Descriptor(one) if descriptors.len() < MAX_DESCRIPTORS => descriptors.push(one),
+                Record::Descriptor(one) if descriptors.len() < MAX_DESCRIPTORS => {
+                    descriptors.push(one)
+                }
                 _ => {}
             })?;
             ensure!(descriptors.len() < MAX_DESCRIPTORS, "more than {MAX_DESCRIPTORS} are open");
@@ -144,11 +149,25 @@ where
     Ok(ebpf.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?)
 }
 
-fn has_capabilities() -> bool {
-    rustix::thread::capabilities(None).is_ok_and(|sets| {
-        sets.effective.contains(CapabilitySet::SYS_ADMIN)
-            || sets.effective.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
-    })
+pub fn require_privilege() -> Result<()> {
+    let held = rustix::thread::capabilities(None)?.effective;
+    let suffices = |needed| held.contains(needed);
+    ensure!(
+        suffices(CapabilitySet::SYS_ADMIN) || suffices(CapabilitySet::BPF | CapabilitySet::PERFMON),
+        NoPrivilege
+    );
+    Ok(())
+}
+
+/// Gives the kernel's release, unless that is too old.
+pub fn require_release() -> Result<String> {
+    let release = crate::text::printable(rustix::system::uname().release().to_bytes());
+    let numbers: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+    ensure!(
+        numbers[..] >= [5, 10][..],
+        "this is Linux {release}, and reaper needs 5.10 or later. `reaper status` and `reaper run` work without it"
+    );
+    Ok(release)
 }
 
 /// Only kernels before 5.11 charge maps to it, so a refusal is no failure.
@@ -156,12 +175,14 @@ fn raise_locked_memory_limit() {
     let mut limit = getrlimit(Resource::Memlock);
     limit.current = limit.maximum;
     let unlimited = rustix::process::Rlimit { current: None, maximum: None };
-    let _ = setrlimit(Resource::Memlock, unlimited).or_else(|_| setrlimit(Resource::Memlock, limit));
+    let _ =
+        setrlimit(Resource::Memlock, unlimited).or_else(|_| setrlimit(Resource::Memlock, limit));
 }
 
 /// The verifier's log runs to thousands of lines, of which the last say what is wrong.
 fn explain(error: anyhow::Error) -> anyhow::Error {
-    let code = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
+    let code =
+        error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
     if code == Some(libc::EPERM) {
         return NoPrivilege.into();
     }

@@ -10,7 +10,6 @@ use reaper_common::record::{
 
 /// See [`reaper_common::record::kind`] for what each means.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "a record is handled at once and never stored")]
 pub enum Record<'a> {
     Fork(Change),
     Exec(Change, &'a [u8]),
@@ -109,13 +108,13 @@ mod tests {
             sighting.threads = 7;
             let bytes = bytemuck::bytes_of(&sighting).repeat(4);
             let mut threads = 0;
-            read_all(bytes[..split].chain(&bytes[split..]), |record| {
+            read_all(Read::chain(&bytes[..split], &bytes[split..]), |record| {
                 if let Record::Sighting(sighting) = record {
                     threads += sighting.threads;
                 }
             })?;
             prop_assert_eq!(threads, 28);
-            prop_assert!(read_all(&bytes[..bytes.len() - 1], |_| {}).is_err());
+            prop_assert!(read_all(&bytes[..bytes.len() - 1], |_| ()).is_err());
         }
     }
 }

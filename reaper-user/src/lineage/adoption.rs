@@ -204,7 +204,9 @@ impl Table {
             None => Cause::Unknown,
             Some(status) if status & 0x7f != 0 => Cause::ParentKilled,
             Some(1..) => Cause::ParentFailed,
-            _ if adopter.is_some_and(|adopter| self.is_service_main(child, adopter)) => Cause::Handover,
+            _ if adopter.is_some_and(|adopter| self.is_service_main(child, adopter)) => {
+                Cause::Handover
+            }
             _ if child.leads_session() || self.started_a_session(parent) => Cause::Detached,
             _ => Cause::ParentExited,
         }
@@ -221,12 +223,11 @@ impl Table {
     fn is_service_main(&self, child: &Process, adopter: &Process) -> bool {
         child.is_in(WorkloadKind::Service)
             && adopter.role() == Role::ServiceManager
-            && self
-                .ancestors(child)
-                .take_while(|ancestor| ancestor.place == child.place)
-                .all(|starter| {
+            && self.ancestors(child).take_while(|ancestor| ancestor.place == child.place).all(
+                |starter| {
                     let is_brief = child.started() - starter.started() < PATIENCE * 10;
                     !starter.is_alive() || (is_brief && starter.name() == child.name())
-                })
+                },
+            )
     }
 }

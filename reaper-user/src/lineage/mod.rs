@@ -10,7 +10,7 @@ mod snapshot;
 mod table;
 
 pub use adoption::{AdopterClass, Adoption, Cause, Reparent};
-pub use process::{Ending, Parentage, Process, Signalled, Who};
+pub use process::{Ending, Parentage, Process, Who};
 pub use reaper_common::record::Key;
 pub use snapshot::Snapshot;
 pub use table::Table;

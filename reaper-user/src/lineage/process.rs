@@ -119,6 +119,14 @@ pub struct Who {
     pub name: Arc<str>,
 }
 
+impl Parentage {
+    pub const ALL: [Self; 3] = [Self::Adopted, Self::Own, Self::Unknown];
+
+    pub fn label(self) -> &'static str {
+        ["adopted", "own", "unknown"][self as usize]
+    }
+}
+
 impl Ending {
     pub fn fatal_signal(&self) -> Option<u32> {
         self.status.map(|status| status & 0x7f).filter(|&signal| signal != 0)
@@ -270,6 +278,27 @@ impl Process {
 
     pub fn birth_was_witnessed(&self) -> bool {
         self.birth == Birth::Witnessed
+    }
+
+    /// Whether its origin forked it, and cannot just have adopted it before we looked.
+    pub fn origin_is_certain(&self) -> bool {
+        matches!(self.birth, Birth::Witnessed | Birth::Own)
+    }
+
+    /// Why it must not be made to wait for the zombies that it has adopted.
+    pub fn why_not_collect_for(&self) -> Option<&'static str> {
+        Some(match self.role() {
+            _ if self.pid == 1 => "it is the host's init",
+            _ if !self.is_watched() => "it is outside --cgroup",
+            Role::Runtime => "it is a container runtime, which needs exit statuses",
+            Role::ServiceManager | Role::Init => {
+                "it is an init or a service manager, which needs exit statuses"
+            }
+            _ if self.collects_adopted => {
+                "it has collected an adopted process itself, and may want these"
+            }
+            Role::Login | Role::Application => return None,
+        })
     }
 
     /// Whether it was put into its namespace or container by `starter`, who is not in there.

@@ -33,6 +33,9 @@ impl Table {
 
     fn fork(&mut self, Change { header, task }: &Change, world: &mut impl Surroundings) {
         let at = Moment(header.time);
+        if self.condemned.contains(&task.parent) {
+            self.condemned.insert(task.key);
+        }
         if self.get(task.key).is_some() {
             self.learn_of_birth(task, at);
         } else {
@@ -40,7 +43,8 @@ impl Table {
             let inherited = parent.as_ref().filter(|one| !one.needs_name && !one.is_outside());
             let program = inherited.map(|parent| parent.program.clone());
             let needs_name = program.is_none();
-            let mut child = Process::new(task, program.unwrap_or_else(|| Program::named(&task.comm)));
+            let mut child =
+                Process::new(task, program.unwrap_or_else(|| Program::named(&task.comm)));
             (child.birth, child.read_at, child.needs_name) = (Birth::Witnessed, at, needs_name);
             child.has_gap = parent.is_none();
             if let Some(parent) = parent {
@@ -55,7 +59,8 @@ impl Table {
 
     /// A snapshot can show a process before the record of its fork is applied.
     fn learn_of_birth(&mut self, task: &Task, at: Moment) {
-        let program = self.get(task.parent).filter(|one| !one.needs_name).map(|p| p.program.clone());
+        let program =
+            self.get(task.parent).filter(|one| !one.needs_name).map(|p| p.program.clone());
         self.set_origin(task.key, Some(task.parent));
         let Some(child) = self.get_mut(task.key) else { return };
         (child.birth, child.has_gap) = (Birth::Witnessed, child.origin.is_none());
@@ -114,7 +119,11 @@ impl Table {
         if self.get(task.key).is_none() {
             let program = Program::named(&task.comm);
             let outsider = Process::new(task, program);
-            self.insert(Process { standing: Standing::Outside, needs_name: task.pid != 0, ..outsider });
+            self.insert(Process {
+                standing: Standing::Outside,
+                needs_name: task.pid != 0,
+                ..outsider
+            });
         }
         if let Some(process) = self.get_mut(task.key).filter(|process| process.is_outside()) {
             (process.flags, process.read_at) = (task.flags, Moment(header.time));
@@ -126,7 +135,9 @@ impl Table {
 
     fn free(&mut self, link: &Link, world: &mut impl Surroundings) {
         let at = Moment(link.header.time);
-        let Some(process) = self.get(link.from).filter(|process| process.is_watched()) else { return };
+        let Some(process) = self.get(link.from).filter(|process| process.is_watched()) else {
+            return;
+        };
         if link.to != process.parent && self.get(link.to).is_some() {
             self.observe_parent(link.from, link.to, at);
         }
@@ -142,7 +153,8 @@ impl Table {
         let Some(process) = self.get(key) else { return };
         world.notify(self, process, at, Event::Reap);
         if process.adoption.is_some() && !process.reaped_on_request {
-            let (parent, ended) = (process.parent, process.ending.as_ref().map_or(at, |end| end.at));
+            let (parent, ended) =
+                (process.parent, process.ending.as_ref().map_or(at, |end| end.at));
             if let Some(adopter) = self.get_mut(parent) {
                 adopter.collects_adopted |= ended > adopter.exec_at;
             }

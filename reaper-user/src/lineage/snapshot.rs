@@ -67,7 +67,8 @@ impl Table {
             process.exiting_since.get_or_insert(at);
         }
         // The parent may have joined the table after its child.
-        let (parent, lacks_origin) = (process.parent, process.origin.is_none() && process.adoption.is_none());
+        let (parent, lacks_origin) =
+            (process.parent, process.origin.is_none() && process.adoption.is_none());
         self.set_parent(task.key, parent);
         if lacks_origin && !self.is_unsettled(task.key) {
             self.set_origin(task.key, Some(parent));
@@ -123,7 +124,8 @@ impl Table {
             let is_top = child.is_init()
                 || child.came_from_outside(adopter)
                 || (is_oldest_of_workload && child.is_in(WorkloadKind::Service));
-            let is_handover = (is_top && adopter.place != child.place) || child.role() == Role::Runtime;
+            let is_handover =
+                (is_top && adopter.place != child.place) || child.role() == Role::Runtime;
             Adoption {
                 at: Moment(sighting.header.time),
                 cause: if is_handover { Cause::Handover } else { Cause::Unknown },

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use reaper_common::record::Key;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::adoption::Unsettled;
 use super::process::{Process, Standing};
@@ -26,6 +26,7 @@ pub struct Table {
     processes: FxHashMap<Key, Box<Process>>,
     gone: usize,
     remembered: VecDeque<Key>,
+    pub(super) condemned: FxHashSet<Key>,
     pub(super) unsettled: FxHashMap<Key, Unsettled>,
     /// The zombie whose adoption was reported last. Its siblings follow in order of birth.
     pub(super) last_adopted_zombie: Key,
@@ -63,13 +64,11 @@ impl Table {
     }
 
     /// By birth, nearest first.
-    pub fn ancestors<'a>(&'a self, process: &Process) -> impl Iterator<Item = &'a Process> + use<'a> {
+    pub fn ancestors<'a>(
+        &'a self,
+        process: &Process,
+    ) -> impl Iterator<Item = &'a Process> + use<'a> {
         std::iter::successors(self.origin_of(process), |one| self.origin_of(one)).take(MAX_ANCESTRY)
-    }
-
-    /// The process itself, then its present parent, and so on up.
-    pub fn with_parents<'a>(&'a self, process: &'a Process) -> impl Iterator<Item = &'a Process> {
-        std::iter::successors(Some(process), |one| self.parent_of(one)).take(MAX_ANCESTRY)
     }
 
     /// The present ones, oldest first.
@@ -88,18 +87,35 @@ impl Table {
         unnamed.map(|process| (process.key, process.pid, process.comm))
     }
 
-    /// Does nothing if an exec has named the process meanwhile.
+    /// Does nothing if an exec has named the process meanwhile, or it has ended.
     pub fn name(&mut self, key: Key, program: Program) {
-        if let Some(process) = self.get_mut(key).filter(|process| process.needs_name) {
+        if let Some(process) =
+            self.get_mut(key).filter(|one| one.needs_name && one.ending.is_none())
+        {
             (process.program, process.needs_name) = (program, false);
         }
     }
 
     /// Keeps a reap that reaper brings about from counting as the adopter's own habit.
-    pub fn expect_reap(&mut self, zombie: Key) {
+    pub fn expect_reap(&mut self, zombie: Key, is_expected: bool) {
         if let Some(process) = self.get_mut(zombie) {
-            process.reaped_on_request = true;
+            process.reaped_on_request = is_expected;
         }
+    }
+
+    /// Follows these processes and all that they fork from now on, in place of any before.
+    pub fn condemn(&mut self, keys: &[Key]) {
+        self.condemned = keys.iter().copied().collect();
+    }
+
+    pub fn pardon(&mut self, keys: &[Key]) {
+        for key in keys {
+            self.condemned.remove(key);
+        }
+    }
+
+    pub fn condemned(&self) -> impl Iterator<Item = &Process> {
+        self.condemned.iter().filter_map(|&key| self.get(key))
     }
 
     /// Adds a process under its parent, which becomes its origin.
@@ -138,7 +154,8 @@ impl Table {
 
     pub(super) fn set_origin(&mut self, key: Key, origin: Option<Key>) {
         let origin = origin.filter(|&origin| self.hold(origin));
-        let former = self.get_mut(key).map_or(origin, |one| std::mem::replace(&mut one.origin, origin));
+        let former =
+            self.get_mut(key).map_or(origin, |one| std::mem::replace(&mut one.origin, origin));
         if let Some(former) = former {
             self.release(former);
         }
@@ -170,6 +187,7 @@ impl Table {
             return self.leave_parent(key, parent);
         }
         self.leave_parent(key, parent);
+        self.condemned.remove(&key);
         self.gone += 1;
         if self.gone > MAX_DEAD_ANCESTORS {
             return self.forget(key);
@@ -217,7 +235,9 @@ impl Table {
     pub(super) fn forget(&mut self, mut key: Key) {
         while let Some(process) = self.processes.remove(&key) {
             self.gone -= usize::from(process.standing == Standing::Gone);
-            let Some(origin) = process.origin.and_then(|origin| self.get_mut(origin)) else { break };
+            let Some(origin) = process.origin.and_then(|origin| self.get_mut(origin)) else {
+                break;
+            };
             origin.holds = origin.holds.saturating_sub(1);
             if origin.standing != Standing::Gone || !is_unneeded(origin) {
                 break;

@@ -17,8 +17,8 @@ impl Role {
     pub fn of(name: &str) -> Self {
         match name {
             "containerd" | "conmon" | "conmonrs" | "crio" | "crun" | "dockerd" | "k3s"
-            | "k3s-agent" | "k3s-server" | "kubelet" | "lxc-start" | "podman" | "runc" | "runsc"
-            | "systemd-nspawn" | "youki" | "cri-dockerd" | "buildkitd" => Self::Runtime,
+            | "k3s-agent" | "k3s-server" | "kubelet" | "lxc-start" | "podman" | "runc"
+            | "runsc" | "systemd-nspawn" | "youki" | "cri-dockerd" | "buildkitd" => Self::Runtime,
             "systemd" | "init" | "openrc-init" | "runit" | "runsvdir" | "s6-svscan" => {
                 Self::ServiceManager
             }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Kind, Origin, ProcessRef, labelled};
+use super::{Evidence, Kind, Origin, ProcessRef, SCHEMA, labelled, short_id};
+use crate::clock::Moment;
 use crate::enforce::handle::Identity;
 use crate::text::{counted, size};
 
@@ -77,12 +78,69 @@ pub struct Action {
     pub freed: Vec<ProcessRef>,
     pub freed_bytes: Option<u64>,
     pub survivors: Vec<Spared>,
+    /// Of `collect`: the longest that the adopter's thread was held.
+    pub longest_pause_ms: Option<f64>,
     pub error: Option<String>,
 }
 
 impl Action {
+    /// A refusal or a dry run, until it is carried out.
+    pub fn of(plan: Plan, by: String, forced: bool) -> Self {
+        let now = Moment::now();
+        Self {
+            schema: SCHEMA,
+            id: short_id(
+                'a',
+                &format!("{:?} {} {}", now.wall_clock(), std::process::id(), plan.finding),
+            ),
+            time: now.rfc3339(),
+            by,
+            forced,
+            result: if plan.refusal.is_some() {
+                ActionResult::Refused
+            } else {
+                ActionResult::DryRun
+            },
+            plan,
+            freed: Vec::new(),
+            freed_bytes: None,
+            survivors: Vec::new(),
+            longest_pause_ms: None,
+            error: None,
+        }
+    }
+
+    /// `ended 11 processes, freeing 412 MiB`, or the reason why not.
+    pub fn outcome(&self) -> String {
+        let (verb, done, noun) = match self.plan.action {
+            Some(ActionKind::Collect) => ("collect", "collected", "zombie"),
+            _ => ("end", "ended", "process"),
+        };
+        let reason = self.error.as_ref().or(self.plan.refusal.as_ref());
+        let roots = self.plan.trees.iter().filter_map(|tree| tree.members.first());
+        let from = roots.take(3).map(ProcessRef::to_string).reduce(|a, b| format!("{a}, {b}"));
+        let planned = counted(self.plan.size(), noun)
+            + &from.map(|roots| format!(", starting with {roots}")).unwrap_or_default();
+        match self.result {
+            ActionResult::Started => format!("about to {verb} {planned}"),
+            ActionResult::DryRun => format!("would {verb} {planned}"),
+            ActionResult::Refused | ActionResult::Failed => reason.cloned().unwrap_or_default(),
+            ActionResult::Done | ActionResult::Incomplete => [
+                Some(format!("{done} {}", counted(self.freed.len(), noun))),
+                self.freed_bytes.map(|bytes| format!(", freeing {}", size(bytes))),
+                self.longest_pause_ms.map(|pause| format!(", with no pause over {pause:.1} ms")),
+                (!self.survivors.is_empty()).then(|| format!("; {} left", self.survivors.len())),
+                reason.map(|reason| format!(": {reason}")),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
+        }
+    }
+
     pub fn touches(&self, pid: u32) -> bool {
-        let planned = self.plan.trees.iter().flat_map(|tree| &tree.members).chain(&self.plan.zombies);
+        let planned =
+            self.plan.trees.iter().flat_map(|tree| &tree.members).chain(&self.plan.zombies);
         self.result != ActionResult::Refused && planned.chain(&self.freed).any(|one| one.pid == pid)
     }
 }
@@ -95,28 +153,13 @@ impl Plan {
 
 impl std::fmt::Display for Action {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { id, by, plan, .. } = self;
-        let (verb, done, noun) = match plan.action {
-            Some(ActionKind::Collect) => ("collect", "collected", "zombie"),
-            _ => ("end", "ended", "process"),
-        };
-        write!(f, "action {id} by {by} on {} {}: ", plan.kind, plan.finding)?;
-        let reason = self.error.as_ref().or(plan.refusal.as_ref()).map_or("", String::as_str);
-        match self.result {
-            ActionResult::Started => write!(f, "about to {verb} {}", counted(plan.size(), noun)),
-            ActionResult::DryRun => write!(f, "dry run, would {verb} {}", counted(plan.size(), noun)),
-            ActionResult::Refused => write!(f, "refused: {reason}"),
-            ActionResult::Failed => write!(f, "failed: {reason}"),
-            ActionResult::Done | ActionResult::Incomplete => {
-                write!(f, "{done} {}", counted(self.freed.len(), noun))?;
-                if let Some(bytes) = self.freed_bytes {
-                    write!(f, ", freeing {}", size(bytes))?;
-                }
-                match self.survivors.len() {
-                    0 => Ok(()),
-                    left => write!(f, "; {left} left"),
-                }
-            }
-        }
+        let Self { id, by, plan, result, .. } = self;
+        write!(
+            f,
+            "action {id} by {by} on {} {}, {result}: {}",
+            plan.kind,
+            plan.finding,
+            self.outcome()
+        )
     }
 }

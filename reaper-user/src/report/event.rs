@@ -90,28 +90,43 @@ impl fmt::Display for Event {
         if let Some(workload) = &self.workload {
             write!(f, "{workload}: ")?;
         }
-        let named = |who: &Option<ProcessRef>| who.as_ref().map_or("an unknown process".into(), ProcessRef::to_string);
+        let named = |who: &Option<ProcessRef>| {
+            who.as_ref().map_or("an unknown process".into(), ProcessRef::to_string)
+        };
         match &self.happening {
-            Happening::Fork { process, parent } => write!(f, "{} forked PID {}", named(parent), process.pid),
+            Happening::Fork { process, parent } => {
+                write!(f, "{} forked PID {}", named(parent), process.pid)
+            }
             Happening::Exec { process, args } => {
                 let command = args.as_ref().map_or(process.name.clone(), |args| args.join(" "));
                 write!(f, "PID {} now runs {command}", process.pid)
             }
-            Happening::Exit { process, death } => write!(f, "{process} {death}"),
-            Happening::Reap { process, parent } => write!(f, "{process} was reaped by {}", named(parent)),
+            Happening::Exit { process, death } => write!(f, "{process} {}", death.in_a_sentence()),
+            Happening::Reap { process, parent } => {
+                write!(f, "{process} was reaped by {}", named(parent))
+            }
             Happening::Reparent { process, from, to, cause: Cause::Handover, .. } => {
                 write!(f, "{process} was handed over from {} to {}", named(from), named(to))
             }
             Happening::Reparent { process, from, to, cause, death, .. } => {
                 let how = if *cause == Cause::Detached { "detached" } else { "was orphaned" };
-                let was = if death.exit_code.is_none() && death.signal.is_some() { "was " } else { "" };
-                write!(f, "{process} {how}: its parent {} {was}{death}; adopted by {}", named(from), named(to))
+                let death = death.in_a_sentence();
+                write!(
+                    f,
+                    "{process} {how}: its parent {} {death}; adopted by {}",
+                    named(from),
+                    named(to)
+                )
             }
             Happening::Finding { change, finding } => {
                 let Finding { id, kind, severity, summary, fix, .. } = &**finding;
                 match (change, &finding.resolved) {
-                    (_, Some(resolved)) => write!(f, "{kind} {id} is resolved: {}", resolved.summary),
-                    (FindingChange::Opened, _) => write!(f, "{kind} {id} ({severity}): {summary} Fix: {fix}"),
+                    (_, Some(resolved)) => {
+                        write!(f, "{kind} {id} is resolved: {}", resolved.summary)
+                    }
+                    (FindingChange::Opened, _) => {
+                        write!(f, "{kind} {id} ({severity}): {summary} Fix: {fix}")
+                    }
                     _ => write!(f, "{kind} {id} ({severity}), now: {summary}"),
                 }
             }

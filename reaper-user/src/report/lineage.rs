@@ -95,12 +95,22 @@ impl From<&Ending> for Death {
     }
 }
 
+impl Death {
+    /// To follow a subject: `exited 1`, `was killed by SIGKILL`.
+    pub fn in_a_sentence(&self) -> String {
+        let was_killed = self.oom || (self.exit_code.is_none() && self.signal.is_some());
+        format!("{}{self}", if was_killed { "was " } else { "" })
+    }
+}
+
 /// `exited 1`, `killed by timeout (SIGKILL)`, `exited 0 after SIGTERM from npm`.
 impl std::fmt::Display for Death {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (self.exit_code, &self.signal, self.sender.as_ref().map(|sender| &sender.name)) {
             _ if self.oom => write!(f, "killed by the OOM killer"),
-            (Some(code), Some(signal), Some(name)) => write!(f, "exited {code} after {signal} from {name}"),
+            (Some(code), Some(signal), Some(name)) => {
+                write!(f, "exited {code} after {signal} from {name}")
+            }
             (Some(code), Some(signal), None) => write!(f, "exited {code} after {signal}"),
             (Some(code), None, _) => write!(f, "exited {code}"),
             (None, Some(signal), Some(name)) => write!(f, "killed by {name} ({signal})"),

@@ -2,21 +2,31 @@
 //! removed, and an added one needs a default so that older documents still open.
 
 mod action;
+mod checkup;
 mod event;
 mod finding;
 mod lineage;
 mod status;
 
 pub use action::{Action, ActionKind, ActionResult, Plan, PlannedTree, Spared};
+pub use checkup::{Check, Checkup, Verdict};
 pub use event::{Event, FindingChange, Happening};
 pub use finding::{Detail, Evidence, Finding, Kind, Origin, Resolution, Severity};
 pub use lineage::{Death, Node, Orphaning, State, Story, Tree};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 pub use status::{Orphan, Source, Status, Tasks, Workload};
 
 use crate::lineage::{Process, Who};
 
 pub const SCHEMA: u32 = 1;
+
+/// `f-7f3a9c01be`, the same for the same text.
+pub fn short_id(prefix: char, text: &str) -> String {
+    let number =
+        Sha256::digest(text)[..5].iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
+    format!("{prefix}-{number:010x}")
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessRef {

@@ -15,7 +15,8 @@ impl<'a> Boundary<'a> {
     pub fn find(components: &[&'a str], first: usize) -> Self {
         let innermost = || components.iter().copied().enumerate().skip(first).rev();
         let container = innermost().find_map(|(at, name)| Some((at, container_id(name)?)));
-        let unit = innermost().find(|(_, name)| name.ends_with(".service") || name.ends_with(".scope"));
+        let unit =
+            innermost().find(|(_, name)| name.ends_with(".service") || name.ends_with(".scope"));
         match (container, unit) {
             (Some((at, id)), _) => Self { length: at + 1, container_id: Some(id), unit: None },
             (_, Some((at, unit))) => Self { length: at + 1, container_id: None, unit: Some(unit) },
@@ -54,13 +55,25 @@ mod tests {
         for (path, kind) in [
             ("kubepods/burstable/pod12ab/ID|", WorkloadKind::Container),
             ("kubepods/pod12ab/crio-ID|", WorkloadKind::Container),
-            ("kubepods.slice/kubepods-pod1_2.slice/cri-containerd-ID.scope|", WorkloadKind::Container),
-            ("kubepods.slice/kubepods-pod1_2.slice/crio-ID.scope|/container", WorkloadKind::Container),
-            ("system.slice/containerd.service/pod1.slice:cri-containerd:ID|", WorkloadKind::Container),
+            (
+                "kubepods.slice/kubepods-pod1_2.slice/cri-containerd-ID.scope|",
+                WorkloadKind::Container,
+            ),
+            (
+                "kubepods.slice/kubepods-pod1_2.slice/crio-ID.scope|/container",
+                WorkloadKind::Container,
+            ),
+            (
+                "system.slice/containerd.service/pod1.slice:cri-containerd:ID|",
+                WorkloadKind::Container,
+            ),
             ("docker/ID|/system.slice/cron.service", WorkloadKind::Container),
             ("system.slice/docker-ID.scope|", WorkloadKind::Container),
             ("libpod_parent/libpod-ID|", WorkloadKind::Container),
-            ("user.slice/user@1000.service/user.slice/libpod-ID.scope|/container", WorkloadKind::Container),
+            (
+                "user.slice/user@1000.service/user.slice/libpod-ID.scope|/container",
+                WorkloadKind::Container,
+            ),
             ("machine.slice/libpod-conmon-ID.scope|", WorkloadKind::Other),
             ("system.slice/nginx.service|/workers", WorkloadKind::Service),
             ("user.slice/user@1000.service/app.slice/vte-spawn-1.scope|", WorkloadKind::Other),

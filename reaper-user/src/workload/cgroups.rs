@@ -19,6 +19,7 @@ pub struct Cgroups {
     roots: [Vec<u64>; 2],
     directories: Vec<(u64, Mount)>,
     generation: u64,
+    left_by_sweep: usize,
 }
 
 struct Node {
@@ -40,7 +41,13 @@ pub struct Chain<'a> {
 impl Cgroups {
     pub fn new(viewpoint: &Viewpoint) -> Self {
         let directories = viewpoint.directories.clone();
-        let mut cgroups = Self { nodes: <_>::default(), roots: <_>::default(), directories, generation: 0 };
+        let mut cgroups = Self {
+            nodes: <_>::default(),
+            roots: <_>::default(),
+            directories,
+            generation: 0,
+            left_by_sweep: 0,
+        };
         viewpoint.cgroups.iter().for_each(|cgroup| cgroups.learn(cgroup));
         cgroups.roots = std::array::from_fn(|hierarchy| {
             let root = viewpoint.cgroup_roots[hierarchy];
@@ -72,6 +79,12 @@ impl Cgroups {
     pub fn sweep(&mut self) {
         self.nodes.retain(|_, node| node.generation == self.generation);
         self.nodes.shrink_to(self.nodes.len() * 2);
+        self.left_by_sweep = self.nodes.len();
+    }
+
+    /// Whether so many have come since the last sweep that the next should not wait.
+    pub fn has_doubled(&self) -> bool {
+        self.nodes.len() > self.left_by_sweep * 2 + 2000
     }
 
     pub fn contains(&self, hierarchy: usize, id: u64) -> bool {

@@ -67,10 +67,14 @@ impl Limit {
 impl<'a> LimitReader<'a> {
     pub fn new() -> Self {
         let sysctl = |name| figure(Path::new("/proc/sys/kernel"), name).unwrap_or(u64::MAX);
-        let limits = [("pid_max", sysctl("pid_max").saturating_sub(RESERVED_PIDS)), ("threads-max", sysctl("threads-max"))];
+        let limits = [
+            ("pid_max", sysctl("pid_max").saturating_sub(RESERVED_PIDS)),
+            ("threads-max", sysctl("threads-max")),
+        ];
         let (name, max) = if limits[0].1 <= limits[1].1 { limits[0] } else { limits[1] };
         let load = read_short(Path::new("/proc/loadavg")).unwrap_or_default();
-        let current = load.split([' ', '/']).nth(4).and_then(|tasks| tasks.parse().ok()).unwrap_or(0);
+        let current =
+            load.split([' ', '/']).nth(4).and_then(|tasks| tasks.parse().ok()).unwrap_or(0);
         Self { host: Limit { name, cgroup: None, max, current }, known: <_>::default() }
     }
 
@@ -78,7 +82,8 @@ impl<'a> LimitReader<'a> {
         let mut reading = Reading { limit: self.host.clone(), tasks: None, peak: None, refused: 0 };
         let mut is_limited = false;
         for (depth, cgroup) in cgroups.upwards.iter().enumerate() {
-            let (limit, refused) = self.known.entry(&cgroup.directory).or_insert_with(|| read_limit(cgroup));
+            let (limit, refused) =
+                self.known.entry(&cgroup.directory).or_insert_with(|| read_limit(cgroup));
             let Some(limit) = limit else { continue };
             is_limited = true;
             reading.refused += if depth > 0 { *refused } else { 0 };
@@ -89,12 +94,14 @@ impl<'a> LimitReader<'a> {
         let Some(own) = cgroups.upwards.first().map(|own| &own.directory) else { return reading };
         if cgroups.is_own {
             let counted = self.known.get(own.as_path()).and_then(|(limit, _)| limit.as_ref());
-            reading.tasks = counted.map(|limit| limit.current).or_else(|| figure(own, "pids.current"));
+            reading.tasks =
+                counted.map(|limit| limit.current).or_else(|| figure(own, "pids.current"));
             reading.peak = is_limited.then(|| figure(own, "pids.peak")).flatten();
         }
         reading.refused += figure(own, "pids.events").unwrap_or(0);
         // Where there is no local file, a refusal counts only in the cgroup that forked.
-        if cgroups.includes_children && has_children(own) && !own.join("pids.events.local").exists() {
+        if cgroups.includes_children && has_children(own) && !own.join("pids.events.local").exists()
+        {
             reading.refused += refused_below(own);
         }
         reading
@@ -145,7 +152,8 @@ mod tests {
         }
         let upwards = ["pod/app", "pod"]
             .map(|path| PidsCgroup { path: format!("/{path}"), directory: root.path().join(path) });
-        let cgroups = PidsCgroups { upwards: upwards.into(), is_own: true, includes_children: true };
+        let cgroups =
+            PidsCgroups { upwards: upwards.into(), is_own: true, includes_children: true };
         LimitReader::new().read(&cgroups)
     }
 

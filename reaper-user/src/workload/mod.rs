@@ -56,7 +56,8 @@ impl Workload {
 
     /// What a person would call it.
     pub fn label(&self) -> String {
-        let names: Vec<_> = [self.namespace(), self.pod(), self.container()].into_iter().flatten().collect();
+        let names: Vec<_> =
+            [self.namespace(), self.pod(), self.container()].into_iter().flatten().collect();
         match &self.unit {
             _ if !names.is_empty() => names.join("/"),
             Some(unit) => unit.clone(),

@@ -45,6 +45,10 @@ impl Workloads {
         self.by_id.get(&id)
     }
 
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Workload> {
         self.by_id.values()
     }
@@ -57,7 +61,8 @@ impl Workloads {
         self.by_id.retain(|_, workload| keep(workload));
         self.by_path.retain(|_, id| self.by_id.contains_key(id));
         self.places.retain(|ids, place| {
-            let is_in_use = |hierarchy| ids[hierarchy] == 0 || self.cgroups.contains(hierarchy, ids[hierarchy]);
+            let is_in_use =
+                |hierarchy| ids[hierarchy] == 0 || self.cgroups.contains(hierarchy, ids[hierarchy]);
             self.by_id.contains_key(&place.workload) && is_in_use(UNIFIED) && is_in_use(PIDS_V1)
         });
         self.by_path.shrink_to(self.by_path.len() * 2);
@@ -67,7 +72,8 @@ impl Workloads {
     /// The path of a cgroup that has processes in it or below it, if all of it is watched.
     pub fn watched_path(&self, hierarchy: usize, id: u64) -> Option<String> {
         let chain = self.cgroups.chain(hierarchy, id)?;
-        let is_watched = self.scope.is_none_or(|(own, id)| own == hierarchy && chain.ids.contains(&id));
+        let is_watched =
+            self.scope.is_none_or(|(own, id)| own == hierarchy && chain.ids.contains(&id));
         is_watched.then(|| chain.path(chain.ids.len()))
     }
 
@@ -101,9 +107,11 @@ impl Workloads {
         let mut candidates = [None, None];
         for hierarchy in [UNIFIED, PIDS_V1].into_iter().filter(|&hierarchy| ids[hierarchy] != 0) {
             let chain = self.cgroups.chain(hierarchy, ids[hierarchy])?;
-            let scope_at = (1..=chain.ids.len()).position(|length| Some(chain.path(length)) == scope_path);
+            let scope_at =
+                (1..=chain.ids.len()).position(|length| Some(chain.path(length)) == scope_path);
             let boundary = Boundary::find(&chain.names, chain.hidden.max(scope_at.unwrap_or(0)));
-            candidates[hierarchy] = Some(Candidate { path: chain.path(boundary.length), chain, boundary });
+            candidates[hierarchy] =
+                Some(Candidate { path: chain.path(boundary.length), chain, boundary });
         }
         let eligible = candidates.iter().flatten().filter(|candidate| {
             scope_path.as_ref().is_none_or(|scope| is_within(&candidate.path, scope))
@@ -131,7 +139,10 @@ impl Candidate<'_> {
         // The real root has no limit.
         let lengths = (2..=self.boundary.length).rev();
         let cgroups = lengths.map_while(|length| {
-            Some(PidsCgroup { path: self.chain.path(length), directory: self.chain.directory(length)? })
+            Some(PidsCgroup {
+                path: self.chain.path(length),
+                directory: self.chain.directory(length)?,
+            })
         });
         let upwards: Vec<_> = cgroups.collect();
         // Without privilege the root that we see may not be the real one.

@@ -41,6 +41,13 @@ impl Default for Sources {
 }
 
 impl Sources {
+    /// The directories that exist on this host.
+    pub fn present(&self) -> Vec<PathBuf> {
+        let Some(host) = super::Host::open(&self.root()) else { return Vec::new() };
+        let expanded = self.readers().flat_map(|(pattern, _)| host.expand(pattern));
+        expanded.filter(|directory| host.entries(directory).next().is_some()).collect()
+    }
+
     pub(super) fn root(&self) -> PathBuf {
         let of_init = Path::new("/proc/1/root");
         let found = || if of_init.is_dir() { of_init.into() } else { "/".into() };

@@ -1,0 +1,85 @@
+//! `reaper clean`
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::client::{Alone, Client};
+use super::options::{Format, Options};
+use super::render::{self, Page};
+use crate::report::{Action, ActionResult};
+use crate::serve::protocol::Request;
+
+/// Show the plan for one finding, ask, and carry it out
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 if all of it was cleaned, 1 if reaper refused or something remains."
+)]
+pub struct Args {
+    /// The finding's id, from `reaper status`
+    finding: String,
+
+    /// Only show the plan
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+
+    /// Also end trees that are only guessed, and collect for a subreaper
+    #[arg(long)]
+    force: bool,
+
+    #[command(flatten)]
+    format: Format,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut client = Client::open(&args.options, Alone::TakeOneLook)?;
+    let request = |finding: &str, approved| Request::Clean {
+        finding: finding.into(),
+        force: args.force,
+        approved,
+    };
+    let mut action: Action = client.ask(&request(&args.finding, None))?;
+    let goes_on = action.result == ActionResult::DryRun && !args.dry_run;
+    if !args.format.json {
+        render::print(&action.plan, &args.format, Page::plan)?;
+    } else if goes_on && !args.yes {
+        let mut page = Page::plain();
+        page.plan(&action.plan);
+        write!(std::io::stderr(), "{}", page.text())?;
+    }
+    if goes_on && (args.yes || agrees()?) {
+        // Only the trees that were shown, whatever has joined the finding since.
+        let roots = action.plan.trees.iter().map(|tree| tree.root).collect();
+        action = client.ask(&request(&action.plan.finding, Some(roots)))?;
+    } else if goes_on {
+        action.result = ActionResult::Refused;
+        action.plan.refusal = Some("the plan was not agreed to; --yes skips the question".into());
+    }
+    let is_well = matches!(action.result, ActionResult::Done | ActionResult::DryRun);
+    let printed = render::print(&action, &args.format, Page::outcome);
+    printed
+        .or_else(|error| if is_well { Err(error) } else { Ok(()) })
+        .map(|()| super::exit_code(is_well))
+}
+
+fn agrees() -> Result<bool> {
+    write!(std::io::stderr(), "Go ahead? [y/N] ")?;
+    let mut answer = Vec::new();
+    std::io::BufRead::read_until(
+        &mut std::io::Read::take(std::io::stdin().lock(), 256),
+        b'\n',
+        &mut answer,
+    )?;
+    if !std::io::stdin().is_terminal() || answer.is_empty() {
+        writeln!(std::io::stderr())?;
+    }
+    Ok(matches!(answer.trim_ascii().to_ascii_lowercase().as_slice(), b"y" | b"yes"))
+}

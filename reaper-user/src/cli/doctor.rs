@@ -1,0 +1,146 @@
+//! `reaper doctor`
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use reaper_common::record::PIDS_V1;
+
+use super::client::Client;
+use super::options::{Format, Options};
+use super::render::{self, Page};
+use crate::config::Config;
+use crate::files::read_short;
+use crate::kernel::{Layout, Mounts, Programs, Record, Scope, require_privilege, require_release};
+use crate::report::{Check, Checkup, SCHEMA, Verdict};
+use crate::text::{counted, shown_path};
+
+/// Check the kernel, privilege, cgroups and runtimes, and say how to mend each failure
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 1 if the daemon could not start here.")]
+pub struct Args {
+    #[command(flatten)]
+    format: Format,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn run(Args { format, options }: &Args) -> Result<ExitCode> {
+    options.begin(log::LevelFilter::Warn)?;
+    let mut checkup = Checkup { schema: SCHEMA, checks: Vec::new() };
+    let mut check = |name: &str, if_not: Verdict, outcome: Result<String>| {
+        let (verdict, detail) = outcome
+            .map_or_else(|error| (if_not, format!("{error:#}")), |detail| (Verdict::Ok, detail));
+        checkup.checks.push(Check { name: name.into(), verdict, detail });
+        verdict == Verdict::Ok
+    };
+    let (config, cgroups) = (options.load_config(), options.find_cgroups());
+    let can_load = [
+        check(
+            "kernel",
+            Verdict::Failed,
+            require_release().map(|release| format!("Linux {release}")),
+        ),
+        check(
+            "BTF",
+            Verdict::Failed,
+            Layout::of_running_kernel().map(|_| "it has every field that reaper reads".into()),
+        ),
+        check(
+            "privilege",
+            Verdict::Failed,
+            require_privilege().map(|()| "eBPF programs may be loaded".into()),
+        ),
+    ];
+    match &cgroups {
+        Ok((mounts, scope)) => {
+            check("cgroups", Verdict::Warning, describe_cgroups(mounts));
+            if can_load == [true; 3] {
+                check("programs", Verdict::Failed, try_programs(mounts, scope.as_ref()));
+            }
+        }
+        Err(error) => drop(check("cgroups", Verdict::Failed, Err(anyhow::anyhow!("{error:#}")))),
+    }
+    check("PID namespace", Verdict::Warning, describe_namespace());
+    check("runtimes", Verdict::Warning, Ok(describe_runtimes(config.as_ref().ok())));
+    check("collect", Verdict::Warning, describe_ptrace());
+    check(
+        "configuration",
+        Verdict::Failed,
+        config.map(|config| {
+            format!("sound, with {}", counted(config.enforce.rules().count(), "rule"))
+        }),
+    );
+    check("daemon", Verdict::Warning, describe_daemon(options));
+    render::print(&checkup, format, Page::checkup)?;
+    Ok(super::exit_code(checkup.checks.iter().all(|check| check.verdict != Verdict::Failed)))
+}
+
+fn try_programs(mounts: &Mounts, scope: Option<&Scope>) -> Result<String> {
+    let mut seen = 0;
+    Programs::attach(mounts, scope)?
+        .0
+        .snapshot(|record| seen += usize::from(matches!(record, Record::Sighting(_))))?;
+    Ok(format!("they load and attach, and see {}", counted(seen, "process")))
+}
+
+fn describe_cgroups(mounts: &Mounts) -> Result<String> {
+    let has_controller = |mount: &&crate::kernel::Mount| {
+        let controllers =
+            read_short(&mount.directory.join("cgroup.controllers")).unwrap_or_default();
+        mount.hierarchy == PIDS_V1 || controllers.split_whitespace().any(|name| name == "pids")
+    };
+    let mount = mounts.list.iter().find(has_controller).context(
+        "no pids controller is mounted here, so PID limits and refused forks go unseen. Mount the host's /sys/fs/cgroup, and give it as --cgroup-root",
+    )?;
+    let version = if mount.hierarchy == PIDS_V1 { "v1" } else { "v2" };
+    Ok(format!("the pids controller is on {version}, at {}", shown_path(&mount.directory)))
+}
+
+fn describe_namespace() -> Result<String> {
+    const ROOT_NAMESPACE: &str = "pid:[4026531836]";
+    let own = std::fs::read_link("/proc/self/ns/pid")
+        .context("/proc is not this PID namespace's. Mount its own")?;
+    ensure!(
+        own.as_os_str() == ROOT_NAMESPACE,
+        "nested: reaper sees only the processes that ps shows here. That is right on a kind node; in a container, use hostPID: true or --pid=host"
+    );
+    Ok("the host's".into())
+}
+
+fn describe_runtimes(config: Option<&Config>) -> String {
+    let found = config.map(|config| config.names.clone()).unwrap_or_default().present();
+    if found.is_empty() {
+        return "none found, so containers go by their ids. [names] in the configuration sets other paths".into();
+    }
+    format!(
+        "container names come from {}",
+        found.iter().map(|path| shown_path(path)).collect::<Vec<_>>().join(", ")
+    )
+}
+
+fn describe_ptrace() -> Result<String> {
+    ensure!(cfg!(target_arch = "x86_64"), "it needs x86-64; everything else works");
+    let yama = read_short("/proc/sys/kernel/yama/ptrace_scope".as_ref()).unwrap_or_default();
+    ensure!(
+        yama.trim() != "3",
+        "kernel.yama.ptrace_scope is 3, which forbids ptrace until the next boot"
+    );
+    let capabilities = rustix::thread::capabilities(None)?.effective;
+    ensure!(
+        capabilities.contains(rustix::thread::CapabilitySet::SYS_PTRACE),
+        "it needs root, or CAP_SYS_PTRACE"
+    );
+    Ok("ptrace is allowed".into())
+}
+
+fn describe_daemon(options: &Options) -> Result<String> {
+    let socket = shown_path(&options.socket);
+    Ok(match Client::greet(options, None).with_context(|| socket.clone())? {
+        Some((_, welcome)) => format!(
+            "version {} answers at {socket}",
+            crate::text::printable(welcome.version.as_bytes())
+        ),
+        None => format!("none at {socket}; `reaper daemon` starts one"),
+    })
+}

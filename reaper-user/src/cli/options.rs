@@ -1,0 +1,86 @@
+//! The options that every observing command has.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::builder::BoolishValueParser;
+use log::LevelFilter;
+
+use crate::config::Config;
+use crate::duration;
+use crate::kernel::{Mounts, Scope};
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Observing")]
+pub struct Options {
+    /// Observe and act only below this cgroup directory (v2, or v1 pids)
+    #[arg(long, value_name = "DIR", env = "REAPER_CGROUP")]
+    cgroup: Option<PathBuf>,
+
+    /// The daemon's control socket
+    #[arg(
+        long,
+        value_name = "PATH",
+        env = "REAPER_SOCKET",
+        default_value = "/run/reaper/reaper.sock"
+    )]
+    pub socket: PathBuf,
+
+    /// The configuration file [default: /etc/reaper/reaper.toml, if present]
+    #[arg(long, value_name = "FILE", env = "REAPER_CONFIG")]
+    pub config: Option<PathBuf>,
+
+    /// A younger zombie is not counted [default: 15s]
+    #[arg(long, value_name = "D", env = "REAPER_ZOMBIE_GRACE", value_parser = duration::parse)]
+    pub zombie_grace: Option<Duration>,
+
+    /// A younger live orphan raises no finding [default: 60s]
+    #[arg(long, value_name = "D", env = "REAPER_ORPHAN_GRACE", value_parser = duration::parse)]
+    pub orphan_grace: Option<Duration>,
+
+    /// Where actions are recorded [default: /var/log/reaper/audit.jsonl]
+    #[arg(long, value_name = "FILE", env = "REAPER_AUDIT_LOG")]
+    audit_log: Option<PathBuf>,
+
+    /// Where the host's /sys/fs/cgroup is mounted, if reaper does not find it
+    #[arg(long, value_name = "DIR", env = "REAPER_CGROUP_ROOT")]
+    cgroup_root: Option<PathBuf>,
+
+    /// What goes to stderr: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", env = "REAPER_LOG")]
+    log: Option<LevelFilter>,
+}
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long, env = "REAPER_JSON", value_parser = BoolishValueParser::new())]
+    pub json: bool,
+}
+
+impl Options {
+    /// Call once, before anything is logged or any thread starts.
+    pub fn begin(&self, usual_level: LevelFilter) -> Result<()> {
+        crate::allocator::configure();
+        crate::logger::start(self.log.unwrap_or(usual_level))
+    }
+
+    /// The file, with the flags and variables over it.
+    pub fn load_config(&self) -> Result<Config> {
+        let mut config = Config::load(self.config.as_deref())?;
+        let observe = &mut config.observe;
+        observe.zombie_grace = self.zombie_grace.unwrap_or(observe.zombie_grace);
+        observe.orphan_grace = self.orphan_grace.unwrap_or(observe.orphan_grace);
+        if let Some(path) = &self.audit_log {
+            config.enforce.audit_log.clone_from(path);
+        }
+        Ok(config)
+    }
+
+    pub fn find_cgroups(&self) -> Result<(Mounts, Option<Scope>)> {
+        let mounts = Mounts::find(self.cgroup_root.as_deref())?;
+        let scope = self.cgroup.as_ref().map(|directory| mounts.scope(directory)).transpose()?;
+        Ok((mounts, scope))
+    }
+}

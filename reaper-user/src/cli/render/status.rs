@@ -1,0 +1,146 @@
+//! Findings, workloads and orphans.
+
+use std::time::Duration;
+
+use super::{Ink, Page};
+use crate::clock::time_of_day;
+use crate::duration::brief;
+use crate::report::{Evidence, Finding, Orphan, Status, Workload};
+use crate::text::{counted, size};
+
+const MAX_ORIGINS: usize = 5;
+const MAX_RESOLVED: usize = 5;
+
+impl Page {
+    pub fn status(&mut self, status: &Status) {
+        let is_told_with_its_cause = |finding: &Finding| {
+            status.findings.iter().any(|one| finding.caused_by.as_ref() == Some(&one.id))
+        };
+        for finding in status.findings.iter().filter(|finding| !is_told_with_its_cause(finding)) {
+            self.finding(
+                finding,
+                status.findings.iter().find(|one| one.caused_by.as_ref() == Some(&finding.id)),
+            );
+            self.line("");
+        }
+        let shown = if status.orphans.is_some() { usize::MAX } else { MAX_RESOLVED };
+        for finding in status.resolved.iter().take(shown) {
+            self.resolved(finding);
+            self.line("");
+        }
+        if let Some(orphans) = &status.orphans {
+            self.workloads(&status.workloads);
+            self.orphans(orphans);
+        }
+        let total =
+            |figure: fn(&Workload) -> usize| status.workloads.iter().map(figure).sum::<usize>();
+        let verdict = match status.findings.len() {
+            0 => "No leaks".into(),
+            count => counted(count, "finding"),
+        };
+        let totals = format!(
+            "{verdict} in {}: {}, {}, {}.",
+            counted(status.workloads.len(), "workload"),
+            counted(total(|workload| workload.processes), "process"),
+            counted(total(|workload| workload.zombies), "zombie"),
+            counted(total(|workload| workload.orphans), "live orphan"),
+        );
+        self.paragraph(0, &totals);
+        status.notes.iter().for_each(|note| self.paragraph(0, note));
+    }
+
+    /// `pressure` is the `pid-pressure` finding that this one causes, which then leads.
+    pub fn finding(&mut self, finding: &Finding, pressure: Option<&Finding>) {
+        if finding.resolved.is_some() {
+            self.resolved(finding);
+            return self.fields("history", finding.history.iter().cloned(), usize::MAX);
+        }
+        let lead = pressure.unwrap_or(finding);
+        self.heading(
+            finding.severity.into(),
+            &finding.severity.label().to_uppercase(),
+            finding,
+            &lead.headline,
+        );
+        self.paragraph(2, &lead.summary);
+        for detail in &finding.details {
+            self.field(&detail.label, &detail.text);
+        }
+        let origins = finding
+            .origins
+            .iter()
+            .map(|one| format!("{}   {}, {}", one.lineage.join(" > "), one.count, one.describe()));
+        self.fields("source", origins, MAX_ORIGINS);
+        let kinds = pressure.map_or(finding.kind.to_string(), |pressure| {
+            format!("{} and {}", finding.kind, pressure.kind)
+        });
+        let since = finding.since.as_ref().map(|since| format!(", since {}", moment(since)));
+        let doubt = if finding.evidence == Evidence::Guessed { "only " } else { "" };
+        self.field(
+            "finding",
+            format!("{kinds}, {doubt}{}{}", finding.evidence, since.unwrap_or_default()),
+        );
+        self.field("fix", &finding.fix);
+        finding.will_not_help.iter().for_each(|text| self.field("will not help", text));
+        self.fields("history", finding.history.iter().rev().cloned(), 3);
+        finding.now.iter().for_each(|command| self.field("now", command));
+    }
+
+    fn heading(&mut self, ink: Ink, rank: &str, finding: &Finding, headline: &str) {
+        let Finding { workload, id, .. } = finding;
+        let length = 10 + workload.chars().count() + 3 + headline.chars().count() + 4 + id.len();
+        let gap =
+            if self.width.is_some_and(|width| length > width) { "\n          " } else { "   " };
+        let (rank, workload) =
+            (self.inked(ink, format!("{rank:9}")), self.inked(Ink::Bold, workload));
+        self.line(format!("{rank} {workload}{gap}{headline}    {}", self.inked(Ink::Dim, id)));
+    }
+
+    fn resolved(&mut self, finding: &Finding) {
+        let Some(resolution) = &finding.resolved else { return };
+        self.heading(
+            Ink::Green,
+            "RESOLVED",
+            finding,
+            &format!("{}, {}", finding.kind, counted(finding.count, "process")),
+        );
+        self.paragraph(2, &format!("At {}: {}", moment(&resolution.time), resolution.summary));
+    }
+
+    fn workloads(&mut self, workloads: &[Workload]) {
+        self.line(self.inked(Ink::Bold, "PROCESSES  ZOMBIES  ORPHANS        TASKS  WORKLOAD"));
+        for Workload { processes, zombies, orphans, tasks, name, .. } in workloads {
+            let used = [tasks.current, tasks.max]
+                .into_iter()
+                .flatten()
+                .map(|figure| figure.to_string())
+                .collect::<Vec<_>>()
+                .join("/");
+            self.line(format!("{processes:9}  {zombies:7}  {orphans:7}  {used:>11}  {name}"));
+        }
+        self.line("");
+    }
+
+    fn orphans(&mut self, orphans: &[Orphan]) {
+        if orphans.is_empty() {
+            return;
+        }
+        self.line(self.inked(Ink::Bold, "    PID  ORPHANED  TREE     MEMORY  LIVE ORPHAN"));
+        for Orphan { process, workload, origin, orphaned_seconds, memory_bytes, .. } in orphans {
+            let age = orphaned_seconds
+                .map_or("unknown".into(), |seconds| brief(Duration::from_secs(seconds)));
+            let memory = memory_bytes.map_or("unknown".into(), size);
+            self.push(&format!("{:7}  {age:>8}  {:4}  {memory:>9}  ", process.pid, origin.count));
+            self.flow(
+                36,
+                &format!("{}, {}, in {workload}", origin.lineage.join(" > "), origin.describe()),
+            );
+        }
+        self.line("");
+    }
+}
+
+/// `2026-01-31 05:41:15 UTC`
+pub(super) fn moment(rfc3339: &str) -> String {
+    format!("{} {} UTC", rfc3339.get(..10).unwrap_or_default(), time_of_day(rfc3339))
+}

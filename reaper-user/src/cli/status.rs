@@ -1,0 +1,41 @@
+//! `reaper status`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::client::{Alone, Client};
+use super::options::{Format, Options};
+use super::render::{self, Page};
+use crate::report::{Severity, Status};
+use crate::serve::protocol::Request;
+
+/// Show what leaks now, worst first, with cause and fix
+#[derive(clap::Args)]
+pub struct Args {
+    /// Exit 1 if there is a warning or worse
+    #[arg(long)]
+    check: bool,
+
+    /// Also list every workload and every live orphan
+    #[arg(long)]
+    all: bool,
+
+    #[command(flatten)]
+    format: Format,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut client = Client::open(&args.options, Alone::TakeOneLook)?;
+    let status: Status = client.ask(&Request::Status { all: args.all, fresh: true })?;
+    let is_well =
+        !args.check || status.findings.iter().all(|finding| finding.severity < Severity::Warning);
+    let printed = render::print(&status, &args.format, Page::status);
+    // A reader that left early must not turn a failed check into a success.
+    printed
+        .or_else(|error| if is_well { Err(error) } else { Ok(()) })
+        .map(|()| super::exit_code(is_well))
+}

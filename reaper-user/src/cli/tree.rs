@@ -1,0 +1,48 @@
+//! `reaper tree`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::client::{Alone, Client};
+use super::options::{Format, Options};
+use super::render::{self, Page};
+use crate::enforce::handle::{Handle, Identity};
+use crate::program::command_line;
+use crate::report::{Node, State, Tree};
+use crate::serve::protocol::Request;
+
+/// Show the lineage by birth, dead ancestors included
+#[derive(clap::Args)]
+pub struct Args {
+    /// A PID, pod, container or cgroup [default: everything]
+    target: Option<String>,
+
+    /// Show command lines, which can hold secrets
+    #[arg(long)]
+    args: bool,
+
+    #[command(flatten)]
+    format: Format,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut client = Client::open(&args.options, Alone::TakeOneLook)?;
+    let mut tree: Tree = client.ask(&Request::Tree { target: args.target.clone() })?;
+    if args.args {
+        tree.processes.iter_mut().for_each(add_arguments);
+    }
+    render::print(&tree, &args.format, Page::tree).map(|()| ExitCode::SUCCESS)
+}
+
+/// Read here and now, so that the daemon never has to keep anybody's arguments.
+pub fn add_arguments(node: &mut Node) {
+    if matches!(node.state, State::Alive | State::Stopped) {
+        let arguments = crate::text::arguments(&command_line(node.process.pid));
+        let identity = Identity { pid: node.process.pid, start_ticks: node.start_ticks };
+        node.args = matches!(Handle::open(identity), Ok(Some(_))).then_some(arguments);
+    }
+}

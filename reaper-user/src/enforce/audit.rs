@@ -1,0 +1,58 @@
+//! The audit log: one JSON [`Action`] a line. It is opened for each record, so it can be rotated.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::report::Action;
+use crate::text::shown_path;
+
+const SEARCHED_BYTES: u64 = 16 << 20;
+const MAX_FOUND: usize = 20;
+
+/// Returns once the record is on disk.
+pub fn append(path: &Path, action: &Action) -> Result<()> {
+    write(path, action).with_context(|| format!("cannot write the audit log {}", shown_path(path)))
+}
+
+fn write(path: &Path, action: &Action) -> io::Result<()> {
+    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+        fs::create_dir_all(folder)?;
+    }
+    let mut file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
+    let (found, mut last) = (file.metadata()?, [b'\n']);
+    if found.is_file() && found.len() > 0 {
+        file.read_exact_at(&mut last, found.len() - 1)?;
+    }
+    // A full disk may have cut the record before this one short.
+    let mut line = if last == [b'\n'] { Vec::new() } else { vec![b'\n'] };
+    serde_json::to_writer(&mut line, action)?;
+    line.push(b'\n');
+    file.write_all(&line)?;
+    if found.is_file() { file.sync_data() } else { Ok(()) }
+}
+
+/// The last record of each of the latest actions that `keep` accepts, oldest first.
+pub fn search(path: &Path, keep: impl Fn(&Action) -> bool) -> Vec<Action> {
+    let open = || {
+        let length = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len();
+        let mut file = File::open(path).ok()?;
+        file.seek(SeekFrom::Start(length.saturating_sub(SEARCHED_BYTES))).ok()?;
+        Some(BufReader::new(file).split(b'\n').map_while(Result::ok))
+    };
+    let mut found: Vec<Action> = Vec::new();
+    for action in open()
+        .into_iter()
+        .flatten()
+        .filter_map(|line| serde_json::from_slice(&line).ok())
+        .filter(keep)
+    {
+        found.retain(|earlier| earlier.id != action.id);
+        found.push(action);
+        found.drain(..found.len().saturating_sub(MAX_FOUND));
+    }
+    found
+}

@@ -1,0 +1,169 @@
+//! Hands events to `watch` clients and to the log. A slow reader loses events, and is told so.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use bytes::{BufMut, Bytes, BytesMut};
+use tokio::sync::Notify;
+
+use crate::clock::Moment;
+use crate::report::{Event, FindingChange, Happening, SCHEMA, Severity};
+use crate::workload::is_within;
+
+const MAX_SUBSCRIBERS: usize = 16;
+const MAX_QUEUED_BYTES: usize = 4 << 20;
+const LOG_PERIOD: Duration = Duration::from_secs(10);
+/// Reparents and gaps in a period. Findings and actions are always logged.
+const MAX_LOGGED: u32 = 20;
+
+pub struct Feed {
+    subscribers: Vec<Weak<Subscriber>>,
+    log: Option<LogBudget>,
+}
+
+#[derive(Default)]
+struct LogBudget {
+    since: Moment,
+    asked: u32,
+}
+
+pub struct Interest {
+    pub all: bool,
+    pub args: bool,
+    /// Only workloads at or below this cgroup.
+    pub within: Option<String>,
+}
+
+pub struct Subscriber {
+    interest: Interest,
+    queue: RefCell<BytesMut>,
+    dropped: Cell<u64>,
+    filled: Notify,
+}
+
+impl Feed {
+    pub fn new(is_logged: bool) -> Self {
+        Self { subscribers: Vec::new(), log: is_logged.then(LogBudget::default) }
+    }
+
+    pub fn subscribe(&mut self, interest: Interest) -> Result<Rc<Subscriber>> {
+        self.subscribers.retain(|subscriber| subscriber.strong_count() > 0);
+        ensure!(
+            self.subscribers.len() < MAX_SUBSCRIBERS,
+            "{MAX_SUBSCRIBERS} clients are watching already"
+        );
+        let subscriber = Rc::new(Subscriber {
+            interest,
+            queue: <_>::default(),
+            dropped: Cell::new(0),
+            filled: Notify::new(),
+        });
+        self.subscribers.push(Rc::downgrade(&subscriber));
+        Ok(subscriber)
+    }
+
+    pub fn wants_all(&self) -> bool {
+        self.subscribers.iter().filter_map(Weak::upgrade).any(|subscriber| subscriber.interest.all)
+    }
+
+    /// `about` is a workload's cgroup and its name.
+    pub fn publish(&mut self, at: Moment, about: Option<(String, String)>, happening: Happening) {
+        let mut event = event(at, about, happening);
+        let args = match &mut event.happening {
+            Happening::Exec { args, .. } => args.take(),
+            _ => None,
+        };
+        for subscriber in self.subscribers.iter().filter_map(Weak::upgrade) {
+            if let Happening::Exec { args: shown, .. } = &mut event.happening {
+                *shown = args.as_ref().filter(|_| subscriber.interest.args).cloned();
+            }
+            subscriber.offer(&event);
+        }
+        if let Some(budget) = self.log.as_mut().filter(|_| event.is_shown_by_default()) {
+            budget.log(&event);
+        }
+    }
+
+    /// Says what the log has left out, once a period is over.
+    pub fn flush_log(&mut self) {
+        let now = Moment::now();
+        if let Some(budget) = self.log.as_mut().filter(|budget| now - budget.since >= LOG_PERIOD) {
+            if budget.asked > MAX_LOGGED {
+                log::info!(
+                    "{} more events were not logged; `reaper watch` shows them all",
+                    budget.asked - MAX_LOGGED
+                );
+            }
+            *budget = LogBudget { since: now, asked: 0 };
+        }
+    }
+}
+
+impl LogBudget {
+    fn log(&mut self, event: &Event) {
+        match &event.happening {
+            Happening::Finding { change: FindingChange::Resolved, .. } => log::info!("{event}"),
+            Happening::Finding { finding, .. } if finding.severity == Severity::Info => {
+                log::info!("{event}")
+            }
+            Happening::Finding { .. } | Happening::Action { .. } => log::warn!("{event}"),
+            happening => {
+                self.asked = self.asked.saturating_add(1);
+                let level = if matches!(happening, Happening::Gap { .. }) {
+                    log::Level::Warn
+                } else {
+                    log::Level::Info
+                };
+                if self.asked <= MAX_LOGGED {
+                    log::log!(level, "{event}");
+                }
+            }
+        }
+    }
+}
+
+impl Subscriber {
+    fn offer(&self, event: &Event) {
+        let is_elsewhere =
+            self.interest.within.as_ref().is_some_and(|within| match &event.cgroup {
+                Some(cgroup) => !is_within(cgroup, within),
+                None => !matches!(event.happening, Happening::Gap { .. }),
+            });
+        if is_elsewhere || !(self.interest.all || event.is_shown_by_default()) {
+            return;
+        }
+        if self.queue.borrow().len() < MAX_QUEUED_BYTES {
+            self.enqueue(event);
+        } else {
+            self.dropped.set(self.dropped.get() + 1);
+        }
+    }
+
+    fn enqueue(&self, event: &Event) {
+        let mut queue = self.queue.borrow_mut();
+        // Writing to memory cannot fail, and an event has no map whose keys are not text.
+        let _ = serde_json::to_writer((&mut *queue).writer(), event);
+        queue.put_u8(b'\n');
+        self.filled.notify_one();
+    }
+
+    /// Waits for the next JSON lines.
+    pub async fn next(&self) -> Bytes {
+        self.filled.notified().await;
+        if self.dropped.get() > 0 {
+            self.enqueue(&event(
+                Moment::now(),
+                None,
+                Happening::Gap { lost: self.dropped.take(), at: "client".into() },
+            ));
+        }
+        self.queue.take().freeze()
+    }
+}
+
+fn event(at: Moment, about: Option<(String, String)>, happening: Happening) -> Event {
+    let (cgroup, workload) = about.unzip();
+    Event { schema: SCHEMA, time: at.rfc3339(), happening, cgroup, workload }
+}

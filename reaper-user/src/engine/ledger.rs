@@ -1,0 +1,164 @@
+//! The counters of each workload, and which workloads have metric series.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::clock::Moment;
+use crate::lineage::{Cause, Event, WorkloadId};
+use crate::report::{ActionKind, ActionResult};
+
+/// Workloads past this share one overflow series.
+const MAX_WITH_OWN_SERIES: usize = 2000;
+
+#[derive(Default)]
+pub struct Ledger {
+    accounts: FxHashMap<WorkloadId, Account>,
+    with_own_series: usize,
+    /// What forgotten workloads added to the overflow series, whose counters must not fall.
+    closed_overflow: Option<Counts>,
+}
+
+#[derive(Default)]
+struct Account {
+    counts: Counts,
+    series: Option<Series>,
+    opened: Option<Moment>,
+    is_active: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Series {
+    Own,
+    Overflow,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    pub forks: u64,
+    pub exits: u64,
+    /// In the order of [`Cause::OF_ORPHANS`].
+    pub reparents: [u64; 5],
+    pub reparents_to_init: u64,
+    pub refused: u64,
+    pub actions: BTreeMap<(ActionKind, ActionResult), u64>,
+}
+
+impl Counts {
+    pub fn add(&mut self, other: &Self) {
+        self.forks += other.forks;
+        self.exits += other.exits;
+        self.reparents =
+            std::array::from_fn(|cause| self.reparents[cause] + other.reparents[cause]);
+        self.reparents_to_init += other.reparents_to_init;
+        self.refused += other.refused;
+        for (&what, count) in &other.actions {
+            *self.actions.entry(what).or_default() += count;
+        }
+    }
+}
+
+impl Ledger {
+    pub fn count(&mut self, workload: WorkloadId, event: &Event<'_>) {
+        let account = self.accounts.entry(workload).or_default();
+        account.is_active = true;
+        match event {
+            Event::Fork => account.counts.forks += 1,
+            Event::Exit => account.counts.exits += 1,
+            Event::Reparent(reparent) => {
+                let Some(cause) =
+                    Cause::OF_ORPHANS.iter().position(|&one| one == reparent.adoption.cause)
+                else {
+                    return;
+                };
+                account.counts.reparents[cause] += 1;
+                account.counts.reparents_to_init +=
+                    u64::from(reparent.to.is_some_and(|adopter| adopter.is_init()));
+                self.export(workload);
+            }
+            Event::Exec(_) | Event::Reap => {}
+        }
+    }
+
+    pub fn count_action(&mut self, workload: WorkloadId, action: ActionKind, result: ActionResult) {
+        if let Some(account) = self.accounts.get_mut(&workload) {
+            *account.counts.actions.entry((action, result)).or_default() += 1;
+        }
+    }
+
+    pub fn set_refused(&mut self, workload: WorkloadId, refused: u64) {
+        self.accounts.entry(workload).or_default().counts.refused = refused;
+    }
+
+    /// Whether it has had an event since the last call.
+    pub fn take_activity(&mut self, workload: WorkloadId) -> bool {
+        self.accounts
+            .get_mut(&workload)
+            .is_some_and(|account| std::mem::take(&mut account.is_active))
+    }
+
+    /// When this was first asked of the workload.
+    pub fn opened(&mut self, workload: WorkloadId, now: Moment) -> Moment {
+        *self.accounts.entry(workload).or_default().opened.get_or_insert(now)
+    }
+
+    pub fn export(&mut self, workload: WorkloadId) {
+        let account = self.accounts.entry(workload).or_default();
+        let has_room = self.with_own_series < MAX_WITH_OWN_SERIES;
+        if account.series.is_none() {
+            account.series = Some(if has_room { Series::Own } else { Series::Overflow });
+            self.with_own_series += usize::from(has_room);
+        }
+    }
+
+    pub fn has_own_series(&self, workload: WorkloadId) -> bool {
+        self.series(workload) == Some(Series::Own)
+    }
+
+    pub fn series(&self, workload: WorkloadId) -> Option<Series> {
+        self.accounts.get(&workload)?.series
+    }
+
+    pub fn counts(&self, workload: WorkloadId) -> Option<&Counts> {
+        self.accounts.get(&workload).map(|account| &account.counts)
+    }
+
+    pub fn closed_overflow(&self) -> Option<&Counts> {
+        self.closed_overflow.as_ref()
+    }
+
+    pub fn close(&mut self, workload: WorkloadId) {
+        let Some(account) = self.accounts.remove(&workload) else { return };
+        match account.series {
+            Some(Series::Own) => self.with_own_series -= 1,
+            Some(Series::Overflow) => {
+                self.closed_overflow.get_or_insert_default().add(&account.counts)
+            }
+            None => {}
+        }
+        self.accounts.shrink_to(self.accounts.len() * 4);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn workloads_past_the_cap_share_a_series_that_keeps_their_counts() {
+        let mut ledger = Ledger::default();
+        let last = WorkloadId(MAX_WITH_OWN_SERIES as u64);
+        (0..=last.0).for_each(|id| ledger.export(WorkloadId(id)));
+        ledger.count(last, &Event::Fork);
+        assert!(
+            ledger.has_own_series(WorkloadId(last.0 - 1))
+                && ledger.series(last) == Some(Series::Overflow)
+        );
+
+        ledger.close(last);
+        assert_eq!(ledger.closed_overflow().unwrap().forks, 1);
+        ledger.close(WorkloadId(0));
+        ledger.export(WorkloadId(last.0 + 1));
+        assert!(ledger.has_own_series(WorkloadId(last.0 + 1)));
+    }
+}

@@ -1,0 +1,28 @@
+//! The documents that answer `status`, `tree` and `explain`.
+
+mod lineage;
+mod status;
+
+pub use lineage::{story, tree};
+pub use status::status;
+
+use crate::text::printable;
+use crate::workload::{Workload, is_within};
+
+/// A client's `--cgroup`, where that is narrower than the daemon's.
+#[derive(Clone, Copy)]
+pub struct Within<'a>(pub Option<&'a str>);
+
+impl Within<'_> {
+    fn holds(self, cgroup: &str) -> bool {
+        self.0.is_none_or(|within| is_within(cgroup, within))
+    }
+
+    fn shows(self, workload: Option<&Workload>) -> bool {
+        workload.map_or(self.0.is_none(), |workload| self.holds(&workload.cgroup))
+    }
+}
+
+pub fn no_such_finding(id: &str) -> String {
+    format!("there is no finding {}; `reaper status` lists them", printable(id.as_bytes()))
+}

@@ -1,0 +1,168 @@
+//! Answers requests on the control socket.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::spawn_local;
+
+use super::protocol::{MAX_REQUEST_BYTES, Request, Welcome};
+use crate::engine::views::{self, Within};
+use crate::engine::{Depth, Engine, Interest, Order, Subscriber};
+use crate::report::{Action, Story};
+use crate::workload::is_within;
+
+const MAX_CLIENTS: usize = 64;
+
+pub async fn serve(engine: Rc<Engine>, listener: UnixListener) {
+    let clients = Rc::new(());
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) if Rc::strong_count(&clients) <= MAX_CLIENTS => {
+                let (engine, seat) = (engine.clone(), clients.clone());
+                spawn_local(async move {
+                    converse(&engine, stream).await;
+                    drop(seat);
+                });
+            }
+            Ok(_) => log::warn!(
+                "turned a client away from the control socket: {MAX_CLIENTS} are connected"
+            ),
+            Err(error) => {
+                log::warn!("cannot accept on the control socket: {error}");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        }
+    }
+}
+
+/// Until the client hangs up. An action that has begun is finished even then.
+pub async fn converse(engine: &Engine, stream: UnixStream) {
+    let mut session = Session { engine, stream: BufReader::new(stream), within: None };
+    if let Err(error) = session.run().await {
+        log::debug!("a control connection ended: {error:#}");
+    }
+}
+
+struct Session<'a> {
+    engine: &'a Engine,
+    stream: BufReader<UnixStream>,
+    within: Option<String>,
+}
+
+impl Session<'_> {
+    async fn run(&mut self) -> Result<()> {
+        loop {
+            let mut line = Vec::new();
+            if (&mut self.stream).take(MAX_REQUEST_BYTES).read_until(b'\n', &mut line).await? == 0 {
+                return Ok(());
+            }
+            match serde_json::from_slice(&line) {
+                Ok(request) => self.answer(request).await?,
+                Err(error) => {
+                    let complaint =
+                        "the daemon does not understand the request; is it another version?";
+                    return self.reply(Err::<(), _>(error).context(complaint)).await;
+                }
+            }
+        }
+    }
+
+    async fn answer(&mut self, request: Request) -> Result<()> {
+        let (engine, within) = (self.engine, self.within.clone());
+        let view = Within(within.as_deref());
+        match request {
+            Request::Hello { cgroup } => {
+                let welcome = self.welcome(cgroup).await;
+                self.reply(welcome).await
+            }
+            Request::Status { all, fresh } => {
+                let reviewed = if fresh { engine.review(Depth::Fresh).await } else { Ok(()) };
+                let status = reviewed.map(|()| views::status(&engine.state.borrow(), view, all));
+                self.reply(status).await
+            }
+            Request::Tree { target } => {
+                let reviewed = engine.review(Depth::Fresh).await;
+                let tree = reviewed
+                    .and_then(|()| views::tree(&engine.state.borrow(), view, target.as_deref()));
+                self.reply(tree).await
+            }
+            Request::Explain { target } => self.reply(explain(engine, view, &target).await).await,
+            Request::Watch { all, args } => {
+                let subscribed = engine.state.borrow_mut().model.world.feed.subscribe(Interest {
+                    all,
+                    args,
+                    within,
+                });
+                match subscribed {
+                    Ok(subscriber) => self.stream_events(&subscriber).await,
+                    Err(error) => self.reply(Err::<(), _>(error)).await,
+                }
+            }
+            Request::Clean { finding, force, approved } => {
+                let caller = self.stream.get_ref().peer_cred()?;
+                let (caller_pid, caller_uid) = (caller.pid().unwrap_or(0) as u32, caller.uid());
+                let action = engine
+                    .clean(Order { finding, force, approved, within, caller_pid, caller_uid })
+                    .await;
+                self.reply(action).await
+            }
+        }
+    }
+
+    /// A cgroup is covered if it is all watched, and is more than a part of one workload.
+    async fn welcome(&mut self, cgroup: Option<(usize, u64)>) -> Result<Welcome> {
+        let is_scope = |(hierarchy, id)| {
+            self.engine.state.borrow().model.world.workloads.is_scope(hierarchy, id)
+        };
+        let narrower = cgroup.filter(|&cgroup| !is_scope(cgroup));
+        if narrower.is_some() {
+            self.engine.review(Depth::Routine).await?;
+        }
+        let model = &self.engine.state.borrow().model;
+        let workloads = &model.world.workloads;
+        self.within = narrower.and_then(|(hierarchy, id)| workloads.watched_path(hierarchy, id));
+        let holds_a_workload =
+            |path: &String| workloads.iter().any(|workload| is_within(&workload.cgroup, path));
+        Ok(Welcome {
+            version: env!("CARGO_PKG_VERSION").into(),
+            covers_cgroup: narrower.is_none() || self.within.as_ref().is_some_and(holds_a_workload),
+            zombie_grace: model.config.observe.zombie_grace,
+            orphan_grace: model.config.observe.orphan_grace,
+        })
+    }
+
+    async fn stream_events(&mut self, subscriber: &Subscriber) -> Result<()> {
+        self.reply(Ok(())).await?;
+        loop {
+            tokio::select! {
+                lines = subscriber.next() => self.stream.write_all(&lines).await?,
+                _ = self.stream.read_u8() => return Ok(()),
+            }
+        }
+    }
+
+    async fn reply(&mut self, answer: Result<impl Serialize>) -> Result<()> {
+        let mut line = serde_json::to_vec(&answer.map_err(|error| format!("{error:#}")))?;
+        line.push(b'\n');
+        self.stream.write_all(&line).await?;
+        if line.len() > 1 << 20 {
+            drop(line);
+            crate::allocator::give_back();
+        }
+        Ok(())
+    }
+}
+
+async fn explain(engine: &Engine, within: Within<'_>, target: &str) -> Result<Story> {
+    let (pid, id) = (target.parse().ok(), target.to_owned());
+    let concerns = move |action: &Action| {
+        pid.map_or(action.plan.finding == id || action.id == id, |pid| action.touches(pid))
+    };
+    let actions = engine.past_actions(concerns).await;
+    engine.review(Depth::Fresh).await?;
+    views::story(&engine.state.borrow(), within, target, actions)
+}

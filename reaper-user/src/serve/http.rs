@@ -1,0 +1,125 @@
+//! `/metrics`, `/healthz` and `/readyz`. Anybody may connect, so every client has limits.
+
+use std::cell::OnceCell;
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::net::ToSocketAddrs;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use prometheus_client::encoding::prometheus_text;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinHandle, spawn_local};
+
+use super::metrics;
+use crate::clock::{Moment, cpu_time};
+use crate::engine::Engine;
+use crate::text::printable;
+
+/// Past this the oldest connection is closed, so idle clients cannot lock a scraper out.
+const MAX_CONNECTIONS: usize = 64;
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+/// For one request and its answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The engine is there once the programs are attached and the first snapshot is in.
+#[derive(Default)]
+pub struct Site {
+    pub engine: OnceCell<Rc<Engine>>,
+    /// The latest metrics, and until when they answer further scrapes.
+    latest: std::cell::RefCell<Option<(Bytes, Moment)>>,
+}
+
+pub fn bind(address: &str) -> Result<std::net::TcpListener> {
+    let shown = printable(address.as_bytes());
+    let whole = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.into() };
+    let found = whole
+        .to_socket_addrs()
+        .map_err(|error| anyhow!("--listen {shown}: {error}. Write it like 127.0.0.1:9847"))?;
+    let listener = std::net::TcpListener::bind(found.collect::<Vec<_>>().as_slice()).map_err(|error| {
+        anyhow!("cannot listen on {shown}: {error}. Stop whatever has that port, or choose another with --listen")
+    })?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+pub async fn serve(site: Rc<Site>, listener: TcpListener) {
+    let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
+    let mut complained_at = None;
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        connections.retain(|connection| !connection.is_finished());
+        if connections.len() == MAX_CONNECTIONS {
+            connections.pop_front().inspect(JoinHandle::abort);
+            if complained_at.is_none_or(|at| Moment::now() - at > Duration::from_secs(60)) {
+                log::warn!(
+                    "more than {MAX_CONNECTIONS} HTTP clients are connected; dropping the oldest"
+                );
+                complained_at = Some(Moment::now());
+            }
+        }
+        connections.push_back(spawn_local(converse(site.clone(), stream)));
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn converse(site: Rc<Site>, stream: TcpStream) {
+    let service =
+        service_fn(|request| std::future::ready(Ok::<_, Infallible>(site.answer(&request))));
+    let mut server = http1::Builder::new();
+    server.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
+    let _ = tokio::time::timeout(PATIENCE, server.serve_connection(TokioIo::new(stream), service))
+        .await;
+}
+
+impl Site {
+    fn answer<B>(&self, request: &Request<B>) -> Response<Full<Bytes>> {
+        let (status, body) = match (request.uri().path(), self.engine.get()) {
+            _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
+                (StatusCode::METHOD_NOT_ALLOWED, "read-only\n".into())
+            }
+            ("/healthz", _) | ("/readyz", Some(_)) => (StatusCode::OK, "ok\n".into()),
+            ("/readyz" | "/metrics", None) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "starting\n".into())
+            }
+            ("/metrics", Some(engine)) => match self.metrics(engine) {
+                Ok(text) => (StatusCode::OK, text),
+                Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}\n").into()),
+            },
+            _ => (StatusCode::NOT_FOUND, "reaper serves /metrics, /healthz and /readyz\n".into()),
+        };
+        let mut response = Response::new(Full::new(body));
+        *response.status_mut() = status;
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static(prometheus_text::CONTENT_TYPE));
+        if status == StatusCode::METHOD_NOT_ALLOWED {
+            response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        }
+        response
+    }
+
+    /// A flood of scrapes shares answers, and so takes at most a fifth of the engine's time.
+    fn metrics(&self, engine: &Engine) -> Result<Bytes> {
+        let mut latest = self.latest.borrow_mut();
+        if let Some((text, _)) = latest.as_ref().filter(|(_, until)| Moment::now() < *until) {
+            return Ok(text.clone());
+        }
+        let (before, state) = (cpu_time(), &mut *engine.state.borrow_mut());
+        state.catch_up_for_scrape()?;
+        let text = Bytes::from(metrics::render(state)?);
+        *latest = Some((text.clone(), Moment::now() + (cpu_time() - before) * 4));
+        Ok(text)
+    }
+}

@@ -1,0 +1,203 @@
+//! The metrics. `docs/metrics.md` is their reference.
+
+mod row;
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, prometheus_text};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+use row::Row;
+
+use crate::config::Mode;
+use crate::engine::State;
+use crate::lineage::{Cause, Parentage};
+use crate::report::{ActionKind, ActionResult};
+
+/// Takes a sample's further labels and its value.
+type Sample<'a> = &'a mut dyn FnMut(&[(&str, &str)], u64);
+type Family = (&'static str, MetricType, &'static str, fn(&Row, Sample<'_>));
+
+/// The encoder adds `_total` to a counter's name.
+const OF_WORKLOADS: [Family; 15] = [
+    ("reaper_forks", Counter, "Processes started, without threads.", |row, sample| {
+        sample(&[], row.counts.forks)
+    }),
+    ("reaper_exits", Counter, "Processes ended, without threads.", |row, sample| {
+        sample(&[], row.counts.exits)
+    }),
+    ("reaper_reparents", Counter, "Processes that lost their parent, by cause.", |row, sample| {
+        for (cause, count) in Cause::OF_ORPHANS.iter().zip(row.counts.reparents) {
+            sample(&[("cause", cause.label())], count);
+        }
+    }),
+    ("reaper_reparents_to_init", Counter, "Orphans that a PID 1 adopted.", |row, sample| {
+        sample(&[], row.counts.reparents_to_init)
+    }),
+    (
+        "reaper_zombies",
+        Gauge,
+        "Zombies older than the grace, by whose child they are.",
+        |row, sample| {
+            for (parentage, count) in Parentage::ALL.iter().zip(row.zombies) {
+                sample(&[("parentage", parentage.label())], count);
+            }
+        },
+    ),
+    (
+        "reaper_oldest_zombie_age_seconds",
+        Gauge,
+        "Age of the oldest counted zombie, or 0.",
+        |row, sample| {
+            sample(&[], row.oldest_zombie.as_secs_f64().round() as u64);
+        },
+    ),
+    ("reaper_orphans", Gauge, "Live processes that lost their parent.", |row, sample| {
+        sample(&[], row.orphans)
+    }),
+    ("reaper_forks_refused", Counter, "Forks and threads refused by a pids.max.", |row, sample| {
+        sample(&[], row.counts.refused)
+    }),
+    ("reaper_orphan_memory_bytes", Gauge, "PSS of live orphan trees, by cause.", |row, sample| {
+        row.memory.iter().for_each(|(cause, &bytes)| sample(&[("cause", cause.label())], bytes));
+    }),
+    (
+        "reaper_pids_current",
+        Gauge,
+        "Tasks that count against the tightest limit.",
+        |row, sample| {
+            row.limit
+                .iter()
+                .for_each(|limit| sample(&[("limit_cgroup", &limit.cgroup)], limit.current));
+        },
+    ),
+    ("reaper_pids_max", Gauge, "The tightest limit on tasks.", |row, sample| {
+        row.limit.iter().for_each(|limit| sample(&[("limit_cgroup", &limit.cgroup)], limit.max));
+    }),
+    (
+        "reaper_fork_refusal_eta_seconds",
+        Gauge,
+        "Forecast time to the first refused fork.",
+        |row, sample| {
+            if let Some((limit, time)) = row.limit.as_ref().zip(row.time_to_refusal) {
+                sample(&[("limit_cgroup", &limit.cgroup)], time.as_secs_f64().round() as u64);
+            }
+        },
+    ),
+    ("reaper_finding_processes", Gauge, "Processes in open findings.", |row, sample| {
+        for ((kind, severity), &count) in &row.findings {
+            sample(&[("kind", kind.label()), ("severity", severity.label())], count);
+        }
+    }),
+    (
+        "reaper_finding_info",
+        Gauge,
+        "Always 1: who is to blame for each kind of finding.",
+        |row, sample| {
+            for (kind, blame) in &row.blame {
+                sample(
+                    &[
+                        ("kind", kind.label()),
+                        ("culprit", &blame.culprit),
+                        ("origin", &blame.origin),
+                    ],
+                    1,
+                );
+            }
+        },
+    ),
+    ("reaper_actions", Counter, "Actions, by how they ended.", |row, sample| {
+        for ((action, result), &count) in &row.counts.actions {
+            sample(&[("action", action.label()), ("result", result.label())], count);
+        }
+    }),
+];
+
+#[derive(Debug)]
+struct Scrape {
+    rows: Vec<Row>,
+    own: [(&'static str, MetricType, &'static str, u64); 4],
+}
+
+pub fn render(state: &State) -> Result<String, fmt::Error> {
+    let mut rows = row::all(state);
+    // These exist at 0, so that `increase()` sees the first action.
+    let of_rules: &[_] = match state.model.config.enforce.mode {
+        Mode::Off => &[ActionResult::Done],
+        Mode::DryRun => &[ActionResult::Done, ActionResult::DryRun],
+        Mode::On => &[ActionResult::Done, ActionResult::Incomplete, ActionResult::Failed],
+    };
+    for row in &mut rows {
+        let expected = of_rules.iter().map(|&result| (ActionKind::Terminate, result));
+        for action in expected.chain([(ActionKind::Collect, ActionResult::Done)]) {
+            row.counts.actions.entry(action).or_default();
+        }
+    }
+    let own = [
+        ("reaper_events", Counter, "Records received from the kernel.", state.totals.events),
+        (
+            "reaper_events_lost",
+            Counter,
+            "Records that the kernel could not deliver.",
+            state.totals.lost,
+        ),
+        ("reaper_resyncs", Counter, "Snapshots taken to mend a loss.", state.totals.resyncs),
+        (
+            "reaper_tracked_processes",
+            Gauge,
+            "Processes in the table, dead ancestors included.",
+            state.model.table.len() as u64,
+        ),
+    ];
+    let (mut registry, mut text) = (Registry::default(), String::new());
+    registry.register_collector(Box::new(Scrape { rows, own }));
+    prometheus_text::encode(&mut text, &registry)?;
+    Ok(text)
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        for (name, kind, help, samples) in OF_WORKLOADS {
+            let (mut family, mut outcome) =
+                (encoder.encode_descriptor(name, help, None, kind)?, Ok(()));
+            for row in &self.rows {
+                let [cgroup, namespace, pod, container] = row.labels.each_ref().map(String::as_str);
+                let labels = [
+                    ("cgroup", cgroup),
+                    ("namespace", namespace),
+                    ("pod", pod),
+                    ("container", container),
+                ];
+                samples(row, &mut |further, value| {
+                    let all = [&labels, further].concat();
+                    outcome = outcome.and_then(|()| put(family.encode_family(&all)?, kind, value));
+                });
+            }
+            outcome?;
+        }
+        for (name, kind, help, value) in self.own {
+            put(encoder.encode_descriptor(name, help, None, kind)?, kind, value)?;
+        }
+        let mut info = encoder.encode_descriptor(
+            "reaper_build_info",
+            "Always 1: reaper's version.",
+            None,
+            Gauge,
+        )?;
+        put(info.encode_family(&[("version", env!("CARGO_PKG_VERSION"))])?, Gauge, 1)
+    }
+}
+
+fn put(
+    encoder: prometheus_client::encoding::MetricEncoder<'_>,
+    kind: MetricType,
+    value: u64,
+) -> fmt::Result {
+    match kind {
+        Counter => ConstCounter::new(value).encode(encoder),
+        _ => ConstGauge::new(i64::try_from(value).unwrap_or(i64::MAX)).encode(encoder),
+    }
+}

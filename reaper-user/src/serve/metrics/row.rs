@@ -1,0 +1,120 @@
+//! The values of one workload's series.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::diagnose::{Finding, Scene, Tally};
+use crate::engine::{Counts, Series, State};
+use crate::lineage::Cause;
+use crate::report::{Kind, Severity};
+
+/// No cgroup's path can be this, since each starts with a slash.
+const OVERFLOW: &str = "overflow";
+
+#[derive(Debug, Default)]
+pub struct Row {
+    /// Cgroup, namespace, pod and container.
+    pub labels: [String; 4],
+    pub counts: Counts,
+    pub zombies: [u64; 3],
+    pub oldest_zombie: Duration,
+    pub orphans: u64,
+    pub memory: BTreeMap<Cause, u64>,
+    pub limit: Option<Limit>,
+    pub time_to_refusal: Option<Duration>,
+    pub findings: BTreeMap<(Kind, Severity), u64>,
+    /// Of the largest finding of each kind, so that an alert joins exactly one.
+    pub blame: BTreeMap<Kind, Blame>,
+}
+
+#[derive(Debug)]
+pub struct Limit {
+    /// Empty for the host's.
+    pub cgroup: String,
+    pub current: u64,
+    pub max: u64,
+}
+
+#[derive(Debug)]
+pub struct Blame {
+    pub culprit: String,
+    pub origin: String,
+    count: usize,
+}
+
+pub fn all(state: &State) -> Vec<Row> {
+    let (scene, ledger) = (state.model.scene(), &state.model.world.ledger);
+    let mut findings: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for finding in state.tracker.open() {
+        findings.entry(finding.workload).or_default().push(finding);
+    }
+    let labelled = |labels: [&str; 4]| Row { labels: labels.map(Into::into), ..Row::default() };
+    let new_overflow = || labelled([OVERFLOW, "", "", ""]);
+    let mut overflow =
+        ledger.closed_overflow().map(|counts| Row { counts: counts.clone(), ..new_overflow() });
+    let mut rows = Vec::new();
+    for workload in scene.workloads.iter() {
+        let tally = scene.census.of(workload.id);
+        let row = match ledger.series(workload.id) {
+            None => continue,
+            Some(Series::Overflow) => overflow.get_or_insert_with(new_overflow),
+            Some(Series::Own) => {
+                let [namespace, pod, container] =
+                    [workload.namespace(), workload.pod(), workload.container()]
+                        .map(Option::unwrap_or_default);
+                let mut row = labelled([&workload.cgroup, namespace, pod, container]);
+                if let Some(gauge) = state.pressure.of(workload.id).filter(|_| tally.is_some()) {
+                    let limit = &gauge.reading.limit;
+                    row.time_to_refusal = gauge.time_to_refusal;
+                    row.limit =
+                        (limit.cgroup.is_some() || row.time_to_refusal.is_some()).then(|| Limit {
+                            cgroup: limit.cgroup.clone().unwrap_or_default(),
+                            current: limit.current,
+                            max: limit.max,
+                        });
+                }
+                rows.push_mut(row)
+            }
+        };
+        ledger.counts(workload.id).inspect(|counts| row.counts.add(counts));
+        tally.inspect(|tally| row.add_tally(&scene, tally));
+        findings
+            .get(&workload.id)
+            .into_iter()
+            .flatten()
+            .for_each(|finding| row.add_finding(finding));
+    }
+    rows.extend(overflow);
+    rows
+}
+
+impl Row {
+    fn add_tally(&mut self, scene: &Scene<'_>, tally: &Tally) {
+        self.zombies = std::array::from_fn(|parentage| {
+            self.zombies[parentage] + tally.counted_zombies[parentage] as u64
+        });
+        self.oldest_zombie = self.oldest_zombie.max(tally.oldest_zombie);
+        self.orphans += tally.orphans.len() as u64;
+        for tree in scene.trees(&tally.orphans) {
+            let adoption = scene.table.get(tree.root).and_then(|root| root.orphaning());
+            if let Some((adoption, bytes)) = adoption.zip(tree.memory(scene.facts)) {
+                *self.memory.entry(adoption.cause).or_default() += bytes;
+            }
+        }
+    }
+
+    fn add_finding(&mut self, finding: &Finding) {
+        let report = &finding.report;
+        *self.findings.entry((report.kind, report.severity)).or_default() += report.count as u64;
+        if self.blame.get(&report.kind).is_none_or(|blame| blame.count < report.count) {
+            let culprit = report.culprit.as_ref().map_or("unknown", |culprit| &culprit.name).into();
+            let origin = report
+                .origins
+                .first()
+                .map_or("unknown".into(), |origin| origin.lineage.join(" > "));
+            self.blame.insert(report.kind, Blame { culprit, origin, count: report.count });
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What the engine offers to others: read-only HTTP, and the control socket.
+
+pub mod control;
+pub mod http;
+mod metrics;
+pub mod protocol;
+pub mod socket;

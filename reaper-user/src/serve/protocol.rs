@@ -1,0 +1,35 @@
+//! The control socket's messages, one JSON line each. They are no interface: both ends are reaper.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::enforce::handle::Identity;
+
+pub const MAX_REQUEST_BYTES: u64 = 4 << 20;
+
+/// Each is answered with a `Result<_, String>`.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "request", rename_all = "lowercase")]
+pub enum Request {
+    /// Narrows what follows to a cgroup, given by hierarchy and id. Gives a [`Welcome`].
+    Hello { cgroup: Option<(usize, u64)> },
+    /// Gives a `Status`. Unless it is `fresh`, that can be a few seconds old and costs less.
+    Status { all: bool, fresh: bool },
+    /// Gives a `Tree`.
+    Tree { target: Option<String> },
+    /// Gives a `Story`.
+    Explain { target: String },
+    /// Gives `()`, then one `Event` a line for as long as the connection lasts.
+    Watch { all: bool, args: bool },
+    /// Gives an `Action`: only the plan, unless roots are `approved`.
+    Clean { finding: String, force: bool, approved: Option<Vec<Identity>> },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Welcome {
+    pub version: String,
+    pub covers_cgroup: bool,
+    pub zombie_grace: Duration,
+    pub orphan_grace: Duration,
+}
