@@ -1,6 +1,7 @@
 //! What the tests with real processes share.
 
 mod daemon;
+pub mod healthy;
 mod lab;
 mod metrics;
 mod needs;

@@ -1,0 +1,3 @@
+//! Real leaks get the right verdict, and healthy workloads get none.
+
+mod healthy;
