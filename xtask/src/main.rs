@@ -1,6 +1,7 @@
 //! `cargo xtask`: one module per command.
 
 mod cluster;
+mod demo;
 mod deploy;
 mod dist;
 mod e2e;
@@ -20,6 +21,8 @@ use clap::Parser;
 enum Task {
     /// Build reaper and start the daemon
     Run(run::Args),
+    /// Start a small contained leak, and show reaper catching it
+    Demo(demo::Args),
     /// Install what the tests need, then run every check and test
     Test(test::Args),
     /// Rebuild the committed eBPF object
@@ -35,6 +38,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Run(args) => run::run(args),
+        Task::Demo(args) => demo::run(args),
         Task::Test(args) => test::run(args),
         Task::Ebpf(args) => ebpf::run(args),
         Task::Dist(args) => dist::run(args),

@@ -10,6 +10,7 @@ mod options;
 mod render;
 mod run;
 mod status;
+mod top;
 mod tree;
 mod watch;
 
@@ -34,6 +35,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Status(status::Args),
+    Top(top::Args),
     Watch(watch::Args),
     Tree(tree::Args),
     Explain(explain::Args),
@@ -56,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => return run::main(args),
         Command::CollectHelper(args) => return collect_helper::run(&args),
         Command::Status(args) => status::run(&args),
+        Command::Top(args) => top::run(&args),
         Command::Watch(args) => watch::run(&args),
         Command::Tree(args) => tree::run(&args),
         Command::Explain(args) => explain::run(&args),

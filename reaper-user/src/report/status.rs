@@ -69,3 +69,14 @@ pub struct Orphan {
     pub orphaned_seconds: Option<u64>,
     pub memory_bytes: Option<u64>,
 }
+
+/// `138/200`, or `138` with no limit.
+impl std::fmt::Display for Tasks {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.current, self.max) {
+            (Some(current), Some(max)) => write!(f, "{current}/{max}"),
+            (Some(current), None) => write!(f, "{current}"),
+            (None, _) => f.write_str("-"),
+        }
+    }
+}

@@ -43,7 +43,9 @@ impl Page {
                 .as_ref()
                 .filter(|_| is_elsewhere)
                 .map(|name| self.inked(Ink::Cyan, format!("  [{name}]")));
-            self.line(format!("{lines}{}{}", self.node(node), place.unwrap_or_default()));
+            self.push(&lines);
+            let column = 3 * node.depth.min(MAX_DRAWN_DEPTH + 1);
+            self.flow(column, &(self.node(node) + &place.unwrap_or_default()));
             above.push((goes_on, node));
         }
     }

@@ -2,13 +2,18 @@
 
 mod action;
 mod lineage;
+#[cfg(test)]
+pub mod samples;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use serde::Serialize;
+pub use status::totals;
 
 use super::options::Format;
 use crate::clock::time_of_day;
@@ -16,6 +21,7 @@ use crate::report::{Checkup, Event, Happening, Severity, Verdict};
 
 /// Where the text of a labelled line starts.
 const TEXT_COLUMN: usize = 16;
+const NARROWEST_TEXT: usize = 24;
 
 /// stdout was closed, as by `head`.
 #[derive(Debug)]
@@ -127,10 +133,13 @@ impl Page {
 
     /// Goes on from `column`, and starts further lines there too.
     fn flow(&mut self, column: usize, text: &str) {
-        let (room, mut used) =
-            (self.width.map_or(usize::MAX, |width| width.saturating_sub(column)), 0);
+        let (room, mut used) = (
+            self.width.map_or(usize::MAX, |width| width.saturating_sub(column).max(NARROWEST_TEXT)),
+            0,
+        );
         for (index, word) in text.split(' ').enumerate() {
-            let length = word.chars().count();
+            let escapes = word.split('\x1b').skip(1).filter_map(|rest| Some(rest.find('m')? + 2));
+            let length = word.chars().count() - escapes.sum::<usize>();
             if index > 0 && used + 1 + length > room {
                 let _ = write!(self.text, "\n{:column$}", "");
                 used = 0;

@@ -13,40 +13,29 @@ const MAX_RESOLVED: usize = 5;
 
 impl Page {
     pub fn status(&mut self, status: &Status) {
-        let is_told_with_its_cause = |finding: &Finding| {
-            status.findings.iter().any(|one| finding.caused_by.as_ref() == Some(&one.id))
-        };
-        for finding in status.findings.iter().filter(|finding| !is_told_with_its_cause(finding)) {
-            self.finding(
-                finding,
-                status.findings.iter().find(|one| one.caused_by.as_ref() == Some(&finding.id)),
-            );
-            self.line("");
-        }
         let shown = if status.orphans.is_some() { usize::MAX } else { MAX_RESOLVED };
-        for finding in status.resolved.iter().take(shown) {
-            self.resolved(finding);
-            self.line("");
-        }
+        let resolved: Vec<_> = status.resolved.iter().take(shown).collect();
+        self.findings(&status.findings.iter().collect::<Vec<_>>(), &resolved);
         if let Some(orphans) = &status.orphans {
             self.workloads(&status.workloads);
             self.orphans(orphans);
         }
-        let total =
-            |figure: fn(&Workload) -> usize| status.workloads.iter().map(figure).sum::<usize>();
-        let verdict = match status.findings.len() {
-            0 => "No leaks".into(),
-            count => counted(count, "finding"),
-        };
-        let totals = format!(
-            "{verdict} in {}: {}, {}, {}.",
-            counted(status.workloads.len(), "workload"),
-            counted(total(|workload| workload.processes), "process"),
-            counted(total(|workload| workload.zombies), "zombie"),
-            counted(total(|workload| workload.orphans), "live orphan"),
-        );
-        self.paragraph(0, &totals);
+        self.paragraph(0, &totals(status));
         status.notes.iter().for_each(|note| self.paragraph(0, note));
+    }
+
+    /// PID pressure is told together with the finding that causes it.
+    pub fn findings(&mut self, open: &[&Finding], resolved: &[&Finding]) {
+        let causes =
+            |cause: &Finding, effect: &Finding| effect.caused_by.as_ref() == Some(&cause.id);
+        for finding in open.iter().filter(|finding| !open.iter().any(|one| causes(one, finding))) {
+            self.finding(finding, open.iter().copied().find(|one| causes(finding, one)));
+            self.line("");
+        }
+        for finding in resolved {
+            self.resolved(finding);
+            self.line("");
+        }
     }
 
     /// `pressure` is the `pid-pressure` finding that this one causes, which then leads.
@@ -110,12 +99,7 @@ impl Page {
     fn workloads(&mut self, workloads: &[Workload]) {
         self.line(self.inked(Ink::Bold, "PROCESSES  ZOMBIES  ORPHANS        TASKS  WORKLOAD"));
         for Workload { processes, zombies, orphans, tasks, name, .. } in workloads {
-            let used = [tasks.current, tasks.max]
-                .into_iter()
-                .flatten()
-                .map(|figure| figure.to_string())
-                .collect::<Vec<_>>()
-                .join("/");
+            let used = tasks.to_string();
             self.line(format!("{processes:9}  {zombies:7}  {orphans:7}  {used:>11}  {name}"));
         }
         self.line("");
@@ -138,6 +122,23 @@ impl Page {
         }
         self.line("");
     }
+}
+
+pub fn totals(status: &Status) -> String {
+    let total = |figure: fn(&Workload) -> usize, noun| {
+        counted(status.workloads.iter().map(figure).sum(), noun)
+    };
+    let verdict = match status.findings.len() {
+        0 => "No leaks".into(),
+        count => counted(count, "finding"),
+    };
+    format!(
+        "{verdict} in {}: {}, {}, {}.",
+        counted(status.workloads.len(), "workload"),
+        total(|workload| workload.processes, "process"),
+        total(|workload| workload.zombies, "zombie"),
+        total(|workload| workload.orphans, "live orphan"),
+    )
 }
 
 /// `2026-01-31 05:41:15 UTC`
