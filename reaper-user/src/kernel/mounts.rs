@@ -56,11 +56,14 @@ impl Mounts {
 
     pub fn scope(&self, directory: &Path) -> Result<Scope> {
         let mend = "Give a directory below /sys/fs/cgroup, in the v2 hierarchy or in v1's pids one";
-        let canonical = fs::canonicalize(directory)
+        fs::metadata(directory)
             .map_err(|error| anyhow!("--cgroup {}: {error}. {mend}", shown(directory)))?;
-        // Resolving /proc/1/root would lead back into our own mounts.
-        let is_same = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
-        let path = if is_same(&canonical) == is_same(directory) { &canonical } else { directory };
+        // Resolving /proc/1/root leads back into our own mounts, to another directory or to none.
+        let identity =
+            |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
+        let canonical = fs::canonicalize(directory).ok();
+        let canonical = canonical.filter(|path| identity(path) == identity(directory));
+        let path = canonical.as_deref().unwrap_or(directory);
         let is_in_pids = |found: &Mount| {
             path.join("pids.max").exists()
                 || self.list.iter().any(|m| m.hierarchy == PIDS_V1 && m.device == found.device)
