@@ -76,11 +76,7 @@ impl Table {
     fn exec(&mut self, change: &Change, arguments: &[u8], world: &mut impl Surroundings) {
         let (task, at) = (&change.task, Moment(change.header.time));
         let Some(process) = self.refresh(task, at, world) else { return };
-        // Running /proc/self/exe or a descriptor leaves a comm that names nothing.
-        let comm = crate::text::until_nul(&task.comm);
-        if comm != b"exe" && !comm.iter().all(u8::is_ascii_digit) {
-            process.program = Program::identify(comm, arguments);
-        }
+        process.program = process.program.after_exec(&task.comm, arguments);
         (process.comm, process.needs_name) = (task.comm, false);
         (process.exec_at, process.collects_adopted) = (at, false);
         process.had_terminal = task.flags & flag::TERMINAL != 0;

@@ -68,6 +68,20 @@ impl Program {
         }
     }
 
+    /// Running `/proc/self/exe` or a descriptor leaves a comm that names nothing. A multi-call
+    /// program such as busybox then goes by its first argument, and any other stays what it was.
+    pub fn after_exec(&self, comm: &[u8], command_line: &[u8]) -> Self {
+        let is_a_name = |name: &[u8]| name != b"exe" && !name.iter().all(u8::is_ascii_digit);
+        let first_word = command_line.split(|&byte| byte == 0 || byte == b' ').next();
+        match file_name(first_word.unwrap_or_default()) {
+            _ if is_a_name(until_nul(comm)) => Self::identify(comm, command_line),
+            applet if is_a_name(applet) && Role::of(&self.name) != Role::Runtime => {
+                Self::identify(applet, command_line)
+            }
+            _ => self.clone(),
+        }
+    }
+
     /// Reads a live process's command line. This can block while the process is stuck on its memory.
     pub fn of_process(pid: u32, comm: &[u8]) -> Self {
         Self::identify(comm, &command_line(pid))
@@ -145,6 +159,22 @@ mod tests {
             ("java", "java -cp SECRET Main"),
         ] {
             assert_eq!(&*identify(comm, words).name, comm, "{words}");
+        }
+    }
+
+    #[test]
+    fn running_itself_again_renames_only_a_multi_call_program() {
+        for (before, comm, command_line, after) in [
+            ("sh", "exe", "tail\0-f\0", "tail"),
+            ("sh", "exe", "sh\0job.sh\0", "job.sh"),
+            ("sh", "exe", "tail --token SECRET\0", "tail"),
+            ("sh", "sleep", "other\0", "sleep"),
+            ("chromium", "exe", "/proc/self/exe\0--type=utility\0", "chromium"),
+            ("loader", "3", "", "loader"),
+            ("dockerd", "exe", "docker-untar\0", "dockerd"),
+        ] {
+            let before = Program::named(before.as_bytes());
+            assert_eq!(&*before.after_exec(comm.as_bytes(), command_line.as_bytes()).name, after);
         }
     }
 
