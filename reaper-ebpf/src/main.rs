@@ -1,7 +1,8 @@
 //! reaper's kernel programs. `cargo xtask ebpf` builds them into the committed object.
 //!
 //! They only report. Every loop has a fixed bound, for Linux 5.10. A function that builds a record
-//! is kept out of line where its caller builds another, since the stack has room for only one.
+//! is kept out of line where its caller builds another, since the stack has room for only one: new
+//! kernels give each function 512 bytes, but older ones give that to a whole chain of calls.
 
 #![no_std]
 #![no_main]

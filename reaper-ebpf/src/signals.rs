@@ -28,12 +28,16 @@ fn signal_generate(context: RawTracePointContext) -> i32 {
         && may_end(target, number)
         && scope::is_watched(target)
     {
-        let sender =
-            if is_from_a_process(info) { Task::current().describe() } else { <_>::default() };
-        let target = target.leader().key();
-        Ring.send(&Signal { header: header(kind::SIGNAL, number), target, sender });
+        report_signal(number, info, target);
     }
     0
+}
+
+#[inline(never)]
+fn report_signal(number: u32, info: u64, target: Task) {
+    let sender = if is_from_a_process(info) { Task::current().describe() } else { <_>::default() };
+    let target = target.leader().key();
+    Ring.send(&Signal { header: header(kind::SIGNAL, number), target, sender });
 }
 
 /// A dying parent notifies the adopter of each of its zombies just before it becomes one itself.

@@ -70,6 +70,9 @@ fn snapshot(context: &TaskContext) -> i32 {
         return 0;
     }
     scope::introduce_surroundings(task, file);
+    if let Some(tracer) = task.tracer() {
+        scope::introduce(tracer, file);
+    }
     report_sighting(task, file);
     0
 }
@@ -77,9 +80,7 @@ fn snapshot(context: &TaskContext) -> i32 {
 #[inline(never)]
 fn report_sighting(task: Task, file: IteratorFile) {
     let mut sighting = Sighting::default();
-    if member::<u32>(task.0, TaskPtrace) != 0 {
-        let tracer = Task(pointer(task.0, TaskParent));
-        scope::introduce(tracer, file);
+    if let Some(tracer) = task.tracer() {
         sighting.tracer = tracer.leader().key();
     }
     sighting.header = header(kind::SIGHTING, 0);

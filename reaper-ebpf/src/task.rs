@@ -63,6 +63,11 @@ impl Task {
         Self(pointer(self.0, TaskRealParent))
     }
 
+    #[inline(always)]
+    pub fn tracer(self) -> Option<Self> {
+        (member::<u32>(self.0, TaskPtrace) != 0).then(|| Self(pointer(self.0, TaskParent)))
+    }
+
     /// Holds even after the leader's release, and never for a leader that an exec displaced.
     #[inline(always)]
     pub fn is_leader(self) -> bool {

@@ -29,12 +29,7 @@ pub fn run(args: Args) -> Result<()> {
     let toolchain = Toolchain::set_up()?;
     toolchain.cargo("build")?.run()?;
     let built = build_directory().join(TARGET).join("release/reaper-ebpf");
-    let stripped = build_directory().join("programs.o");
-    let mut strip = shell::command(toolchain.llvm.join("llvm-strip"));
-    // Line information holds the paths of this machine, and a build must be the same anywhere.
-    strip.args(["--strip-debug", "--remove-section=.BTF.ext", "--remove-section=.rel.BTF.ext"]);
-    strip.arg("-o").arg(&stripped).arg(built).run()?;
-    let (object, committed) = (fs::read(stripped)?, shell::root().join(OBJECT));
+    let (object, committed) = (toolchain.normalise(&built)?, shell::root().join(OBJECT));
     if args.check {
         toolchain.cargo("clippy")?.args(["--", "-D", "warnings"]).run()?;
         ensure!(object == fs::read(committed)?, "{OBJECT} is stale; run `cargo xtask ebpf`");
@@ -65,7 +60,7 @@ impl Toolchain {
         let llvm = PathBuf::from(format!("/usr/lib/llvm-{major}/bin"));
         tools::from_debian(&[
             (&format!("/usr/lib/llvm-{major}/include/llvm-c"), &format!("llvm-{major}-dev")),
-            (&format!("/usr/lib/llvm-{major}/bin/llvm-strip"), &format!("llvm-{major}")),
+            (&format!("/usr/lib/llvm-{major}/bin/llvm-objcopy"), &format!("llvm-{major}")),
         ])?;
         let prefix = shell::cache().join(format!("bpf-linker-{LINKER_VERSION}-llvm-{major}"));
         if !prefix.join("bin/bpf-linker").exists() {
@@ -84,9 +79,28 @@ impl Toolchain {
         cargo.arg("--target-dir").arg(build_directory());
         cargo.env("PATH", path_with(&self.linker)?).env("RUSTC_BOOTSTRAP", "1");
         // aya-ebpf wants an architecture, though nothing that the programs use depends on one.
-        cargo.env("RUSTFLAGS", r#"--cfg=bpf_target_arch="x86_64" -Cdebuginfo=2 -Clink-arg=--btf"#);
+        // The object gets no BTF of its own: no program needs it, and it holds this machine's paths.
+        let flags = r#"--cfg=bpf_target_arch="x86_64" -Csymbol-mangling-version=v0"#;
+        cargo.env("RUSTFLAGS", flags).env_remove("CARGO_ENCODED_RUSTFLAGS");
         cargo.envs(self.library.iter().map(|library| ("__CARGO_TESTS_ONLY_SRC_ROOT", library)));
         Ok(cargo)
+    }
+
+    /// A build must be the same anywhere, and mangled names hold a hash of the checkout's path.
+    fn normalise(&self, built: &Path) -> Result<Vec<u8>> {
+        let symbols = |spelling| {
+            let mut list = shell::command(self.llvm.join("llvm-nm"));
+            list.args(["--no-sort", "--format=just-symbols", spelling]).arg(built).read()
+        };
+        let (mangled, plain) = (symbols("--no-demangle")?, symbols("--demangle")?);
+        let renamed = mangled.lines().zip(plain.lines()).filter(|(old, new)| old != new);
+        let normalised = build_directory().join("programs.o");
+        let mut copy = shell::command(self.llvm.join("llvm-objcopy"));
+        copy.args(renamed.map(|(old, new)| format!("--redefine-sym={old}={new}")));
+        // The name of the source file's symbol holds a hash too.
+        copy.args(["--strip-debug", "--wildcard", "--strip-symbol=*-cgu.*"]);
+        copy.arg(built).arg(&normalised).run()?;
+        Ok(fs::read(normalised)?)
     }
 }
 

@@ -188,8 +188,14 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
     }
     let text = format!("{error:#}");
     log::debug!("{text}");
-    let lines: Vec<_> = text.lines().collect();
-    let ending = lines[lines.len().saturating_sub(4)..].join("; ");
+    let is_statistic = |line: &&str| {
+        ["verification time", "stack depth", "processed "]
+            .iter()
+            .any(|start| line.starts_with(start))
+    };
+    let lines: Vec<_> = text.lines().filter(|line| !is_statistic(line)).collect();
+    let lines = lines.iter().map(|line| line.trim_start_matches(": "));
+    let ending = lines.clone().skip(lines.len().saturating_sub(3)).collect::<Vec<_>>().join("; ");
     anyhow!(
         "the kernel refused reaper's programs ({}): {ending}. reaper needs Linux 5.10 or later \
          with BTF, and no confidentiality lockdown; REAPER_LOG=debug shows the whole log",
