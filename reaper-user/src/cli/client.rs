@@ -147,9 +147,8 @@ impl Client {
     ) -> Result<T> {
         let stream = self.stream.get_mut();
         stream.set_read_timeout(patience)?;
-        stream
-            .write_all((serde_json::to_string(request)? + "\n").as_bytes())
-            .context("the daemon has gone")?;
+        // A daemon that hangs up first has left its reason to be read.
+        let _ = stream.write_all((serde_json::to_string(request)? + "\n").as_bytes());
         let answer: Result<T, String> = serde_json::from_str(&self.next_line()?)
             .context("the daemon's answer makes no sense")?;
         answer.map_err(|complaint| anyhow!(complaint))

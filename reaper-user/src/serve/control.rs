@@ -1,24 +1,37 @@
 //! Answers requests on the control socket.
 
+use std::io::Write;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Mutex;
 use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use super::protocol::{MAX_REQUEST_BYTES, Request, Welcome};
+use super::warning::Warning;
+use crate::duration::brief;
 use crate::engine::views::{self, Within};
 use crate::engine::{Depth, Engine, Interest, Order, Subscriber};
 use crate::report::{Action, Story};
 use crate::workload::is_within;
 
 const MAX_CLIENTS: usize = 64;
+/// For the first request to begin, and for any to end. Between requests a person may be thinking.
+const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
+/// An answer can be megabytes, which a client that does not read would keep in memory.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(30);
+/// Only the approval of a long plan is larger, and those are read one at a time.
+const SMALL_REQUEST_BYTES: u64 = 64 << 10;
+
+static LARGE_REQUEST: Mutex<()> = Mutex::const_new(());
 
 pub async fn serve(engine: Rc<Engine>, listener: UnixListener) {
-    let clients = Rc::new(());
+    let (clients, mut warning) = (Rc::new(()), Warning::default());
     loop {
         match listener.accept().await {
             Ok((stream, _)) if Rc::strong_count(&clients) <= MAX_CLIENTS => {
@@ -28,11 +41,15 @@ pub async fn serve(engine: Rc<Engine>, listener: UnixListener) {
                     drop(seat);
                 });
             }
-            Ok(_) => log::warn!(
-                "turned a client away from the control socket: {MAX_CLIENTS} are connected"
-            ),
+            Ok((stream, _)) => {
+                let why = format!("{MAX_CLIENTS} clients are connected already");
+                warning.give(format_args!("turning clients away from the control socket: {why}"));
+                // A new socket has room for one line.
+                let _ = line_of(Err::<(), _>(anyhow!(why)))
+                    .and_then(|line| Ok(stream.into_std()?.write_all(&line)?));
+            }
             Err(error) => {
-                log::warn!("cannot accept on the control socket: {error}");
+                warning.give(format_args!("cannot accept on the control socket: {error}"));
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
         }
@@ -56,19 +73,33 @@ struct Session<'a> {
 impl Session<'_> {
     async fn run(&mut self) -> Result<()> {
         loop {
-            let mut line = Vec::new();
-            if (&mut self.stream).take(MAX_REQUEST_BYTES).read_until(b'\n', &mut line).await? == 0 {
+            let request = timeout(REQUEST_PATIENCE, self.read_request()).await;
+            let too_slow = || anyhow!("no whole request came within {}", brief(REQUEST_PATIENCE));
+            match request.unwrap_or_else(|_| Err(too_slow())) {
+                Ok(request) => self.answer(request).await?,
+                Err(error) => return self.reply(Err::<(), _>(error)).await,
+            }
+            if self.stream.fill_buf().await?.is_empty() {
                 return Ok(());
             }
-            match serde_json::from_slice(&line) {
-                Ok(request) => self.answer(request).await?,
-                Err(error) => {
-                    let complaint =
-                        "the daemon does not understand the request; is it another version?";
-                    return self.reply(Err::<(), _>(error).context(complaint)).await;
-                }
-            }
         }
+    }
+
+    async fn read_request(&mut self) -> Result<Request> {
+        let (mut line, mut _turn) = (Vec::new(), None);
+        (&mut self.stream).take(SMALL_REQUEST_BYTES).read_until(b'\n', &mut line).await?;
+        if !line.ends_with(b"\n") {
+            _turn = Some(LARGE_REQUEST.lock().await);
+            let room = MAX_REQUEST_BYTES - line.len() as u64;
+            (&mut self.stream).take(room).read_until(b'\n', &mut line).await?;
+        }
+        ensure!(
+            (line.len() as u64) < MAX_REQUEST_BYTES,
+            "the request is larger than {} MiB",
+            MAX_REQUEST_BYTES >> 20
+        );
+        serde_json::from_slice(&line)
+            .context("the daemon does not understand the request; is it another version?")
     }
 
     async fn answer(&mut self, request: Request) -> Result<()> {
@@ -146,15 +177,20 @@ impl Session<'_> {
     }
 
     async fn reply(&mut self, answer: Result<impl Serialize>) -> Result<()> {
-        let mut line = serde_json::to_vec(&answer.map_err(|error| format!("{error:#}")))?;
-        line.push(b'\n');
-        self.stream.write_all(&line).await?;
+        let line = line_of(answer)?;
+        timeout(ANSWER_PATIENCE, self.stream.write_all(&line)).await??;
         if line.len() > 1 << 20 {
             drop(line);
             crate::allocator::give_back();
         }
         Ok(())
     }
+}
+
+fn line_of(answer: Result<impl Serialize>) -> Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(&answer.map_err(|error| format!("{error:#}")))?;
+    line.push(b'\n');
+    Ok(line)
 }
 
 async fn explain(engine: &Engine, within: Within<'_>, target: &str) -> Result<Story> {

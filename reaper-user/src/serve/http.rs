@@ -20,6 +20,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, spawn_local};
 
 use super::metrics;
+use super::warning::Warning;
 use crate::clock::{Moment, cpu_time};
 use crate::engine::Engine;
 use crate::text::printable;
@@ -53,21 +54,22 @@ pub fn bind(address: &str) -> Result<std::net::TcpListener> {
 
 pub async fn serve(site: Rc<Site>, listener: TcpListener) {
     let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
-    let mut complained_at = None;
+    let mut warning = Warning::default();
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                warning.give(format_args!("cannot accept an HTTP client: {error}"));
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            }
         };
         connections.retain(|connection| !connection.is_finished());
         if connections.len() == MAX_CONNECTIONS {
             connections.pop_front().inspect(JoinHandle::abort);
-            if complained_at.is_none_or(|at| Moment::now() - at > Duration::from_secs(60)) {
-                log::warn!(
-                    "more than {MAX_CONNECTIONS} HTTP clients are connected; dropping the oldest"
-                );
-                complained_at = Some(Moment::now());
-            }
+            warning.give(format_args!(
+                "more than {MAX_CONNECTIONS} HTTP clients are connected; dropping the oldest"
+            ));
         }
         connections.push_back(spawn_local(converse(site.clone(), stream)));
         tokio::task::yield_now().await;

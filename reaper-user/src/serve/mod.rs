@@ -5,3 +5,4 @@ pub mod http;
 mod metrics;
 pub mod protocol;
 pub mod socket;
+mod warning;
