@@ -8,6 +8,8 @@ mod needs;
 mod processes;
 mod runc;
 mod scratch;
+mod selection;
+mod storm;
 
 use std::time::Duration;
 
@@ -19,6 +21,8 @@ pub use processes::{ProcessRow, processes_in};
 pub use reaper_sandbox::{Cgroup, Container, Hierarchies};
 pub use runc::Runc;
 pub use scratch::Scratch;
+pub use selection::Selection;
+pub use storm::{Storm, memory_kib};
 
 /// Long enough for a loaded machine; only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(60);

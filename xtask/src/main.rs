@@ -1,5 +1,6 @@
 //! `cargo xtask`: one module per command.
 
+mod bench;
 mod cluster;
 mod demo;
 mod deploy;
@@ -25,6 +26,10 @@ enum Task {
     Demo(demo::Args),
     /// Install what the tests need, then run every check and test
     Test(test::Args),
+    /// Measure what reaper costs, beside its peers
+    Bench(bench::Measures),
+    /// Run the long storms
+    Soak(bench::Soaks),
     /// Rebuild the committed eBPF object
     Ebpf(ebpf::Args),
     /// Build the tarball, the .deb and the image archive
@@ -40,6 +45,8 @@ fn main() -> ExitCode {
         Task::Run(args) => run::run(args),
         Task::Demo(args) => demo::run(args),
         Task::Test(args) => test::run(args),
+        Task::Bench(args) => bench::measure(args),
+        Task::Soak(args) => bench::soak(args),
         Task::Ebpf(args) => ebpf::run(args),
         Task::Dist(args) => dist::run(args),
         Task::Deploy(args) => deploy::run(args),

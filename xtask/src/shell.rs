@@ -63,6 +63,16 @@ pub fn as_root(program: impl AsRef<OsStr>) -> Result<Command> {
     Ok(command)
 }
 
+/// Only the programs that `cargo` has built then run as root, never the compiler.
+pub fn run_targets_as_root(cargo: &mut Command) -> Result<()> {
+    if !is_root() && find_program("sudo").is_some() {
+        let runner = r#"['sudo', '-E', 'sh', '-c', 'PATH="$TEST_PATH" exec "$0" "$@"']"#;
+        cargo.args(["--config", &format!("target.'cfg(unix)'.runner = {runner}")]);
+        cargo.env("TEST_PATH", env::var("PATH")? + ":/usr/sbin:/sbin");
+    }
+    Ok(())
+}
+
 pub trait Run {
     /// Runs to the end, with a failure as an error.
     fn run(&mut self) -> Result<()>;

@@ -37,12 +37,7 @@ pub fn run(args: Args) -> Result<()> {
     }
     let mut test = shell::cargo();
     test.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
-    if !shell::is_root() && shell::find_program("sudo").is_some() {
-        // Only the finished test programs run as root, never the compiler.
-        let runner = r#"['sudo', '-E', 'sh', '-c', 'PATH="$TEST_PATH" exec "$0" "$@"']"#;
-        test.args(["--config", &format!("target.'cfg(unix)'.runner = {runner}")]);
-        test.env("TEST_PATH", std::env::var("PATH")? + ":/usr/sbin:/sbin");
-    }
+    shell::run_targets_as_root(&mut test)?;
     test.args(args.filter).run()
 }
 

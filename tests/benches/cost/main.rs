@@ -1,0 +1,32 @@
+//! What the daemon costs, beside its peers. `docs/performance.md` gives the method.
+
+mod churn;
+mod growth;
+mod peers;
+mod report;
+mod steady;
+mod usage;
+
+use std::process::ExitCode;
+
+use reaper_tests::Selection;
+use report::Report;
+
+type Measure = fn(&Selection, &mut Report);
+
+const MEASURES: [(&str, Measure); 8] = [
+    ("lifecycle", churn::lifecycle),
+    ("exec", churn::exec),
+    ("threads", churn::threads),
+    ("build", churn::build),
+    ("scrape", steady::scrape),
+    ("idle", steady::idle),
+    ("growth", growth::measure),
+    ("start", steady::start),
+];
+
+fn main() -> ExitCode {
+    let mut report = Report::default();
+    Selection::run(&MEASURES, |selection, measure| measure(selection, &mut report));
+    report.verdict()
+}

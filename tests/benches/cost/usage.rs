@@ -1,0 +1,59 @@
+//! What a process and its eBPF programs have used, as the kernel counts it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::fd::{FromRawFd, OwnedFd};
+
+/// Seconds, of all its threads.
+pub fn cpu(pid: u32) -> f64 {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes one value, through a pointer to a live one.
+    let failed = unsafe {
+        libc::clock_getcpuclockid(pid as i32, &raw mut clock)
+            | libc::clock_gettime(clock, &raw mut time)
+    };
+    assert_eq!(failed, 0, "PID {pid} has ended");
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+/// Seconds in its programs, while [`time_programs`] was held.
+pub fn programs_cpu(pid: u32) -> f64 {
+    sum_over(pid, "prog_id", "run_time_ns") / 1e9
+}
+
+/// Kernel memory that its maps take.
+pub fn maps_mib(pid: u32) -> f64 {
+    sum_over(pid, "map_id", "memlock") / f64::from(1 << 20)
+}
+
+pub fn memory_mib(pid: u32, field: &str) -> f64 {
+    reaper_tests::memory_kib(pid, field) as f64 / 1024.0
+}
+
+pub fn bytes_written(pid: u32) -> u64 {
+    number(&fs::read_to_string(format!("/proc/{pid}/io")).unwrap(), "wchar").unwrap()
+}
+
+/// Counts each object once, however many descriptors lead to it.
+fn sum_over(pid: u32, id: &str, field: &str) -> f64 {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap().flatten();
+    let texts = descriptors.filter_map(|entry| fs::read_to_string(entry.path()).ok());
+    let by_id: BTreeMap<_, _> =
+        texts.filter_map(|text| number(&text, id).zip(number(&text, field))).collect();
+    by_id.values().sum::<u64>() as f64
+}
+
+fn number(text: &str, field: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.trim().parse().ok())
+}
+
+/// The kernel times every eBPF program for as long as this is open.
+pub fn time_programs() -> OwnedFd {
+    const BPF_ENABLE_STATS: libc::c_long = 32;
+    let run_time = 0u32;
+    // SAFETY: the kernel reads the four bytes that it is told of.
+    let result = unsafe { libc::syscall(libc::SYS_bpf, BPF_ENABLE_STATS, &raw const run_time, 4) };
+    assert!(result >= 0, "BPF_ENABLE_STATS: {}", std::io::Error::last_os_error());
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    unsafe { OwnedFd::from_raw_fd(result as i32) }
+}

@@ -1,0 +1,72 @@
+//! Long storms: every count exact, no record lost, and memory flat afterwards.
+
+use std::time::{Duration, Instant};
+
+use reaper_tests::{Daemon, Lab, Selection, memory_kib, wait_until};
+
+/// What memory may end above where it was after a twentieth of the storm.
+const SLACK_KIB: u64 = 1024;
+/// The storm's PID 1, its parent outside, and the reaped orphans that are kept for `explain`
+/// with the dead ancestors of the oldest.
+const MAX_LEFT_IN_TABLE: u64 = 2100;
+
+struct Soak {
+    order: &'static str,
+    size: u64,
+    /// For an order of this size: forks, exits and orphans in the storm's own workload.
+    counts: fn(u64) -> [u64; 3],
+}
+
+const SOAKS: [(&str, Soak); 3] = [
+    ("lifecycles", Soak { order: "fork", size: 1_000_000, counts: |n| [n + 2, n + 2, 0] }),
+    // Each process is born beside PID 1, and exits in its new cgroup.
+    ("cgroups", Soak { order: "cgroups", size: 10_000, counts: |n| [n, 0, 0] }),
+    ("chain", Soak { order: "chain", size: 100_000, counts: |n| [n, n, n - 1] }),
+];
+
+fn main() {
+    Selection::run(&SOAKS, soak);
+}
+
+fn soak(selection: &Selection, Soak { order, size, counts }: &Soak) {
+    let lab = selection.lab();
+    let mut storm = lab.storm();
+    let daemon = lab.daemon_with(&[]);
+    let resident = || memory_kib(daemon.process.id(), "VmRSS");
+    let figure = |name| daemon.metrics().sum(name, &[]).unwrap();
+    let warm_up = size / 20;
+    storm.run(&format!("{order} {warm_up}"));
+    wait_until_quiet(&lab, &daemon);
+    let (before, start) = (resident(), Instant::now());
+
+    storm.run(&format!("{order} {size}"));
+    let (taken, at_the_end) = (start.elapsed(), resident());
+    println!("  {size} in {taken:.1?}, {:.0} a second", *size as f64 / taken.as_secs_f64());
+
+    assert_eq!(figure("reaper_events_lost_total"), 0);
+    let names = ["reaper_forks_total", "reaper_exits_total", "reaper_reparents_total"];
+    for (index, name) in names.into_iter().enumerate() {
+        let expected = counts(warm_up)[index] + counts(*size)[index];
+        daemon.wait_for_metric(name, &[("cgroup", storm.workload.path())], expected);
+        println!("  {name} is exactly {expected}");
+    }
+    wait_until_quiet(&lab, &daemon);
+    let series = daemon.metrics().0.matches("\nreaper_forks_total{").count();
+    assert_eq!((series, figure("reaper_events_lost_total")), (1, 0), "workloads, and lost records");
+    assert!(!daemon.log().contains("WARN"), "the daemon found something to warn of");
+    // An ended workload is kept for half a minute.
+    reaper_sandbox::poll(Duration::from_secs(90), || {
+        (resident() <= before + SLACK_KIB).then_some(())
+    });
+    let (after, tracked) = (resident(), figure("reaper_tracked_processes"));
+    println!("  {} records, none lost; {tracked} processes left", figure("reaper_events_total"));
+    println!("  resident: {before} KiB before, {at_the_end} KiB at the end, {after} KiB after");
+    assert!(after <= before + SLACK_KIB, "memory has grown");
+}
+
+fn wait_until_quiet(lab: &Lab, daemon: &Daemon) {
+    let tracked = || daemon.metrics().sum("reaper_tracked_processes", &[]).unwrap();
+    wait_until("the table to empty", || {
+        lab.findings().is_empty() && tracked() <= MAX_LEFT_IN_TABLE
+    });
+}

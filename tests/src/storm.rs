@@ -1,0 +1,45 @@
+//! A workload that forks as fast as it can, on order. `bin/storm-fixture.rs` lists the orders.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{ChildStdout, Stdio};
+
+use crate::{Container, Lab, Workload};
+
+pub struct Storm {
+    pub workload: Workload,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Lab {
+    /// Its PID 1 waits only for what an order is about. The cgroups that it makes are beside its own.
+    pub fn storm(&self) -> Storm {
+        let fixture = self.scratch.install("storm-fixture", "storm");
+        let mut command = self.command(&[fixture.to_str().unwrap()]);
+        let mut directories = vec![self.scope.pids_directory(), self.scope.directory()];
+        directories.dedup();
+        command.args(directories).env_clear().stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.stderr(Stdio::inherit());
+        let cgroup = self.scope.child("storm").unwrap();
+        let mut container = Container::start(&cgroup, command).unwrap();
+        let answers = BufReader::new(container.init.stdout.take().unwrap());
+        Storm { workload: Workload { container, cgroup }, answers }
+    }
+}
+
+impl Storm {
+    #[track_caller]
+    pub fn run(&mut self, order: &str) {
+        writeln!(self.workload.container.init.stdin.as_ref().unwrap(), "{order}").unwrap();
+        let mut answer = String::new();
+        self.answers.read_line(&mut answer).unwrap();
+        assert_eq!(answer, "done\n", "the storm failed at `{order}`");
+    }
+}
+
+/// A line of `/proc/PID/status` such as `VmRSS`, in KiB.
+pub fn memory_kib(pid: u32, field: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    line.unwrap().split_whitespace().next().unwrap().parse().unwrap()
+}

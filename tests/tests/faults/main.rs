@@ -1,0 +1,9 @@
+//! The daemon under storms and faults: it stays within its bounds, keeps serving, and says what
+//! it dropped. The long storms are in `benches/soak.rs`.
+
+mod clients;
+mod disk;
+mod overflow;
+mod readers;
+mod stage;
+mod storms;

@@ -1,0 +1,81 @@
+//! A fork bomb, and PIDs that come round again.
+
+use std::fs::File;
+
+use reaper_tests::{Cgroup, Hierarchies, Lab, needs, wait_for, wait_until};
+use serde_json::Value;
+
+use crate::stage::{assert_converges, assert_serves, container_name, heap_mib};
+
+#[test]
+fn a_fork_bomb_is_reported_while_the_daemon_keeps_serving() {
+    needs!();
+    let lab = Lab::default();
+    let daemon = lab.daemon();
+    let mut storm = lab.storm();
+    storm.workload.cgroup.set_pids_max(100).unwrap();
+    let before = heap_mib(&daemon);
+
+    std::thread::scope(|scope| {
+        let bomb = scope.spawn(|| storm.run("bomb 3000"));
+        while !bomb.is_finished() {
+            assert_serves(&lab, &daemon);
+        }
+    });
+
+    let workload = &storm.workload;
+    let finding = lab.finding("pid-pressure", |finding| finding["severity"] == "critical");
+    assert_eq!(finding["cgroup"], workload.path());
+    let refused = workload.cgroup.pids_figure("pids.events").unwrap();
+    daemon.wait_for_metric("reaper_forks_refused_total", &[("cgroup", workload.path())], refused);
+    assert_converges(&lab, workload);
+    assert!(heap_mib(&daemon) < before + 16, "{} MiB", heap_mib(&daemon));
+    assert!(daemon.log().lines().count() < 200, "the log was flooded");
+    wait_until("the log to own up", || daemon.log().contains("more events were not logged"));
+}
+
+/// Abandons a `sleep` as PID 310, ends it, and wraps the namespace's PIDs around to give that
+/// number to a healthy `sleep`. `ns_last_pid` belongs to the fixture's own PID namespace.
+const WRAP_AROUND: &str = r#"
+    await() { until [ -e "$1" ]; do sleep 0.05; done; }
+    await daemon-is-ready
+    echo 308 > /proc/sys/kernel/ns_last_pid
+    sh -c 'sleep 1000 & kill -9 $$'
+    await found
+    kill -9 310; while [ -e /proc/310 ]; do :; done
+    top=$(cat /proc/sys/kernel/pid_max)
+    echo $((top - 5)) > /proc/sys/kernel/ns_last_pid
+    until [ "$!" = 309 ]; do true & wait; done
+    sleep 1000 &
+    echo $! > reused; wait"#;
+
+#[test]
+fn a_pid_that_comes_round_again_is_another_process() {
+    needs!("tini");
+    let (lab, beside) = (Lab::default(), Cgroup::new(Hierarchies::All, 100).unwrap());
+    let workload = lab.under_tini(&container_name('a'), WRAP_AROUND);
+    // Inside the namespace, so that the PIDs which it reports and signals are the ones reused.
+    let mut command = lab.reaper(&["daemon", "--orphan-grace", "1s"]);
+    command.stderr(File::create(lab.scratch.join("daemon.log")).unwrap());
+    let mut daemon = workload.container.enter(&beside, command).unwrap();
+    std::thread::spawn(move || daemon.wait());
+    wait_until("the daemon", || lab.scratch.read("daemon.log").contains("ready:"));
+    lab.scratch.write("daemon-is-ready", "");
+    let finding = lab.finding("abandoned", |finding| finding["pids"][0] == 310);
+
+    lab.scratch.write("found", "");
+    let reused: u32 =
+        wait_for("the wrap-around", || lab.scratch.read("reused").trim().parse().ok());
+    assert_eq!(reused, 310);
+
+    let clean = lab.reaper(&["clean", "--yes", finding["id"].as_str().unwrap()]).output().unwrap();
+    assert_eq!(clean.status.code(), Some(1), "{clean:?}");
+    assert!(workload.processes().iter().any(|row| row.ns_pid == 310 && !row.is_zombie()));
+    assert_eq!(lab.findings(), Vec::<Value>::new());
+    let tree = lab.json(&["tree"]);
+    let nodes = tree["processes"].as_array().unwrap().iter();
+    let alive: Vec<_> =
+        nodes.filter(|node| node["pid"] == 310 && node["state"] == "alive").collect();
+    assert_eq!(alive.len(), 1, "{tree:#}");
+    assert_eq!((&alive[0]["parentage"], &alive[0]["orphaned"]), (&"own".into(), &Value::Null));
+}
