@@ -9,6 +9,7 @@ use crate::report::Kind;
 use crate::workload::Workload;
 
 const MAX_PATTERN_BYTES: usize = 1024;
+const KERNEL_NAME_BYTES: usize = 15;
 
 /// A glob in which `*` matches `/` too.
 #[derive(Clone, Debug, Deserialize)]
@@ -76,6 +77,13 @@ impl Pattern {
         has_literal && !["qzj7", "/qzj7", "/qzj7/7jzq"].iter().any(|name| self.0.is_match(name))
     }
 
+    /// The kernel cuts a program's name short, and the pattern may spell it out.
+    fn may_name(&self, name: &str) -> bool {
+        let mut alternatives = self.0.glob().glob().split(['{', ',']);
+        self.0.is_match(name)
+            || (name.len() == KERNEL_NAME_BYTES && alternatives.any(|one| one.starts_with(name)))
+    }
+
     fn matches(pattern: Option<&Self>, value: Option<&str>) -> bool {
         pattern.is_none_or(|pattern| value.is_some_and(|value| pattern.0.is_match(value)))
     }
@@ -136,7 +144,7 @@ impl Ignores {
             .filter(move |entry| entry.kinds.as_ref().is_none_or(|kinds| kinds.contains(&kind)))
             .map(Ignore::selector)
             .filter(|one| {
-                one.name.is_none() || names.iter().any(|name| one.matches_name(Some(name)))
+                one.name.is_none_or(|pattern| names.iter().any(|name| pattern.may_name(name)))
             })
     }
 
