@@ -20,7 +20,7 @@ pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> (Vec<Finding>, Vec
         let owner = table.origin_of(root).map_or("an unknown process", Process::name);
         let (is_guess, name) = match root
             .orphaning()
-            .map(|one| (one.cause, one.parent_was_no_owner))
+            .map(|one| (one.cause, one.parent_was_no_owner || case.scene.has_moved_away(root)))
         {
             Some((Cause::ParentKilled | Cause::ParentFailed, false)) => (false, owner),
             None | Some((Cause::Unknown, false)) if is_suspect(case, root) => (true, root.name()),

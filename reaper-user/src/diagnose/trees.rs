@@ -161,6 +161,13 @@ fn helpers(
 }
 
 impl Scene<'_> {
+    /// Whether an orphan has left its dead parent's workload. Whoever moved it means to keep it.
+    pub fn has_moved_away(&self, orphan: &Process) -> bool {
+        let parents_place = self.table.origin_of(orphan).and_then(|parent| parent.place);
+        orphan.orphaning().is_some_and(|adoption| adoption.parent_ending.is_some())
+            && parents_place.is_some_and(|place| Some(place) != orphan.place)
+    }
+
     /// False for a process that is not in the table: it may be alive beyond `--cgroup`.
     pub(super) fn has_ended(&self, key: Key) -> bool {
         self.table.get(key).is_some_and(|process| process.ending.is_some())
