@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::client::{Alone, Client};
 use super::options::{Format, Options};
 use super::render::{self, Page};
+use crate::engine::Approval;
 use crate::report::{Action, ActionResult};
 use crate::serve::protocol::Request;
 
@@ -58,7 +59,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if goes_on && (args.yes || agrees()?) {
         // Only the trees that were shown, whatever has joined the finding since.
         let roots = action.plan.trees.iter().map(|tree| tree.root).collect();
-        action = client.ask(&request(&action.plan.finding, Some(roots)))?;
+        let spared = action.plan.spared.iter().map(|one| one.process.pid).collect();
+        action = client.ask(&request(&action.plan.finding, Some(Approval { roots, spared })))?;
     } else if goes_on {
         action.result = ActionResult::Refused;
         action.plan.refusal = Some("the plan was not agreed to; --yes skips the question".into());

@@ -37,22 +37,21 @@ fn write(path: &Path, action: &Action) -> io::Result<()> {
 
 /// The last record of each of the latest actions that `keep` accepts, oldest first.
 pub fn search(path: &Path, keep: impl Fn(&Action) -> bool) -> Vec<Action> {
-    let open = || {
-        let length = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len();
-        let mut file = File::open(path).ok()?;
-        file.seek(SeekFrom::Start(length.saturating_sub(SEARCHED_BYTES))).ok()?;
-        Some(BufReader::new(file).split(b'\n').map_while(Result::ok))
-    };
+    let mut rotated = path.as_os_str().to_owned();
+    rotated.push(".1");
+    let lines = [Path::new(&rotated), path].into_iter().filter_map(last_lines).flatten();
     let mut found: Vec<Action> = Vec::new();
-    for action in open()
-        .into_iter()
-        .flatten()
-        .filter_map(|line| serde_json::from_slice(&line).ok())
-        .filter(keep)
-    {
+    for action in lines.filter_map(|line| serde_json::from_slice(&line).ok()).filter(keep) {
         found.retain(|earlier| earlier.id != action.id);
         found.push(action);
         found.drain(..found.len().saturating_sub(MAX_FOUND));
     }
     found
+}
+
+fn last_lines(path: &Path) -> Option<impl Iterator<Item = Vec<u8>> + use<>> {
+    let length = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len();
+    let mut file = File::open(path).ok()?;
+    file.seek(SeekFrom::Start(length.saturating_sub(SEARCHED_BYTES))).ok()?;
+    Some(BufReader::new(file).split(b'\n').map_while(Result::ok))
 }

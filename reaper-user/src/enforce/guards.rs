@@ -17,6 +17,7 @@ pub enum Protection {
     Runtime,
     Entered,
     Ignored,
+    MayBeIgnored,
     Init,
 }
 
@@ -31,7 +32,7 @@ pub struct Ground<'a> {
 
 impl Protection {
     pub fn of(scene: &Scene<'_>, ground: Ground<'_>, process: &Process) -> Option<Self> {
-        let Ground { workload, kind, own } = ground;
+        let Ground { workload, own, .. } = ground;
         Some(match () {
             () if own.contains(&process.pid) => Self::Own,
             () if !process.is_watched()
@@ -42,10 +43,20 @@ impl Protection {
             }
             () if process.role() == Role::Runtime => Self::Runtime,
             () if scene.is_entered(process) => Self::Entered,
-            () if scene.ignores.may_cover(workload, kind, &[process.name()]) => Self::Ignored,
-            () if process.is_init() => Self::Init,
-            () => return None,
+            () => {
+                let init = process.is_init().then_some(Self::Init);
+                return Self::of_name(scene, ground, process.name()).or(init);
+            }
         })
+    }
+
+    /// What the ignore entries say of this name.
+    pub fn of_name(scene: &Scene<'_>, ground: Ground<'_>, name: &str) -> Option<Self> {
+        let Ground { workload, kind, .. } = ground;
+        match scene.ignores.cover(workload, kind, &[name]) {
+            true => Some(Self::Ignored),
+            false => scene.ignores.may_cover(workload, kind, &[name]).then_some(Self::MayBeIgnored),
+        }
     }
 
     /// A browser's sandbox is a namespace, and what runs in it is as abandoned as the browser.
@@ -60,6 +71,9 @@ impl Protection {
             Self::Runtime => "it is a container runtime",
             Self::Entered => "it is a live exec command",
             Self::Ignored => "the configuration ignores it",
+            Self::MayBeIgnored => {
+                "its container's names are unknown, so an ignore entry may cover it"
+            }
             Self::Init => "it is a PID namespace's init",
         }
     }

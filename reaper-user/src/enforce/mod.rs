@@ -5,6 +5,7 @@ pub mod audit;
 pub mod collect;
 pub mod guards;
 pub mod handle;
+mod pace;
 pub mod plan;
 pub mod policy;
 pub mod terminate;

@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use reaper_common::record::flag;
 use rustc_hash::FxHashSet;
 use rustix::process::Signal;
 
@@ -223,7 +222,7 @@ impl Termination {
         for (key, member) in self.members {
             let reason = match (member.failure, table.get(key)) {
                 (Some(failure), _) => format!("it cannot be signalled: {failure}"),
-                (_, Some(process)) if process.was_seen(flag::BLOCKED) => {
+                _ if is_in_d_state(member.identity.pid) => {
                     "it is in uninterruptible sleep (D state), and ends when that does".into()
                 }
                 (_, Some(process)) if process.ending.is_some() => "it is still exiting".into(),
@@ -232,4 +231,10 @@ impl Termination {
             action.survivors.push(Spared { process: member.process, reason });
         }
     }
+}
+
+/// As `ps` has it, which counts the v1 freezer too.
+fn is_in_d_state(pid: u32) -> bool {
+    let stat = procfs::process::Process::new(pid as i32).and_then(|process| process.stat());
+    stat.is_ok_and(|stat| stat.state == 'D')
 }

@@ -4,13 +4,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use serde::{Deserialize, Serialize};
 use tokio::task::spawn_local;
 
 use super::{Depth, Engine};
 use crate::clock::Moment;
 use crate::config::Mode;
 use crate::enforce::collect::{self, Left};
-use crate::enforce::handle::Identity;
+use crate::enforce::handle::{Handle, Identity};
 use crate::enforce::plan::{self, Authority, Mandate, Planned};
 use crate::enforce::terminate::Termination;
 use crate::enforce::{audit, guards};
@@ -20,17 +21,26 @@ use crate::workload::is_within;
 
 const AUDIT_PATIENCE: Duration = Duration::from_secs(10);
 const COLLECT_PATIENCE: Duration = Duration::from_secs(600);
+/// A namespace's init is never signalled, but most exit soon after their children.
+const INIT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What a person asked for.
 pub struct Order {
     pub finding: String,
     pub force: bool,
-    /// The roots of the plan that they agreed to. `None` only asks for the plan.
-    pub approved: Option<Vec<Identity>>,
+    /// `None` only asks for the plan.
+    pub approved: Option<Approval>,
     /// Only a finding at or below this cgroup.
     pub within: Option<String>,
     pub caller_pid: u32,
     pub caller_uid: u32,
+}
+
+/// The plan that a person agreed to. It is made anew before it is carried out, within these bounds.
+#[derive(Serialize, Deserialize)]
+pub struct Approval {
+    pub roots: Vec<Identity>,
+    pub spared: Vec<u32>,
 }
 
 impl Engine {
@@ -39,7 +49,8 @@ impl Engine {
         self.review(Depth::Fresh).await?;
         let own = guards::with_ancestors(&[std::process::id(), order.caller_pid]);
         let authority = Authority::Hand { force: order.force };
-        let mandate = Mandate { authority, own: &own, only: order.approved.as_deref() };
+        let only = order.approved.as_ref().map(|approval| &approval.roots[..]);
+        let mandate = Mandate { authority, own: &own, only };
         let mut planned = {
             let state = self.state.borrow();
             let holding =
@@ -59,6 +70,9 @@ impl Engine {
                 None => Planned::refusal(known, "nothing is left of it"),
             }
         };
+        if let Some(approval) = &order.approved {
+            planned.keep_promise(&approval.spared);
+        }
         if let Some((adopter, _)) =
             planned.collection.as_ref().filter(|_| planned.plan.refusal.is_none())
         {
@@ -72,6 +86,10 @@ impl Engine {
         );
         if action.result == ActionResult::DryRun && order.approved.is_some() {
             self.carry_out(&mut action, &planned, &own).await;
+            if action.error.is_none() {
+                action.survivors.extend(still_there(&planned).await);
+            }
+            self.conclude(&mut action, &planned).await;
         }
         Ok(action)
     }
@@ -118,9 +136,8 @@ impl Engine {
                     &guards::with_ancestors(&[std::process::id()]),
                 )
                 .await;
-            } else {
-                self.conclude(&mut action, &planned).await;
             }
+            self.conclude(&mut action, &planned).await;
             self.policy.borrow_mut().note(&planned, action.result, Moment::now());
         }
     }
@@ -144,17 +161,17 @@ impl Engine {
             }
         };
         action.error = outcome.err().map(|error| format!("{error:#}"));
-        action.result = match (&action.error, action.survivors.len()) {
-            (Some(_), _) if action.freed.is_empty() => ActionResult::Failed,
-            (None, 0) => ActionResult::Done,
-            _ => ActionResult::Incomplete,
-        };
-        self.conclude(action, planned).await;
     }
 
     async fn conclude(&self, action: &mut Action, planned: &Planned) {
         let now = Moment::now();
         action.time = now.rfc3339();
+        action.result = match (&action.error, action.survivors.len()) {
+            _ if action.result == ActionResult::DryRun => ActionResult::DryRun,
+            (Some(_), _) if action.freed.is_empty() => ActionResult::Failed,
+            (None, 0) => ActionResult::Done,
+            _ => ActionResult::Incomplete,
+        };
         if let Err(error) = self.record(action).await
             && action.error.is_none()
         {
@@ -213,13 +230,15 @@ impl Engine {
         let outcome = loop {
             let pause = {
                 let state = &mut *self.state.borrow_mut();
-                // Without events, only a snapshot shows a member's new children.
-                if matches!(state.source, Source::Proc(_)) || termination.is_overdue() {
-                    if let Err(error) = state.snapshot() {
-                        break Err(error);
-                    }
-                } else {
-                    state.drain();
+                let is_overdue = termination.is_overdue();
+                state.drain();
+                // Without events, only a snapshot shows that a member has forked or moved.
+                let lacks_events =
+                    matches!(state.source, Source::Proc(_)) || state.model.table.is_in_gap();
+                if (is_overdue || lacks_events)
+                    && let Err(error) = state.snapshot()
+                {
+                    break Err(error);
                 }
                 let pardoned = termination.sort_out(&state.model.scene());
                 state.model.table.pardon(&pardoned);
@@ -276,4 +295,19 @@ impl Engine {
         action.longest_pause_ms = Some(outcome.longest_pause.as_micros() as f64 / 1000.0);
         outcome.cut_short.map_or(Ok(()), |refusal| Err(anyhow!("{refusal}")))
     }
+}
+
+/// What the plan spared of the finding, and the action has not taken along.
+async fn still_there(planned: &Planned) -> Vec<Spared> {
+    let (deadline, of_zombies) = (Moment::now() + INIT_PATIENCE, planned.collection.is_some());
+    let is_there = |identity| match Handle::open(identity) {
+        Ok(handle) => handle.is_some_and(|handle| of_zombies || !handle.has_exited()),
+        Err(_) => true,
+    };
+    let left = || planned.remainder.iter().filter(|&&(identity, _)| is_there(identity));
+    while !of_zombies && Moment::now() < deadline && left().any(|(_, one)| one.process.ns_pid == 1)
+    {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    left().map(|(_, one)| one.clone()).collect()
 }

@@ -17,7 +17,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use act::Order;
+pub use act::{Approval, Order};
 use anyhow::Result;
 pub use feed::{Interest, Subscriber};
 pub use ledger::{Counts, Series};

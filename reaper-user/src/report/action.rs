@@ -139,13 +139,16 @@ impl Action {
     }
 
     pub fn touches(&self, pid: u32) -> bool {
-        let planned =
-            self.plan.trees.iter().flat_map(|tree| &tree.members).chain(&self.plan.zombies);
-        self.result != ActionResult::Refused && planned.chain(&self.freed).any(|one| one.pid == pid)
+        self.result != ActionResult::Refused
+            && self.plan.targets().chain(&self.freed).any(|one| one.pid == pid)
     }
 }
 
 impl Plan {
+    pub fn targets(&self) -> impl Iterator<Item = &ProcessRef> {
+        self.trees.iter().flat_map(|tree| &tree.members).chain(&self.zombies)
+    }
+
     pub fn size(&self) -> usize {
         self.zombies.len() + self.trees.iter().map(|tree| tree.members.len()).sum::<usize>()
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::enforce::handle::Identity;
+use crate::engine::Approval;
 
 pub const MAX_REQUEST_BYTES: u64 = 4 << 20;
 
@@ -22,8 +22,8 @@ pub enum Request {
     Explain { target: String },
     /// Gives `()`, then one `Event` a line for as long as the connection lasts.
     Watch { all: bool, args: bool },
-    /// Gives an `Action`: only the plan, unless roots are `approved`.
-    Clean { finding: String, force: bool, approved: Option<Vec<Identity>> },
+    /// Gives an `Action`: only the plan, unless that is `approved`.
+    Clean { finding: String, force: bool, approved: Option<Approval> },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -3,10 +3,16 @@
 use super::status::moment;
 use super::{Ink, Page};
 use crate::lineage::Cause;
-use crate::report::{Death, Node, Orphaning, State, Story, Tree};
+use crate::report::{Action, Death, Node, Orphaning, State, Story, Tree};
 
 /// A deeper process is drawn at this depth.
 const MAX_DRAWN_DEPTH: usize = 64;
+
+fn is_a_later_holder(node: &Node, action: &Action) -> bool {
+    let pid = node.process.pid;
+    let was_freed = action.freed.iter().any(|one| one.pid == pid);
+    action.touches(pid) && (node.started > action.time || (was_freed && node.ended.is_none()))
+}
 
 impl Page {
     pub fn tree(&mut self, tree: &Tree) {
@@ -102,6 +108,9 @@ impl Page {
         }
         for action in &story.actions {
             self.line("");
+            if story.process.as_ref().is_some_and(|node| is_a_later_holder(node, action)) {
+                self.line("This was done to an earlier process that had the same PID:");
+            }
             self.past_action(action);
         }
     }

@@ -3,6 +3,8 @@
 mod trees;
 mod zombies;
 
+use rustc_hash::FxHashSet;
+
 use super::handle::Identity;
 use crate::config::Rule;
 use crate::diagnose::{Finding, Scene};
@@ -30,6 +32,8 @@ pub struct Planned {
     pub targets: Vec<Key>,
     /// Their descendants that must be left alone.
     pub spared: Vec<Key>,
+    /// Those of the spared that are part of the finding.
+    pub remainder: Vec<(Identity, Spared)>,
     /// For `collect`: the adopter and the zombies.
     pub collection: Option<(Identity, Vec<Identity>)>,
 }
@@ -84,6 +88,7 @@ impl Planned {
             workload: finding.workload,
             targets: Vec::new(),
             spared: Vec::new(),
+            remainder: Vec::new(),
             collection: None,
         }
     }
@@ -94,7 +99,23 @@ impl Planned {
         planned
     }
 
-    fn spare(&mut self, process: &Process, reason: impl Into<String>) {
+    /// Refuses if the plan would touch a PID that the person was told would be spared.
+    pub fn keep_promise(&mut self, spared: &[u32]) {
+        let spared: FxHashSet<_> = spared.iter().collect();
+        let doomed = self.plan.targets().find(|one| spared.contains(&one.pid)).cloned();
+        if let Some(one) = doomed {
+            self.plan.refusal =
+                Some(format!("the plan has changed, and no longer spares {one}. Ask for it again"));
+        }
+    }
+
+    fn spare(&mut self, process: &Process, reason: &str) {
+        self.remainder
+            .push((process.into(), Spared { process: process.into(), reason: reason.into() }));
+        self.spare_bystander(process, reason);
+    }
+
+    fn spare_bystander(&mut self, process: &Process, reason: &str) {
         self.spared.push(process.key);
         self.plan.spared.push(Spared { process: process.into(), reason: reason.into() });
     }

@@ -38,18 +38,13 @@ pub fn plan(
             .filter_map(|&key| scene.table.get(key))
             .filter(|one| one.is_alive())
             .collect();
-        let protections = members
-            .iter()
-            .filter_map(|member| Some((member.key, Protection::of(scene, ground, member)?)));
-        let mut of_whole_tree = protections
-            .filter(|&(key, protection)| key == root.key || protection == Protection::Own);
-        let objection = of_whole_tree.next().map(|(_, protection)| protection.reason()).or_else(
-            || match mandate.authority {
+        let objection = protection_of_all(scene, ground, finding, root, &members)
+            .map(Protection::reason)
+            .or_else(|| match mandate.authority {
                 Authority::Hand { force: true } => None,
                 Authority::Hand { .. } => objection_to_hand(scene, finding, &members),
                 Authority::Rule(rule) => objection_to_rule(scene, ground, rule, root, &members),
-            },
-        );
+            });
         match objection {
             Some(reason) => planned.spare(root, reason),
             None => add(scene, ground, &mut planned, tree, &members),
@@ -62,6 +57,22 @@ pub fn plan(
         });
     }
     planned
+}
+
+/// What spares a whole tree, and not only a part.
+fn protection_of_all(
+    scene: &Scene<'_>,
+    ground: Ground<'_>,
+    finding: &Finding,
+    root: &Process,
+    members: &[&Process],
+) -> Option<Protection> {
+    let culprit = finding.report.culprit.as_ref();
+    let holds_reaper = members.iter().any(|member| ground.own.contains(&member.pid));
+    Protection::of(scene, ground, root)
+        .or(holds_reaper.then_some(Protection::Own))
+        .or(scene.has_moved_away(root).then_some(Protection::Moved))
+        .or_else(|| Protection::of_name(scene, ground, &culprit?.name))
 }
 
 fn selects(scene: &Scene<'_>, ground: Ground<'_>, rule: &Rule, root: &Process) -> bool {
@@ -164,7 +175,7 @@ fn add(
         tree.spared.iter().filter_map(|&key| scene.table.get(key)).filter(|one| one.is_alive())
     {
         let has_moved = other.workload() != Some(ground.workload.id);
-        planned.spare(
+        planned.spare_bystander(
             other,
             if has_moved {
                 Protection::Moved.reason()

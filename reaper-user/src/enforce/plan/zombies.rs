@@ -2,7 +2,7 @@
 
 use super::Planned;
 use crate::diagnose::{Finding, Scene};
-use crate::enforce::guards::Ground;
+use crate::enforce::guards::{Ground, Protection};
 use crate::lineage::{Parentage, Process};
 use crate::report::{ActionKind, ProcessRef};
 
@@ -12,12 +12,11 @@ pub fn plan(scene: &Scene<'_>, ground: Ground<'_>, finding: &Finding, force: boo
     };
     let (mut planned, who) = (Planned::empty(finding), ProcessRef::from(adopter));
     (planned.plan.action, planned.plan.adopter) = (Some(ActionKind::Collect), Some(who.clone()));
-    let is_ignored = |process: &Process| {
-        scene.ignores.may_cover(ground.workload, ground.kind, &[process.name()])
+    let ignored = |process: &Process| {
+        Protection::of_name(scene, ground, process.name()).map(Protection::reason)
     };
-    let objection = match adopter.why_not_collect_for() {
+    let objection = match adopter.why_not_collect_for().or_else(|| ignored(adopter)) {
         Some(reason) => Some(reason),
-        None if is_ignored(adopter) => Some("the configuration ignores it"),
         None if !adopter.is_init() && !force => Some(
             "it is a subreaper, and may have adopted them to learn how they ended. If it does not, add --force",
         ),
@@ -37,8 +36,10 @@ pub fn plan(scene: &Scene<'_>, ground: Ground<'_>, finding: &Finding, force: boo
             _ if zombie.orphaning().is_none() => {
                 planned.spare(zombie, "it was handed over, and its exit status is wanted")
             }
-            _ if is_ignored(zombie) => planned.spare(zombie, "the configuration ignores it"),
-            Parentage::Adopted => zombies.push(zombie),
+            Parentage::Adopted => match ignored(zombie) {
+                Some(reason) => planned.spare(zombie, reason),
+                None => zombies.push(zombie),
+            },
         }
     }
     if zombies.is_empty() {
