@@ -1,9 +1,9 @@
 //! The mechanism of `collect`, on real processes, through the hidden command.
 #![cfg(target_arch = "x86_64")]
 
-mod applications;
 mod caught;
 mod freezers;
+mod many;
 mod mid_action;
 mod refusals;
 mod selection;

@@ -1,0 +1,17 @@
+//! `terminate` and `collect` on real processes, through `reaper clean` and the daemon's rules.
+
+mod audit;
+mod browsers;
+mod clean;
+#[cfg(target_arch = "x86_64")]
+mod collect;
+#[cfg(target_arch = "x86_64")]
+mod collect_refusals;
+mod guards;
+mod healthy;
+mod held;
+mod pace;
+mod reuse;
+mod rules;
+mod stage;
+mod terminate;
