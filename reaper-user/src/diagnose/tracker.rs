@@ -36,6 +36,8 @@ struct Tracked {
     severity_held_at: Moment,
     announced_count: usize,
     acted_at: Option<Moment>,
+    /// As it was when the latest action began, since it dwindles during one.
+    before_action: Option<Box<report::Finding>>,
     /// The workload's oldest process. If that changes, the workload was restarted.
     oldest_process: Option<Key>,
 }
@@ -96,6 +98,7 @@ impl Tracker {
                 severity_held_at: now,
                 announced_count: report.count,
                 acted_at: None,
+                before_action: None,
                 oldest_process,
                 finding,
             };
@@ -147,6 +150,7 @@ impl Tracker {
     pub fn note_action_begun(&mut self, id: &str, now: Moment) {
         if let Some(tracked) = self.open.get_mut(id) {
             tracked.acted_at = Some(now);
+            tracked.before_action = Some(Box::new(tracked.finding.report.clone()));
         }
     }
 }
@@ -203,6 +207,10 @@ impl Tracked {
             ),
             () => ("stopped", "the leak has stopped, and what it left is gone."),
         };
+        if let Some(before) = self.before_action.take().filter(|_| self.was_cleaned()) {
+            let history = std::mem::take(&mut self.finding.report.history);
+            self.finding.report = report::Finding { history, ..*before };
+        }
         let resolution = Resolution {
             time: scene.now.rfc3339(),
             reason: reason.into(),

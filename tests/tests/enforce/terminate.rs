@@ -35,7 +35,10 @@ fn stopped_detached_and_stubborn_members_end() {
     let leak = abandon(stage.owned("exec sh root.sh"), "root.sh");
     let members = ["keeper", "worker", "helper"].map(|name| Held::find(&leak.workload, name));
     members[0].signal(Signal::STOP);
-    let action = stage.clean(&stage.finding_in(&leak.workload, "abandoned", 4), &["--yes"]);
+    let finding = stage.finding_in(&leak.workload, "abandoned", 4);
+    let action = stage.clean(&finding, &["--yes"]);
+    let resolved = &stage.json(&["explain", &finding])["findings"][0];
+    assert_eq!(resolved["count"], 4, "not what was left during the grace: {resolved:#}");
     assert_swept(&leak.workload, &action);
     assert_eq!(pids(&action["freed"]), planned(&action));
     for (member, signal) in members.iter().zip([None, Some("SIGTERM"), Some("SIGKILL")]) {
