@@ -29,6 +29,7 @@ pub struct Termination {
     kind: Kind,
     own: Vec<u32>,
     kill_at: Moment,
+    killing_since: Option<Moment>,
     is_last_step: bool,
     members: BTreeMap<Key, Member>,
     /// Left alone, and so are their descendants.
@@ -108,6 +109,7 @@ impl Termination {
             kind: planned.plan.kind,
             own: own.into(),
             kill_at: Moment::now() + term_grace,
+            killing_since: None,
             is_last_step: false,
             members,
             spared,
@@ -118,8 +120,12 @@ impl Termination {
         }
     }
 
-    pub fn is_overdue(&mut self) -> bool {
-        self.is_last_step = Moment::now() >= self.kill_at + KILL_PATIENCE;
+    /// Call before the drain, so that no SIGKILL rests on what was known during the grace.
+    /// Says whether this step is the last.
+    pub fn check_the_time(&mut self) -> bool {
+        let now = Moment::now();
+        self.killing_since = self.killing_since.or((now >= self.kill_at).then_some(now));
+        self.is_last_step = self.killing_since.is_some_and(|since| now - since >= KILL_PATIENCE);
         self.is_last_step
     }
 
@@ -172,7 +178,7 @@ impl Termination {
 
     /// Sends the signals that are due. Gives how long to wait, or `None` at the end.
     pub fn step(&mut self, table: &Table) -> Option<Duration> {
-        let is_killing = Moment::now() >= self.kill_at;
+        let is_killing = self.killing_since.is_some();
         let signal = if is_killing { Signal::KILL } else { Signal::TERM };
         let has_parent_in_tree = |process: &Process| {
             table.parent_of(process).is_some_and(Process::is_alive)

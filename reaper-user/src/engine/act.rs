@@ -230,7 +230,7 @@ impl Engine {
         let outcome = loop {
             let pause = {
                 let state = &mut *self.state.borrow_mut();
-                let is_overdue = termination.is_overdue();
+                let is_overdue = termination.check_the_time();
                 state.drain();
                 // Without events, only a snapshot shows that a member has forked or moved.
                 let lacks_events =

@@ -1,13 +1,15 @@
 //! What is never signalled, even with `--force`.
 
+use std::time::{Duration, Instant};
+
 use reaper_tests::{Cgroup, Hierarchies, needs, wait_for, wait_until};
 use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::held::Held;
 use crate::stage::{
-    EVERY_KIND, Leak, Stage, abandon, assert_listed, assert_refused, assert_result, await_log,
-    move_into, pids, text,
+    EVERY_KIND, Leak, Stage, abandon, action_from, assert_listed, assert_refused, assert_result,
+    await_log, move_into, pids, text,
 };
 
 const FORCE: &[&str] = &["--yes", "--force"];
@@ -106,6 +108,27 @@ fn a_member_that_becomes_protected_during_the_grace_gets_no_sigkill() {
     leak.root.assert_ended();
     assert_listed(&action, "spared", &mover, "another workload");
     assert_listed(&action, "spared", &changer, "ignores it");
+}
+
+#[test]
+fn a_move_during_the_grace_counts_even_if_its_record_is_lost() {
+    needs!("python3", "tini");
+    const GRACE: Duration = Duration::from_secs(4);
+    let stage = Stage::new();
+    let other = stage.scope.child("other").unwrap();
+    stage.configure(&format!("[enforce]\nterm_grace = \"{GRACE:?}\""));
+    let daemon = stage.start();
+    let leak = abandon(stage.owned("./keeper 600 & trap '' TERM; exec ./worker 600"), "worker");
+    let keeper = Held::find(&leak.workload, "keeper");
+    let finding = stage.finding_in(&leak.workload, "abandoned", 2);
+    let clean = stage.clean_command(&finding, FORCE).spawn().unwrap();
+    keeper.await_end();
+    let termed = Instant::now();
+    stage.blind(&daemon, &leak.workload);
+    shell(&stage, &move_into(&other, &leak.root.pid.to_string()));
+    wait_until("SIGKILL to be due", || termed.elapsed() > GRACE);
+    daemon.signal(Signal::CONT);
+    assert_listed(&action_from(clean), "spared", &leak.root, "another workload");
 }
 
 #[test]

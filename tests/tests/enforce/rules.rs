@@ -248,12 +248,7 @@ fn nothing_is_ended_on_a_history_with_a_gap() {
     Held::find(&unseen_death, "worker");
     Held::find(&unseen_birth, "owner.sh");
 
-    daemon.signal(Signal::STOP);
-    // Each SIGHUP is a record, and these are several times what the ring holds.
-    let flood = "import os, signal\nsignal.signal(1, lambda *_: None)\n\
-                 for _ in range(100_000): os.kill(os.getpid(), 1)";
-    stage.scratch.write("flood.py", flood);
-    stage.enter(&unseen_death, "python3 flood.py");
+    stage.blind(&daemon, &unseen_death);
     let unseen_death = abandon(unseen_death, "worker");
     stage.scratch.write("go", "");
     let keeper = Held::find(&unseen_birth, "keeper");

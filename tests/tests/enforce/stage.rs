@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::process::{Child, Command, Stdio};
 
 use reaper_tests::{Cgroup, Daemon, Hierarchies, Lab, PATIENCE, Workload, wait_for};
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::held::Held;
@@ -173,6 +174,16 @@ impl Stage {
             self.workload(&self.container_id(), &[init, &["sh", "-c", &script]].concat());
         wait_for("the daemon inside", || self.scratch.read("inner.log").find("ready:"));
         workload
+    }
+
+    /// Stops the daemon and overfills its ring, so that it misses all until it gets SIGCONT.
+    pub fn blind(&self, daemon: &Daemon, workload: &Workload) {
+        daemon.signal(Signal::STOP);
+        // Each SIGHUP is a record, and these are several times what the ring holds.
+        let flood = "import os, signal\nsignal.signal(1, lambda *_: None)\n\
+                     for _ in range(100_000): os.kill(os.getpid(), 1)";
+        self.scratch.write("flood.py", flood);
+        self.enter(workload, "python3 flood.py");
     }
 
     /// Runs a shell script in a container, to its end.
