@@ -14,6 +14,7 @@ const CGROUP_MAGIC: i64 = 0x27_e0eb;
 const CGROUP2_MAGIC: i64 = 0x6367_7270;
 
 #[derive(Clone, Debug)]
+#[cfg_attr(test, derive(Default))]
 pub struct Mount {
     pub hierarchy: usize,
     pub directory: PathBuf,

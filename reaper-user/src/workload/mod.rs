@@ -2,6 +2,8 @@
 
 mod boundary;
 mod cgroups;
+#[cfg(test)]
+mod fuzz;
 pub mod limits;
 pub mod memory;
 pub mod names;
