@@ -6,7 +6,7 @@ use std::time::Duration;
 use reaper_common::record::{Key, Link, flag};
 use serde::{Deserialize, Serialize};
 
-use super::process::{Ending, Process};
+use super::process::{Birth, Ending, Process};
 use super::{Event, Surroundings, Table, WorkloadKind};
 use crate::clock::Moment;
 use crate::program::Role;
@@ -55,7 +55,9 @@ pub struct Reparent<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Unsettled {
-    from: Key,
+    pub from: Key,
+    /// False if `from` was not in the table. It may have joined since.
+    pub holds_it: bool,
     pub since: Moment,
 }
 
@@ -93,7 +95,8 @@ impl Table {
         if process.ending.as_ref().is_some_and(|ending| ending.teardown) {
             return;
         }
-        let live = self.children(process).filter(|child| child.is_alive()).map(|child| child.key);
+        let live = self.children(process).filter(|child| child.exiting_since.is_none());
+        let live = live.map(|child| child.key);
         for child in live.collect::<Vec<_>>() {
             self.unsettle(child, parent, at);
         }
@@ -112,7 +115,7 @@ impl Table {
         let Some((parent, adopter)) = self.get(link.from).zip(self.get(link.to)) else { return };
         let number = link.header.value;
         let is_it = |child: &&Process| {
-            child.ending.is_some()
+            child.exiting_since.is_some()
                 && match adopter.level {
                     0 => child.key.tgid == u64::from(number),
                     level if level == child.level => child.ns_pid == number,
@@ -131,20 +134,20 @@ impl Table {
 
     pub(super) fn unsettle(&mut self, key: Key, from: Key, since: Moment) {
         if !self.unsettled.contains_key(&key) {
-            self.hold(from);
-            self.unsettled.insert(key, Unsettled { from, since });
+            let holds_it = self.hold(from);
+            self.unsettled.insert(key, Unsettled { from, holds_it, since });
         }
     }
 
     pub(super) fn drop_unsettled(&mut self, key: Key) {
-        if let Some(unsettled) = self.unsettled.remove(&key) {
+        if let Some(unsettled) = self.unsettled.remove(&key).filter(|one| one.holds_it) {
             self.release(unsettled.from);
         }
     }
 
     /// Reports the adoption if enough is known by now.
     pub(super) fn settle(&mut self, key: Key, now: Moment, world: &mut impl Surroundings) {
-        let Some(&Unsettled { from, since }) = self.unsettled.get(&key) else { return };
+        let Some(&Unsettled { from, since, .. }) = self.unsettled.get(&key) else { return };
         let Some(process) = self.get(key) else { return self.drop_unsettled(key) };
         let has_ended = process.ending.is_some();
         if process.parent == from {
@@ -154,21 +157,32 @@ impl Table {
             }
             return;
         }
-        let awaits_exit = self.get(from).is_some_and(Process::is_alive) && now - since < PATIENCE;
+        // A snapshot can show the parent dead before the records that say how are applied.
+        let is_untold = |ending: &Ending| !ending.witnessed && ending.at > now;
+        let awaits_exit = now - since < PATIENCE
+            && self.get(from).is_some_and(|parent| {
+                parent.is_watched() && parent.ending.as_ref().is_none_or(is_untold)
+            });
         if !awaits_exit && (has_ended || process.read_at - since >= SETTLING_TIME) {
             self.adopt(key, world);
         }
     }
 
-    /// For a process of which nothing more will be heard.
+    /// For a process of which nothing more will be heard. If it was never read under another
+    /// parent, its exit went unseen and may have come first.
     pub(super) fn settle_for_good(&mut self, key: Key, world: &mut impl Surroundings) {
-        if self.is_unsettled(key) {
-            self.adopt(key, world);
+        match self.unsettled.get(&key).zip(self.get(key)) {
+            Some((unsettled, process)) if process.parent != unsettled.from => {
+                self.adopt(key, world)
+            }
+            Some(_) => self.drop_unsettled(key),
+            None => {}
         }
     }
 
     fn adopt(&mut self, key: Key, world: &mut impl Surroundings) {
-        let Some((&Unsettled { from, since }, child)) = self.unsettled.get(&key).zip(self.get(key))
+        let Some((&Unsettled { from, since, .. }, child)) =
+            self.unsettled.get(&key).zip(self.get(key))
         else {
             return;
         };
@@ -190,6 +204,9 @@ impl Table {
                 child.has_gap |= is_in_gap;
                 child.adoption = Some(Box::new(adoption));
             }
+        } else if let Some(child) = self.get_mut(key) {
+            // No orphan, but not the own child of whoever has it now.
+            child.birth = Birth::Doubtful;
         }
         self.drop_unsettled(key);
     }

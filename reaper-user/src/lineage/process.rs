@@ -218,6 +218,12 @@ impl Process {
         self.is_watched() && self.ending.is_none()
     }
 
+    /// The latest snapshot did not show it. If it seems alive, the record of its exit or of its
+    /// leaving `--cgroup` was lost.
+    pub fn is_missing(&self) -> bool {
+        self.was_missed
+    }
+
     /// PID 1 of the host or of a namespace.
     pub fn is_init(&self) -> bool {
         self.ns_pid == 1
@@ -290,6 +296,7 @@ impl Process {
         Some(match self.role() {
             _ if self.pid == 1 => "it is the host's init",
             _ if !self.is_watched() => "it is outside --cgroup",
+            _ if self.is_missing() => "it has ended, or left --cgroup",
             Role::Runtime => "it is a container runtime, which needs exit statuses",
             Role::ServiceManager | Role::Init => {
                 "it is an init or a service manager, which needs exit statuses"

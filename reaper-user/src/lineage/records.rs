@@ -36,17 +36,25 @@ impl Table {
         if self.condemned.contains(&task.parent) {
             self.condemned.insert(task.key);
         }
-        if self.get(task.key).is_some() {
+        if let Some(known) = self.get(task.key) {
+            // The snapshot can even have met it after it left `--cgroup`.
+            if known.is_outside() {
+                self.refresh(task, at, world);
+            }
             self.learn_of_birth(task, at);
         } else {
+            let is_in_gap = self.is_in_gap();
             let parent = self.get_mut(task.parent);
-            let inherited = parent.as_ref().filter(|one| !one.needs_name && !one.is_outside());
-            let program = inherited.map(|parent| parent.program.clone());
-            let needs_name = program.is_none();
-            let mut child =
-                Process::new(task, program.unwrap_or_else(|| Program::named(&task.comm)));
-            (child.birth, child.read_at, child.needs_name) = (Birth::Witnessed, at, needs_name);
-            child.has_gap = parent.is_none();
+            // The parent's exec may have been among the lost records.
+            let is_misnamed = is_in_gap && parent.as_ref().is_some_and(|one| one.comm != task.comm);
+            let mut child = match parent.as_ref() {
+                Some(parent) if !parent.needs_name && !parent.is_outside() && !is_misnamed => {
+                    Process { comm: parent.comm, ..Process::new(task, parent.program.clone()) }
+                }
+                _ => Process { needs_name: true, ..Process::new(task, Program::named(&task.comm)) },
+            };
+            (child.birth, child.read_at) = (Birth::Witnessed, at);
+            child.has_gap = parent.is_none() || is_misnamed;
             if let Some(parent) = parent {
                 parent.had_terminal |= child.had_terminal;
                 child.place = parent.place.filter(|_| parent.cgroups == task.cgroups);
@@ -59,8 +67,8 @@ impl Table {
 
     /// A snapshot can show a process before the record of its fork is applied.
     fn learn_of_birth(&mut self, task: &Task, at: Moment) {
-        let program =
-            self.get(task.parent).filter(|one| !one.needs_name).map(|p| p.program.clone());
+        let parent = self.get(task.parent).filter(|one| !one.needs_name && one.comm == task.comm);
+        let program = parent.map(|parent| parent.program.clone());
         self.set_origin(task.key, Some(task.parent));
         let Some(child) = self.get_mut(task.key) else { return };
         (child.birth, child.has_gap) = (Birth::Witnessed, child.origin.is_none());
@@ -98,9 +106,16 @@ impl Table {
     }
 
     fn moved(&mut self, Change { header, task }: &Change, world: &mut impl Surroundings) {
-        let is_newcomer = self.get(task.key).is_none_or(Process::is_outside);
-        if let Some(process) = self.refresh(task, Moment(header.time), world) {
-            process.has_gap &= !is_newcomer;
+        let (at, is_in_gap) = (Moment(header.time), self.is_in_gap());
+        // A snapshot can show a newcomer before the record of its arrival is applied.
+        let is_newcomer = self.get(task.key).is_none_or(|known| {
+            known.is_outside() || (known.birth == Birth::Unexamined && known.read_at > at)
+        });
+        let Some(process) = self.refresh(task, at, world).filter(|_| is_newcomer) else { return };
+        process.has_gap = is_in_gap;
+        if process.parent != task.parent && !self.is_unsettled(task.key) {
+            self.set_origin(task.key, Some(task.parent));
+            self.unsettle(task.key, task.parent, at);
         }
     }
 
@@ -111,7 +126,21 @@ impl Table {
         }
     }
 
+    /// One that was taken for dead had only left `--cgroup`, and the record of that was lost.
+    fn revive(&mut self, key: Key, seen_at: Moment) {
+        let Some(process) = self.get_mut(key).filter(|one| one.standing == Standing::Gone) else {
+            return;
+        };
+        if process.ending.take_if(|ending| ending.status.is_none() && ending.at < seen_at).is_some()
+        {
+            (process.standing, process.place) = (Standing::Outside, None);
+            (process.exiting_since, process.has_gap) = (None, true);
+            self.gone -= 1;
+        }
+    }
+
     pub(super) fn meet_outsider(&mut self, Change { header, task }: &Change) {
+        self.revive(task.key, Moment(header.time));
         if self.get(task.key).is_none() {
             let program = Program::named(&task.comm);
             let outsider = Process::new(task, program);
@@ -187,7 +216,11 @@ impl Table {
         world: &mut impl Surroundings,
     ) -> Option<&mut Process> {
         match self.get(task.key).map(|process| (process.standing, process.parent)) {
-            Some((Standing::Gone, _)) => return None,
+            Some((Standing::Gone, _)) => {
+                self.revive(task.key, at);
+                self.get(task.key).filter(|process| process.is_outside())?;
+                return self.refresh(task, at, world);
+            }
             Some((Standing::Watched, parent)) if parent == task.parent => {}
             Some((Standing::Watched, _)) => self.observe_parent(task.key, task.parent, at),
             Some((Standing::Outside, _)) => {
@@ -196,6 +229,7 @@ impl Table {
                 let process = self.get_mut(task.key)?;
                 (process.standing, process.birth) = (Standing::Watched, Birth::Unexamined);
                 (process.needs_name, process.adoption) = (true, None);
+                (process.program, process.comm) = (Program::named(&task.comm), task.comm);
             }
             None => {
                 let found = Process::new(task, Program::named(&task.comm));

@@ -52,15 +52,10 @@ impl Table {
 
     fn sight_one(&mut self, sighting: &Sighting, world: &mut impl Surroundings) {
         let Sighting { header, task, threads, pid_namespace, .. } = *sighting;
-        let (at, is_in_gap) = (Moment(header.time), self.is_in_gap());
+        let at = Moment(header.time);
         let Some(process) = self.refresh(&task, at, world) else { return };
         let tracer = Some(sighting.tracer).filter(|&tracer| tracer != Key::default());
         process.seen = Some(Seen { at, flags: task.flags, threads, tracer, pid_namespace });
-        if std::mem::replace(&mut process.comm, task.comm) != task.comm && is_in_gap {
-            // An exec may have been among the lost records.
-            process.program = Program::named(&task.comm);
-            (process.needs_name, process.has_gap) = (true, true);
-        }
         if task.flags & flag::ZOMBIE != 0 && process.ending.is_none() {
             process.end(at, Some(header.value), task.flags, false);
         } else if task.flags & flag::EXITING != 0 {
@@ -79,6 +74,7 @@ impl Table {
         self.doubt_since = None;
         let mut workloads_met = FxHashSet::default();
         for sighting in &snapshot.sightings {
+            self.compare_name(sighting);
             let Some(process) = self.get(sighting.task.key) else { continue };
             let is_oldest = workloads_met.insert(process.workload());
             if process.birth == Birth::Unexamined && !self.is_unsettled(process.key) {
@@ -107,6 +103,19 @@ impl Table {
         self.doubt_since = self.gap_at.or(self.doubt_since);
         self.snapshots += 1;
         self.shrink();
+    }
+
+    /// Only after the second drain is it known whether an exec may have been among lost records.
+    fn compare_name(&mut self, Sighting { header, task, .. }: &Sighting) {
+        let is_in_gap = self.is_in_gap();
+        if let Some(process) =
+            self.get_mut(task.key).filter(|one| one.exec_at < Moment(header.time))
+            && std::mem::replace(&mut process.comm, task.comm) != task.comm
+            && (is_in_gap || process.has_gap)
+        {
+            process.program = Program::named(&task.comm);
+            (process.needs_name, process.has_gap) = (true, true);
+        }
     }
 
     /// Judges the parentage of a process whose birth was not seen.
@@ -145,6 +154,7 @@ impl Table {
 
     /// Deals with an entry that the snapshot did not show.
     fn miss(&mut self, key: Key, began: Moment, now: Moment, world: &mut impl Surroundings) {
+        let is_in_gap = self.is_in_gap();
         let Some(process) = self.get_mut(key) else { return };
         process.seen = None;
         if process.is_outside() && is_unneeded(process) {
@@ -153,6 +163,7 @@ impl Table {
         if !process.is_watched() || process.read_at >= began {
             return;
         }
+        process.has_gap |= is_in_gap && process.ending.is_none();
         let was_missed = std::mem::replace(&mut process.was_missed, true);
         let (parent, ended) = (process.parent, process.ending.as_ref().map(|ending| ending.at));
         let is_gone = match ended {
@@ -160,7 +171,7 @@ impl Table {
             None => was_missed,
             // Only the record of its reap can tell whether it outlasted its parent.
             Some(ended) if self.get(parent).is_some_and(|parent| parent.ending.is_some()) => {
-                self.is_in_gap() || now - ended > LATEST_FREE
+                is_in_gap || now - ended > LATEST_FREE
             }
             Some(_) => true,
         };

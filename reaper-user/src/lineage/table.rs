@@ -24,8 +24,10 @@ const MAX_ANCESTRY: usize = 64;
 #[derive(Default)]
 pub struct Table {
     processes: FxHashMap<Key, Box<Process>>,
-    gone: usize,
-    remembered: VecDeque<Key>,
+    pub(super) gone: usize,
+    /// The fewest that were gone since all dead runs were last shortened.
+    fewest_gone: usize,
+    pub(super) remembered: VecDeque<Key>,
     pub(super) condemned: FxHashSet<Key>,
     pub(super) unsettled: FxHashMap<Key, Unsettled>,
     /// The zombie whose adoption was reported last. Its siblings follow in order of birth.
@@ -188,6 +190,7 @@ impl Table {
         }
         self.leave_parent(key, parent);
         self.condemned.remove(&key);
+        self.fewest_gone = self.fewest_gone.min(self.gone);
         self.gone += 1;
         if self.gone > MAX_DEAD_ANCESTORS {
             return self.forget(key);
@@ -198,6 +201,18 @@ impl Table {
         if !self.forget_if_unneeded(key) {
             self.shorten_dead_run(key);
         }
+        if self.gone > self.fewest_gone * 2 + MAX_REMEMBERED {
+            self.shorten_dead_runs();
+        }
+    }
+
+    /// Frees come in any order, so a run can close up behind a link that was judged already.
+    fn shorten_dead_runs(&mut self) {
+        let gone = self.all().filter(|process| process.standing == Standing::Gone);
+        let mut gone: Vec<_> = gone.map(|process| process.key).collect();
+        gone.sort_unstable();
+        gone.into_iter().for_each(|key| self.shorten_dead_run(key));
+        self.fewest_gone = self.gone;
     }
 
     fn remember(&mut self, key: Key) {

@@ -22,7 +22,7 @@ pub fn plan(
     planned.plan.action = Some(ActionKind::Terminate);
     let only: Option<FxHashSet<_>> = mandate.only.map(|roots| roots.iter().collect());
     for tree in &finding.trees {
-        let Some(root) = scene.table.get(tree.root).filter(|root| root.is_alive()) else {
+        let Some(root) = scene.table.get(tree.root).filter(|root| is_there(root)) else {
             continue;
         };
         let is_selected = match mandate.authority {
@@ -36,7 +36,7 @@ pub fn plan(
             .members
             .iter()
             .filter_map(|&key| scene.table.get(key))
-            .filter(|one| one.is_alive())
+            .filter(|one| is_there(one))
             .collect();
         let objection = protection_of_all(scene, ground, finding, root, &members)
             .map(Protection::reason)
@@ -73,6 +73,10 @@ fn protection_of_all(
         .or(holds_reaper.then_some(Protection::Own))
         .or(scene.has_moved_away(root).then_some(Protection::Moved))
         .or_else(|| Protection::of_name(scene, ground, &culprit?.name))
+}
+
+fn is_there(process: &Process) -> bool {
+    process.is_alive() && !process.is_missing()
 }
 
 fn selects(scene: &Scene<'_>, ground: Ground<'_>, rule: &Rule, root: &Process) -> bool {
