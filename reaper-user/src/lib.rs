@@ -17,6 +17,8 @@ mod logger;
 mod program;
 mod report;
 mod serve;
+#[cfg(test)]
+mod simulation;
 mod supervise;
 mod text;
 mod workload;

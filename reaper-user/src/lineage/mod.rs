@@ -4,6 +4,8 @@
 //! is made when a later record or snapshot shows a child under another parent.
 
 mod adoption;
+#[cfg(test)]
+mod audit;
 mod process;
 mod records;
 mod snapshot;
