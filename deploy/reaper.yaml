@@ -71,8 +71,7 @@ spec:
         - name: reaper
           image: "localhost/reaper:0.1.0"
           imagePullPolicy: IfNotPresent
-          args:
-            - daemon
+          args: [daemon]
           env:
             - name: REAPER_LISTEN
               value: "0.0.0.0:9847"
@@ -103,7 +102,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 10m
-              memory: 48Mi
+              memory: 32Mi
           volumeMounts:
             - {name: config, mountPath: /etc/reaper, readOnly: true}
             - {name: socket, mountPath: /run/reaper}

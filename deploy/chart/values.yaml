@@ -26,7 +26,7 @@ listen:
 resources:
   requests:
     cpu: 10m
-    memory: 48Mi
+    memory: 32Mi
   limits:
     memory: 256Mi
 
@@ -44,7 +44,7 @@ maxUnavailable: 10%
 podMonitor:
   enabled: false
   interval: 30s
-  # To drop series on a large fleet; see docs/alerts.md.
+  # To drop series on a large fleet; see docs/metrics.md.
   metricRelabelings: []
   labels: {}
 prometheusRule:

@@ -54,6 +54,7 @@ tests:
     input_series:
       - {series: 'reaper_fork_refusal_eta_seconds{instance="n1", cgroup="/p/a", namespace="shop", pod="web-1", container="app", limit_cgroup="/p"}', values: 6000-60x100 0x20}
       - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/p/a", namespace="shop", pod="web-1", container="app"}', values: 0x100 5+5x19}
+      - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/p/s", namespace="shop", pod="web-1", container="POD"}', values: 0x100 5+5x19}
       - {series: 'reaper_finding_info{instance="n1", cgroup="/p/a", kind="pid-pressure", culprit="monitor.js"}', values: 1x120}
       - {series: 'reaper_fork_refusal_eta_seconds{instance="n1", cgroup="/far", limit_cgroup="/far"}', values: 200000x120}
       - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/long-ago"}', values: 214x120}

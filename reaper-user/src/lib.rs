@@ -29,7 +29,6 @@ pub use cli::main;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::Cli;
-    pub use crate::workload::names;
 }
 
 /// Settings under which a property test tries the same cases in every run.

@@ -33,8 +33,9 @@ groups:
             Culprit: {{ first . | label "culprit" }}, which does not collect them.{{ end }}
           runbook_url: docs/alerts.md#reaperzombiesgrowing
 
+      # Newer kernels count a refusal on the pod, and so for its sandbox too, which never forks.
       - alert: ReaperForksRefused
-        expr: increase(reaper_forks_refused_total[5m]) > 0
+        expr: increase(reaper_forks_refused_total{container!="POD"}[5m]) > 0
         labels:
           severity: critical
         annotations:

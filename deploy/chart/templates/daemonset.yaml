@@ -34,12 +34,13 @@ spec:
         - name: reaper
           image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args:
-            - daemon
-            {{- with .Values.cgroup }}
-            - {{ printf "--cgroup=%s" . | quote }}
-            {{- end }}
+          args: [daemon]
           env:
+            {{- with .Values.cgroup }}
+            # A variable, so that it also confines the commands that `kubectl exec` runs.
+            - name: REAPER_CGROUP
+              value: {{ quote . }}
+            {{- end }}
             - name: REAPER_LISTEN
               value: {{ printf "%s:%d" .Values.listen.address (int .Values.listen.port) | quote }}
           ports:

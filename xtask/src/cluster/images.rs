@@ -19,8 +19,8 @@ pub(super) const PAUSE: &str = "localhost/pause:1";
 pub fn toolbox(node: &Node) -> Result<String> {
     let root = tempfile::tempdir()?;
     let bin = root.path().join("usr/bin");
-    let busybox = bin.join("busybox");
-    install(&programs::unpacked("busybox-static")?.join("bin/busybox"), &busybox, 0o755)?;
+    let busybox = programs::busybox()?;
+    install(&busybox, &bin.join("busybox"), 0o755)?;
     install(Path::new("/usr/bin/tini-static"), &bin.join("tini"), 0o755)?;
     for applet in shell::command(&busybox).arg("--list").read()?.lines() {
         if applet != "busybox" {

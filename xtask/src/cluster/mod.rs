@@ -4,39 +4,45 @@
 pub mod images;
 mod kubernetes;
 mod node;
+mod pod;
 pub mod programs;
 mod prometheus;
 mod wait;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use anyhow::Result;
+use serde_json::Value;
 
 pub use self::node::Node;
-pub use self::prometheus::Prometheus;
-pub use self::wait::wait_for;
+pub use self::pod::Pod;
+pub use self::prometheus::{Prometheus, Sample};
+pub use self::wait::{wait_for, wait_long_for};
 use crate::deploy;
 
 /// Within the node's scratch folder.
 const KUBECONFIG: &str = ".kube/config";
 const REAPER_NAMESPACE: &str = "--namespace=reaper";
 
-pub struct Cluster {
-    pub node: Node,
+pub struct Cluster<'a> {
+    pub node: &'a Node,
 }
 
-impl Cluster {
-    /// Runs `scenario` on a new cluster, and tears that down whatever happens. Every pod,
-    /// reaper's included, may have `pod_pids_limit` tasks.
-    pub fn with(pod_pids_limit: u32, scenario: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let cluster = Self { node: Node::start("kubernetes", &programs::for_kubernetes()?)? };
-        let outcome =
-            kubernetes::start(&cluster.node, pod_pids_limit).and_then(|()| scenario(&cluster));
-        cluster.save_logs();
-        let logs = format!("logs are in {}", cluster.node.logs().display());
-        outcome.context(logs).and(cluster.node.stop())
+impl Cluster<'_> {
+    /// As [`Node::with`]. Every pod, reaper's included, may have `pod_pids_limit` tasks.
+    pub fn with(
+        name: &str,
+        programs: &[PathBuf],
+        pod_pids_limit: u32,
+        scenario: impl FnOnce(&Cluster<'_>) -> Result<()>,
+    ) -> Result<()> {
+        Node::with(name, programs, |node| {
+            let cluster = Cluster { node };
+            let outcome = kubernetes::start(node, pod_pids_limit).and_then(|()| scenario(&cluster));
+            cluster.save_logs();
+            outcome
+        })
     }
 
     /// Gives its stdout, trimmed.
@@ -45,25 +51,7 @@ impl Cluster {
     }
 
     pub fn import_image(&self, archive: &Path) -> Result<()> {
-        kubernetes::import(&self.node, &archive.display().to_string())
-    }
-
-    /// Starts a pod with this `spec`, making its namespace if need be. Gives the pod once it runs.
-    pub fn run_pod(&self, namespace: &str, name: &str, spec: Value) -> Result<Value> {
-        let metadata = json!({"namespace": namespace, "name": name});
-        let objects = json!({"apiVersion": "v1", "kind": "List", "items": [
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
-            {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec},
-        ]});
-        let file = self.node.write("pod.json", objects.to_string())?;
-        // A new namespace refuses pods until it has its service account.
-        wait_for("the pod's admission", || self.kubectl(&["apply", "--filename", &file]))?;
-        wait_for(&format!("{namespace}/{name} to run"), || {
-            let pod = self.kubectl(&["get", "pod", name, "--namespace", namespace, "-ojson"])?;
-            let pod: Value = serde_json::from_str(&pod)?;
-            ensure!(pod["status"]["phase"] == "Running", "its status is {}", pod["status"]);
-            Ok(pod)
-        })
+        kubernetes::import(self.node, &archive.display().to_string())
     }
 
     /// Installs or upgrades the chart with these values, and waits until the daemon is ready.
@@ -73,6 +61,21 @@ impl Cluster {
         let scope = format!("--set=cgroup={}", self.node.whole_cgroup()?);
         let install = ["upgrade", "--install", "reaper", deploy::CHART, "--create-namespace"];
         self.node.run("helm", &[&install[..], &[REAPER_NAMESPACE, &values, &scope]].concat())?;
+        self.wait_for_reaper()
+    }
+
+    /// Replaces reaper's pod. The first one's log is kept.
+    pub fn restart_reaper(&self) -> Result<()> {
+        fs::write(self.node.logs().join("reaper-before-restart.log"), self.reaper_log()?)?;
+        self.kubectl(&["rollout", "restart", "daemonset/reaper", REAPER_NAMESPACE])?;
+        self.wait_for_reaper()
+    }
+
+    pub fn reaper_log(&self) -> Result<String> {
+        self.kubectl(&["logs", "daemonset/reaper", REAPER_NAMESPACE])
+    }
+
+    fn wait_for_reaper(&self) -> Result<()> {
         let rollout = ["rollout", "status", "daemonset/reaper", REAPER_NAMESPACE, "--timeout=5s"];
         wait_for("reaper's pod", || self.kubectl(&rollout)).map(drop)
     }

@@ -31,8 +31,18 @@ pub struct Node {
 }
 
 impl Node {
-    /// `name` is that of its log folder. Programs are found in `folders`, then on the machine.
-    pub fn start(name: &str, folders: &[PathBuf]) -> Result<Self> {
+    /// Runs `scenario` on a new node, and tears that down whatever happens. `name` is that of
+    /// its log folder. Programs are found in `folders`, then on the machine.
+    pub fn with(
+        name: &str,
+        folders: &[PathBuf],
+        scenario: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<()> {
+        let node = Self::start(name, folders)?;
+        scenario(&node).context(format!("logs are in {}", node.logs.display())).and(node.stop())
+    }
+
+    fn start(name: &str, folders: &[PathBuf]) -> Result<Self> {
         ensure!(shell::is_root(), "the test node needs root; try `sudo -E env PATH=\"$PATH\" ...`");
         catch_interrupts()?;
         let scratch = tempfile::Builder::new().prefix("reaper-node-").tempdir()?;
@@ -79,13 +89,14 @@ impl Node {
         Ok(command)
     }
 
-    /// Runs a program to its end and gives its stdout, trimmed. Its stderr goes into the error.
+    /// Runs a program to its end and gives its stdout, trimmed. An error has its stderr too.
     pub fn run(&self, program: &str, arguments: &[&str]) -> Result<String> {
         let output = self.command(program)?.args(arguments).output()?;
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         let (status, words) = (output.status, arguments.join(" "));
-        ensure!(status.success(), "`{program} {words}`: {status}: {}", text(&output.stderr));
-        Ok(text(&output.stdout))
+        let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+        ensure!(status.success(), "`{program} {words}`: {status}: {stderr} {stdout}");
+        Ok(stdout)
     }
 
     /// Starts a program that runs until the node ends, with a log named after it.
@@ -116,12 +127,19 @@ impl Node {
         Ok(format!("/proc/1/root/sys/fs/cgroup/{}", hierarchy.unwrap_or_default()))
     }
 
+    /// A file of the pids controller, with the node's PIDs. `cgroup` is as `/proc` spells it there.
+    pub fn pids_file(&self, cgroup: &str, file: &str) -> Result<String> {
+        let is_v1 = self.cgroup.pids_directory().starts_with("/sys/fs/cgroup/pids");
+        let hierarchy = if is_v1 { "/pids" } else { "" };
+        self.run("cat", &[&format!("/sys/fs/cgroup{hierarchy}{cgroup}/{file}")])
+    }
+
     pub fn logs(&self) -> &Path {
         &self.logs
     }
 
     /// Drops the node, and fails if anything of it is left.
-    pub fn stop(self) -> Result<()> {
+    fn stop(self) -> Result<()> {
         let init = PathBuf::from(format!("/proc/{}/ns/pid", self.container.pid()));
         let namespace = fs::read_link(&init)?;
         let folders = [self.cgroup.directory(), self.cgroup.pids_directory(), self.scratch.path()];

@@ -10,9 +10,13 @@ use crate::{deploy, tools};
 
 const KUBERNETES: &str = "1.34";
 
+/// Where a node looks for programs first.
+pub type Folders = Vec<PathBuf>;
+
 /// Folders with containerd, Kubernetes, Helm and Prometheus.
-pub fn for_kubernetes() -> Result<Vec<PathBuf>> {
+pub fn for_kubernetes() -> Result<Folders> {
     let mut folders = for_any_node()?;
+    network_plugins()?;
     folders.extend(deploy::helm()?.parent().map(PathBuf::from));
     for (package, version) in [
         ("kubernetes-client", KUBERNETES),
@@ -28,7 +32,7 @@ pub fn for_kubernetes() -> Result<Vec<PathBuf>> {
 }
 
 /// Folders with Docker and podman.
-pub fn for_engines() -> Result<Vec<PathBuf>> {
+pub fn for_engines() -> Result<Folders> {
     let library = |file| format!("/usr/lib/{}-linux-gnu/{file}", std::env::consts::ARCH);
     tools::from_debian(&[
         (&library("libdevmapper.so.1.02.1"), "libdevmapper1.02.1"),
@@ -48,7 +52,11 @@ pub(super) fn network_plugins() -> Result<PathBuf> {
     Ok(unpacked("containernetworking-plugins")?.join("usr/lib/cni"))
 }
 
-fn for_any_node() -> Result<Vec<PathBuf>> {
+pub(super) fn busybox() -> Result<PathBuf> {
+    Ok(unpacked("busybox-static")?.join("bin/busybox"))
+}
+
+pub fn for_any_node() -> Result<Folders> {
     tools::from_debian(&[
         ("curl", "curl"),
         ("ip", "iproute2"),
@@ -57,12 +65,13 @@ fn for_any_node() -> Result<Vec<PathBuf>> {
         ("runc", "runc"),
         ("tini", "tini"),
     ])?;
+    busybox()?;
     Ok(vec![unpacked("containerd")?.join("usr/bin")])
 }
 
 /// A Debian package's files, in the cache. Installing it could start a service on the machine,
 /// or replace the engine that its owner uses.
-pub(super) fn unpacked(package: &str) -> Result<PathBuf> {
+fn unpacked(package: &str) -> Result<PathBuf> {
     let folder = shell::cache().join(format!("deb-{package}"));
     if folder.exists() {
         return Ok(folder);

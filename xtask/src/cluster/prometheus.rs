@@ -3,15 +3,21 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::{Cluster, KUBECONFIG, Node, wait_for};
 use crate::{deploy, shell};
 
+const CONFIG: &str = "prometheus.yaml";
 const ADDRESS: &str = "127.0.0.1:9090";
-/// Takes the place of each rule's `for`, which a test cannot wait out. Nothing else is changed.
-const HOLD: &str = "5s";
+/// A test cannot wait out a rule's `for`, so its minutes become seconds. Nothing else is changed.
+fn hasten(line: &str) -> Result<String> {
+    let Some((indent, hold)) = line.split_once("  for: ") else { return Ok(format!("{line}\n")) };
+    let minutes = hold.strip_suffix('m').and_then(|minutes| minutes.parse::<u32>().ok());
+    let minutes = minutes.with_context(|| format!("`for: {hold}` is not in whole minutes"))?;
+    Ok(format!("{indent}  for: {minutes}s\n"))
+}
 
 pub struct Prometheus<'a> {
     node: &'a Node,
@@ -23,15 +29,18 @@ pub struct Sample {
     pub value: f64,
 }
 
+impl Sample {
+    /// Empty if it has none, as in PromQL.
+    pub fn label(&self, name: &str) -> &str {
+        self.labels.get(name).map_or("", String::as_str)
+    }
+}
+
 impl<'a> Prometheus<'a> {
     /// It scrapes and evaluates every second, until the cluster ends.
-    pub fn start(Cluster { node }: &'a Cluster) -> Result<Self> {
+    pub fn start(&Cluster { node }: &Cluster<'a>) -> Result<Self> {
         let read = |path| fs::read_to_string(shell::root().join(path));
-        let hasten = |line: &str| match line.split_once("  for: ") {
-            Some((indent, _)) => format!("{indent}  for: {HOLD}\n"),
-            None => format!("{line}\n"),
-        };
-        let rules: String = read(deploy::ALERTS)?.lines().map(hasten).collect();
+        let rules = read(deploy::ALERTS)?.lines().map(hasten).collect::<Result<String>>()?;
         let rules = node.write("alerts.yaml", rules)?;
         // Outside a pod, discovery needs to be told how to reach the API server.
         let discovery =
@@ -39,12 +48,23 @@ impl<'a> Prometheus<'a> {
         let scrape = read("deploy/prometheus/scrape.yaml")?.replace("- role: pod", &discovery);
         let global = "global: {scrape_interval: 1s, evaluation_interval: 1s}";
         let config = format!("{global}\nrule_files: [{rules}]\n{scrape}");
-        let config = format!("--config.file={}", node.write("prometheus.yaml", config)?);
+        let config = format!("--config.file={}", node.write(CONFIG, config)?);
         let listen = format!("--web.listen-address={ADDRESS}");
-        node.serve("prometheus", &[&config, &listen, "--storage.tsdb.path=/run/prometheus"])?;
+        node.serve(
+            "prometheus",
+            &[&config, &listen, "--storage.tsdb.path=/run/prometheus", "--web.enable-lifecycle"],
+        )?;
         let prometheus = Self { node };
         wait_for("Prometheus", || prometheus.query("vector(1)"))?;
         Ok(prometheus)
+    }
+
+    pub fn scrape_every(&self, interval: &str) -> Result<()> {
+        let config = fs::read_to_string(self.node.scratch(CONFIG))?;
+        let slower = format!("scrape_interval: {interval}");
+        self.node.write(CONFIG, config.replace("scrape_interval: 1s", &slower))?;
+        let reload = format!("http://{ADDRESS}/-/reload");
+        self.node.run("curl", &["--silent", "--fail", "--request", "POST", &reload]).map(drop)
     }
 
     /// An instant query. Alerts are the series `ALERTS{alertstate="firing"}`.
@@ -55,6 +75,12 @@ impl<'a> Prometheus<'a> {
             Ok(Sample { labels: serde_json::from_value(series["metric"].clone())?, value })
         };
         data["result"].as_array().into_iter().flatten().map(sample).collect()
+    }
+
+    /// An instant query that must give exactly one series.
+    pub fn one(&self, expression: &str) -> Result<Sample> {
+        let found = <[Sample; 1]>::try_from(self.query(expression)?);
+        found.map(|[one]| one).map_err(|found| anyhow!("`{expression}` gives {found:?}"))
     }
 
     /// The `data` of a reply from `/api/v1/`. That of `alerts` has their summaries.

@@ -23,15 +23,24 @@ pub(super) fn catch_interrupts() -> Result<()> {
 }
 
 /// Calls `look` until it succeeds. If it never does, its last error says why.
-pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn wait_for<T>(what: &str, look: impl FnMut() -> Result<T>) -> Result<T> {
+    wait_long_for(Duration::ZERO, what, look)
+}
+
+/// The same, for something that takes about `expected` even on an idle machine.
+pub fn wait_long_for<T>(
+    expected: Duration,
+    what: &str,
+    mut look: impl FnMut() -> Result<T>,
+) -> Result<T> {
     let mut last = anyhow!("never looked");
-    let outcome = reaper_sandbox::poll(PATIENCE, || {
+    let outcome = reaper_sandbox::poll(expected + PATIENCE, || {
         if INTERRUPTED.load(Ordering::Relaxed) {
             return Some(Err(anyhow!("interrupted")));
         }
         let found = look().map_err(|error| last = error).ok();
         if found.is_none() {
-            std::thread::sleep(PAUSE);
+            std::thread::sleep(PAUSE + expected / 500);
         }
         found.map(Ok)
     });

@@ -29,13 +29,14 @@ pub struct Args {
 }
 
 pub struct Packages {
+    pub binary: PathBuf,
     pub tarball: PathBuf,
     pub deb: PathBuf,
     pub image: PathBuf,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let Packages { tarball, deb, image } = build(args.arch.map_or_else(Arch::native, Ok)?)?;
+    let Packages { tarball, deb, image, .. } = build(args.arch.map_or_else(Arch::native, Ok)?)?;
     for package in [tarball, deb, image] {
         println!("{:>9} bytes  {}", fs::metadata(&package)?.len(), package.display());
     }
@@ -52,6 +53,7 @@ pub fn build(arch: Arch) -> Result<Packages> {
     fs::create_dir_all(&folder)?;
     let stem = format!("reaper-{VERSION}-linux-{arch}");
     let packages = Packages {
+        binary: binary::build(arch)?,
         tarball: folder.join(format!("{stem}.tar.gz")),
         deb: folder.join(format!("reaper_{VERSION}_{arch}.deb")),
         image: folder.join(format!("{stem}.image.tar")),
@@ -61,7 +63,7 @@ pub fn build(arch: Arch) -> Result<Packages> {
     let stage = tempfile::tempdir()?;
     let root = stage.path().join("root");
     let usr = root.join("usr");
-    install(&binary::build(arch)?, &usr.join("bin/reaper"), 0o755)?;
+    install(&packages.binary, &usr.join("bin/reaper"), 0o755)?;
     for licence in LICENCES {
         install(Path::new(licence), &usr.join("share/doc/reaper").join(licence), 0o644)?;
     }
@@ -91,7 +93,7 @@ pub fn build(arch: Arch) -> Result<Packages> {
 }
 
 /// Builds one of the helper programs in `reaper-user/examples`, and gives its path.
-pub fn example(name: &str) -> Result<PathBuf> {
+fn example(name: &str) -> Result<PathBuf> {
     // With the whole workspace, the libraries are those that the tests have already built.
     shell::cargo().args(["build", "--locked", "--workspace", "--example", name]).run()?;
     Ok(shell::target_directory().join("debug/examples").join(name))

@@ -1,46 +1,78 @@
 //! `cargo xtask e2e`: the packages, on real runtimes.
 
-mod dashboard;
 mod engines;
+mod host;
 mod kubernetes;
 mod packages;
+mod status;
 
-use std::path::Path;
+use std::thread::{self, ScopedJoinHandle};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::cluster::Node;
+use crate::cluster::programs::{self, Folders};
 use crate::dist::{self, Arch, Packages};
 
-type Part = fn(&Packages) -> Result<()>;
+struct Part {
+    name: &'static str,
+    programs: fn() -> Result<Folders>,
+    run: fn(&Packages, &Folders) -> Result<()>,
+}
 
-const PARTS: [(&str, Part); 3] =
-    [("packages", packages::run), ("engines", engines::run), ("kubernetes", kubernetes::run)];
+/// Only a measurement, so it runs only when named.
+const FULL_NODE: &str = "full-node";
+static PARTS: [Part; 4] = [
+    Part { name: "packages", programs: programs::for_any_node, run: packages::run },
+    Part { name: "engines", programs: programs::for_engines, run: engines::run },
+    Part { name: "kubernetes", programs: programs::for_kubernetes, run: kubernetes::run },
+    Part { name: FULL_NODE, programs: programs::for_kubernetes, run: kubernetes::fill_a_node },
+];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run only this part
-    #[arg(value_parser = PARTS.map(|(name, _)| name))]
+    /// Run only this part. `full-node` measures the daemon among 110 pods, and runs only if named
+    #[arg(value_parser = PARTS.each_ref().map(|part| part.name))]
     part: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let packages = dist::build(Arch::native()?)?;
-    let is_wanted = |name| args.part.as_deref().is_none_or(|wanted| wanted == name);
-    for (name, part) in PARTS.into_iter().filter(|&(name, _)| is_wanted(name)) {
-        let start = Instant::now();
-        part(&packages).with_context(|| format!("e2e {name} failed"))?;
-        println!("e2e {name}: ok in {:.0?}", start.elapsed());
-    }
+    let is_wanted = |part: &&Part| match &args.part {
+        Some(name) => part.name == name,
+        None => part.name != FULL_NODE,
+    };
+    let parts: Vec<_> = PARTS.iter().filter(is_wanted).collect();
+    let (packages, programs) = thread::scope(|scope| {
+        let fetch = || parts.iter().map(|part| (part.programs)()).collect::<Result<Vec<_>>>();
+        let fetching = scope.spawn(fetch);
+        anyhow::Ok((dist::build(Arch::native()?)?, finish(fetching)?))
+    })?;
+    // The cluster spends most of its minutes waiting, and the other parts fit into those.
+    let failures = thread::scope(|scope| {
+        let start = |(part, folders)| {
+            let packages = &packages;
+            scope.spawn(move || Part::report(part, packages, folders))
+        };
+        let running: Vec<_> = parts.iter().copied().zip(&programs).map(start).collect();
+        running.into_iter().filter_map(|part| finish(part).err()).collect::<Vec<_>>()
+    });
+    let failures: Vec<_> = failures.iter().map(|error| format!("{error:#}")).collect();
+    ensure!(failures.is_empty(), failures.join("\n"));
     Ok(())
 }
 
-/// Holds what the `container-name` example, run on the node, says of `id` against `expected`.
-fn expect_name(node: &Node, namer: &Path, id: &str, expected: &str) -> Result<()> {
-    let name = node.run(&namer.display().to_string(), &[id])?;
-    ensure!(name == expected, "container {id} is named `{name}`, not `{expected}`");
-    Ok(())
+impl Part {
+    fn report(&self, packages: &Packages, programs: &Folders) -> Result<()> {
+        let start = Instant::now();
+        let outcome = (self.run)(packages, programs);
+        let verdict = if outcome.is_ok() { "ok" } else { "FAILED" };
+        println!("e2e {}: {verdict} in {:.0?}", self.name, start.elapsed());
+        outcome.with_context(|| format!("e2e {} failed", self.name))
+    }
+}
+
+fn finish<T>(thread: ScopedJoinHandle<'_, Result<T>>) -> Result<T> {
+    thread.join().unwrap_or_else(|_| Err(anyhow!("a thread panicked")))
 }
 
 /// What `reaper --version` must print.

@@ -1,0 +1,63 @@
+//! Runs the dashboard's queries as Grafana would.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::Stage;
+use crate::cluster::{Pod, Prometheus, Sample, wait_for};
+use crate::e2e::status::{list, text};
+use crate::{deploy, shell};
+
+/// With forks being refused on a healthy node, only these show 0.
+const AT_ZERO: [&str; 3] = ["Nodes down", "Nearest to a refused fork", "Events lost, and resyncs"];
+/// A probe's orphans are too brief for these.
+const OF_LIVE_ORPHANS: [&str; 3] =
+    ["Live orphans", "Memory held by orphans", "Actions in the last hour"];
+
+/// Needs a leak of each kind, an action, and forks refused in `leaking` within the last minute.
+pub fn shows_the_leaks(Stage { prometheus, .. }: &Stage<'_>, leaking: &Pod) -> Result<()> {
+    let all = [".*"; 3];
+    wait_for("every panel to show something", || run_queries(prometheus, all, &[]))?;
+    let narrowed = ["node1", leaking.namespace, leaking.name];
+    wait_for("the pod's panels", || run_queries(prometheus, narrowed, &OF_LIVE_ORPHANS))
+}
+
+/// `selection` is the node, namespace and pod.
+fn run_queries(
+    prometheus: &Prometheus<'_>,
+    selection: [&str; 3],
+    may_be_empty: &[&str],
+) -> Result<()> {
+    let mut source = fs::read_to_string(shell::root().join(deploy::DASHBOARD))?;
+    source = source.replace("$__rate_interval", "1m");
+    for (variable, value) in ["$instance", "$namespace", "$pod"].into_iter().zip(selection) {
+        source = source.replace(variable, value);
+    }
+    let dashboard: Value = serde_json::from_str(&source)?;
+
+    let mut queries = 0;
+    for panel in list(&dashboard["panels"]) {
+        let title = text(&panel["title"])?;
+        for target in list(&panel["targets"]) {
+            queries += 1;
+            let samples = prometheus.query(text(&target["expr"])?)?;
+            let shows = |sample: &Sample| sample.value > 0.0 || AT_ZERO.contains(&title);
+            let is_shown = samples.iter().any(shows) || may_be_empty.contains(&title);
+            ensure!(is_shown, "the panel \"{title}\" has only {samples:?}");
+        }
+    }
+    ensure!(queries > 0, "the dashboard has no query");
+
+    let variables = list(&dashboard["templating"]["list"]);
+    for variable in variables.filter(|variable| variable["type"] == "query") {
+        let query = text(&variable["query"])?;
+        let inside = query.strip_prefix("label_values(").and_then(|rest| rest.strip_suffix(')'));
+        let parts = inside.and_then(|inside| inside.rsplit_once(", "));
+        let (series, label) = parts.with_context(|| format!("cannot read `{query}`"))?;
+        let values = prometheus.get(&format!("label/{label}/values"), &[("match[]", series)])?;
+        ensure!(list(&values).next().is_some(), "`{query}` offers no value");
+    }
+    Ok(())
+}
