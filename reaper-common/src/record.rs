@@ -25,7 +25,7 @@ pub mod kind {
     pub const FORK: u32 = 1;
     /// A [`Change`](super::Change), followed by as many bytes of arguments as its value says.
     pub const EXEC: u32 = 2;
-    /// A [`Change`](super::Change) whose value is the wait status.
+    /// A [`Change`](super::Change) whose value is the wait status. It can come more than once.
     pub const EXIT: u32 = 3;
     /// A [`Change`](super::Change): the process has a new cgroup, which is watched.
     pub const MOVE: u32 = 4;

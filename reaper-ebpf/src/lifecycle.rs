@@ -73,17 +73,26 @@ fn send_exec<const ROOM: usize>(change: &Change, start: u64, length: u64) -> boo
 
 #[raw_tracepoint]
 fn sched_process_exit(context: RawTracePointContext) -> i32 {
-    let task = Task(context.arg(0));
+    report_exit(Task(context.arg(0)));
+    0
+}
+
+#[inline(always)]
+pub fn report_exit(task: Task) {
     // Threads that exit together can each see 0 here. The reader drops the repeats.
     if member::<u32>(task.signal(), SignalLive) == 0 && scope::is_watched(task) {
         scope::introduce_parent(task, Ring);
-        let mut change = Change { header: header(kind::EXIT, 0), task: task.describe() };
-        let (status, flags) = task.ending(&change.task);
-        change.header.value = status;
-        change.task.flags |= flags;
-        Ring.send(&change);
+        send_exit(task);
     }
-    0
+}
+
+#[inline(never)]
+fn send_exit(task: Task) {
+    let mut change = Change { header: header(kind::EXIT, 0), task: task.describe() };
+    let (status, flags) = task.ending(&change.task);
+    change.header.value = status;
+    change.task.flags |= flags;
+    Ring.send(&change);
 }
 
 /// Runs a grace period after the reap, when the task has no PID any more.

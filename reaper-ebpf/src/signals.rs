@@ -7,8 +7,8 @@ use reaper_common::record::{Link, Signal, kind};
 
 use crate::memory::member;
 use crate::output::{Output, Ring, header};
-use crate::scope;
 use crate::task::{PF_EXITING, Task};
+use crate::{lifecycle, scope};
 
 const SIGCHLD: u32 = 17;
 /// SIGHUP, SIGINT, SIGQUIT, SIGKILL and SIGTERM, which ask for an end even when they are handled.
@@ -23,7 +23,7 @@ const DELIVERED_WITHOUT_INFO: u32 = 4;
 fn signal_generate(context: RawTracePointContext) -> i32 {
     let (number, info, target) = (context.arg::<u32>(0), context.arg(1), Task(context.arg(2)));
     if number == SIGCHLD {
-        report_adopted_zombie(info, target);
+        report_adoption(info, target);
     } else if matches!(context.arg(4), DELIVERED | DELIVERED_WITHOUT_INFO)
         && may_end(target, number)
         && scope::is_watched(target)
@@ -40,14 +40,20 @@ fn report_signal(number: u32, info: u64, target: Task) {
     Ring.send(&Signal { header: header(kind::SIGNAL, number), target, sender });
 }
 
-/// A dying parent notifies the adopter of each of its zombies just before it becomes one itself.
 #[inline(always)]
-fn report_adopted_zombie(info: u64, adopter: Task) {
-    let parent = Task::current();
-    if parent.exit_state() == 0 && parent.flags() & PF_EXITING != 0 && scope::is_watched(parent) {
+fn report_adoption(info: u64, adopter: Task) {
+    let dying = Task::current();
+    if dying.exit_state() != 0 {
+        // It may have been adopted since its exit record. Only the record of its reap would show
+        // that otherwise, and the kernel can put that off without limit.
+        if adopter.can_adopt() {
+            lifecycle::report_exit(dying);
+        }
+    } else if dying.flags() & PF_EXITING != 0 && scope::is_watched(dying) {
+        // A parent notifies the adopter of each of its zombies just before it becomes one itself.
         scope::introduce(adopter, Ring);
         let header = header(kind::ZOMBIE_ADOPTED, member(info, SiginfoChild));
-        Ring.send(&Link { header, from: parent.leader().key(), to: adopter.leader().key() });
+        Ring.send(&Link { header, from: dying.leader().key(), to: adopter.leader().key() });
     }
 }
 

@@ -118,6 +118,15 @@ impl Task {
             || member::<u32>(signal, SignalLive) == 0
     }
 
+    /// Whether its process is a subreaper or a namespace's init.
+    #[inline(always)]
+    pub fn can_adopt(self) -> bool {
+        const SIGNAL_UNKILLABLE: u32 = 0x40;
+        let signal = self.signal();
+        // Only an init has this flag, until it begins to exit.
+        (member::<u32>(signal, SignalFlags) & SIGNAL_UNKILLABLE) | subreaper_bit(signal) != 0
+    }
+
     /// What a wait will report, and the flags that explain it.
     #[inline(always)]
     pub fn ending(self, described: &record::Task) -> (u32, u32) {
@@ -145,8 +154,6 @@ impl Task {
     pub fn describe(self) -> record::Task {
         let (leader, signal) = (self.leader(), self.signal());
         let pid = leader.pid();
-        let subreaper_bit = fact(SignalSubreaper);
-        let is_subreaper = read::<u8>(signal + subreaper_bit / 8) >> (subreaper_bit % 8) & 1;
         record::Task {
             key: leader.key(),
             parent: leader.parent().leader().key(),
@@ -155,10 +162,16 @@ impl Task {
             ns_pid: pid.number(pid.level),
             level: pid.level,
             // Arithmetic, because each branch here would multiply the verifier's work.
-            flags: (u32::from(is_subreaper) * flag::SUBREAPER)
+            flags: (subreaper_bit(signal) * flag::SUBREAPER)
                 | ((member::<u32>(signal, SignalSessionLeader) & 1) * flag::SESSION_LEADER)
                 | ((pointer(signal, SignalTerminal) >> 63) as u32 * flag::TERMINAL),
             comm: member(leader.0, TaskComm),
         }
     }
+}
+
+#[inline(always)]
+fn subreaper_bit(signal: u64) -> u32 {
+    let bit = fact(SignalSubreaper);
+    (read::<u8>(signal + bit / 8) >> (bit % 8) & 1).into()
 }
