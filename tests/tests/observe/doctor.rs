@@ -1,0 +1,61 @@
+//! `reaper doctor`
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use reaper_tests::needs;
+use serde_json::Value;
+
+use crate::stage::{lab, start_family};
+use crate::startup::{NOBODY, hide_btf};
+
+/// The exit status, and a line for each check.
+fn examine(doctor: &mut Command) -> (i32, String) {
+    let output = doctor.arg("--json").output().unwrap();
+    let checkup: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let line = |check: &Value| {
+        ["verdict", "name", "detail"].map(|part| check[part].as_str().unwrap()).join(": ") + "\n"
+    };
+    (
+        output.status.code().unwrap(),
+        checkup["checks"].as_array().unwrap().iter().map(line).collect(),
+    )
+}
+
+#[test]
+fn it_loads_the_programs_and_finds_the_daemon() {
+    needs!();
+    let lab = lab();
+    let _workload = start_family(&lab, "one", "reaping", "stay");
+    let _daemon = lab.daemon();
+    let (status, checks) = examine(&mut lab.reaper(&["doctor"]));
+    assert_eq!(status, 0, "{checks}");
+    for expected in [
+        "ok: BTF",
+        "ok: cgroups",
+        "ok: programs: they load and attach, and see 2 processes",
+        "ok: daemon: version",
+    ] {
+        assert!(checks.contains(expected), "{checks}");
+    }
+}
+
+#[test]
+fn it_names_each_failure_with_its_mend() {
+    needs!();
+    let lab = lab();
+    let [mut unprivileged, mut blind, mut lost] = [(); 3].map(|()| lab.reaper(&["doctor"]));
+    unprivileged.uid(NOBODY).gid(NOBODY);
+    hide_btf(&lab, &mut blind);
+    lost.arg("--cgroup").arg(lab.scratch.path());
+    for (mut doctor, name, mend) in [
+        (unprivileged, "privilege", "sudo"),
+        (blind, "BTF", "CONFIG_DEBUG_INFO_BTF=y"),
+        (lost, "cgroups", "Give a directory below"),
+    ] {
+        let (status, checks) = examine(&mut doctor);
+        let failed: Vec<_> = checks.lines().filter(|line| line.starts_with("failed")).collect();
+        assert_eq!((status, failed.len()), (1, 1), "{checks}");
+        assert!(failed[0].starts_with(&format!("failed: {name}")) && failed[0].contains(mend));
+    }
+}
