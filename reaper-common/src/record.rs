@@ -33,7 +33,7 @@ pub mod kind {
     pub const LEAVE: u32 = 5;
     /// A [`Change`](super::Change) that introduces an unwatched process which a record refers to.
     pub const OUTSIDER: u32 = 6;
-    /// A [`Link`](super::Link) from a reaped process to its last parent.
+    /// A [`Link`](super::Link) from a reaped process to its last parent, if that can adopt.
     pub const FREE: u32 = 7;
     /// A [`Link`](super::Link) from a dying parent to the adopter of one of its zombies.
     /// The value is the zombie's PID in the adopter's namespace.

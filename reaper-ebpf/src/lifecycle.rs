@@ -102,14 +102,18 @@ fn sched_process_free(context: RawTracePointContext) -> i32 {
     if !task.is_leader() || !scope::covers(task.cgroups()) {
         return 0;
     }
-    // The parent may have been freed, and its memory given to a new task. The reader rejects
-    // a parent younger than the last one; a new thread of an old process is ruled out here.
+    // The parent may have been freed, and its memory be given to a new task even as we read. That
+    // starts as a copy of whoever forked it, which the second look at the leader exposes. The
+    // reader rejects a finished new process, since it is younger than the last parent.
     let parent = task.parent();
     let mut last_parent = Key::default();
-    if parent.leader() == parent {
-        last_parent = parent.key();
-        if parent.exit_state() == 0 {
-            scope::introduce_parent(task, Ring);
+    if parent.leader() == parent && parent.can_adopt() {
+        let key = parent.key();
+        if parent.leader() == parent {
+            last_parent = key;
+            if parent.exit_state() == 0 {
+                scope::introduce_parent(task, Ring);
+            }
         }
     }
     Ring.send(&Link { header: header(kind::FREE, 0), from: task.key(), to: last_parent });
