@@ -44,6 +44,20 @@ fn double_forks_under_an_init_that_ignores_sigchld() {
     stage.expect_zombies(&workload, "adopted", 0);
 }
 
+/// Holds on a preemptible kernel too, which can skip a program and so lose its record.
+#[test]
+fn a_count_falls_short_only_with_a_loss_and_zombies_always_match_proc() {
+    needs!();
+    let stage = Stage::new();
+    let workload = run(&stage.lab, "storm", "deaf", "./family double-forks 600");
+    wait_until("the zombies", || workload.zombies().len() == 600);
+    stage.expect_metric(&workload, "reaper_zombies", 600);
+    let lost = stage.daemon.metrics().sum("reaper_events_lost_total", &[]).unwrap();
+    let reparents = stage.row(&workload)["reparents"].as_u64().unwrap();
+    assert!(reparents == 600 || (reparents < 600 && lost > 0), "{reparents} with {lost} lost");
+    stage.expect_recovery(&workload, workload.container.pid());
+}
+
 #[test]
 fn shell_commands_orphan_nothing() {
     needs!();

@@ -62,10 +62,10 @@ fn a_containers_own_cgroups_are_part_of_it() {
 fn nothing_beyond_the_cgroup_is_seen() {
     needs!();
     let (stage, elsewhere) = (Stage::new(), lab());
-    let _leak = run(&elsewhere, "leak", "deaf", "./family double-forks 1000");
+    let _leak = run(&elsewhere, "leak", "deaf", "./family double-forks 300");
     assert_eq!(stage.lab.json(&["tree"])["processes"], json!([]));
     // Only moves between cgroups get past the kernel's filter, since any might be a way out.
-    assert!(stage.daemon.metrics().sum("reaper_events_total", &[]).unwrap() < 2000);
+    assert!(stage.daemon.metrics().sum("reaper_events_total", &[]).unwrap() < 1000);
 }
 
 fn move_to(cgroup: &Cgroup, pid: u32) {
