@@ -11,6 +11,7 @@ mod run;
 mod shell;
 mod test;
 mod tools;
+mod vm;
 
 use std::process::ExitCode;
 
@@ -32,6 +33,8 @@ enum Task {
     Soak(bench::Soaks),
     /// Rebuild the committed eBPF object
     Ebpf(ebpf::Args),
+    /// Run the kernel-facing tests on other kernels, under QEMU
+    Vm(vm::Args),
     /// Build the tarball, the .deb and the image archive
     Dist(dist::Args),
     /// Regenerate the plain manifest, and check the chart, alerts and workflow
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         Task::Bench(args) => bench::measure(args),
         Task::Soak(args) => bench::soak(args),
         Task::Ebpf(args) => ebpf::run(args),
+        Task::Vm(args) => vm::run(args),
         Task::Dist(args) => dist::run(args),
         Task::Deploy(args) => deploy::run(args),
         Task::E2e(args) => e2e::run(args),

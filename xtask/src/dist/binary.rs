@@ -25,7 +25,11 @@ impl Arch {
         }
     }
 
-    fn cpu(self) -> &'static str {
+    fn target(self) -> String {
+        format!("{}-unknown-linux-gnu", self.cpu())
+    }
+
+    pub fn cpu(self) -> &'static str {
         match self {
             Self::Amd64 => "x86_64",
             Self::Arm64 => "aarch64",
@@ -43,16 +47,20 @@ impl fmt::Display for Arch {
 }
 
 pub fn build(arch: Arch) -> Result<PathBuf> {
-    let target = format!("{}-unknown-linux-gnu", arch.cpu());
+    static_cargo("build", arch)?.args(["--release", "--package=reaper-user"]).run()?;
+    Ok(shell::target_directory().join(arch.target()).join("release/reaper"))
+}
+
+/// A cargo command whose programs are static, and for `arch`.
+pub fn static_cargo(subcommand: &str, arch: Arch) -> Result<Command> {
     let mut cargo = shell::cargo();
-    cargo.args(["build", "--release", "--locked", "--package=reaper-user", "--target", &target]);
+    cargo.args([subcommand, "--locked", "--target", &arch.target()]);
     // No other source of flags outranks this one, so none can make the binary dynamic.
     cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
     if arch != Arch::native()? {
-        cross(&mut cargo, arch, &target)?;
+        cross(&mut cargo, arch, &arch.target())?;
     }
-    cargo.run()?;
-    Ok(shell::target_directory().join(target).join("release/reaper"))
+    Ok(cargo)
 }
 
 fn cross(cargo: &mut Command, arch: Arch, target: &str) -> Result<()> {

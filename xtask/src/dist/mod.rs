@@ -12,7 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-pub use self::binary::Arch;
+pub use self::binary::{Arch, static_cargo};
 use self::image::Image;
 use crate::shell::{self, Run};
 use crate::tools;

@@ -1,0 +1,68 @@
+//! Which kernels are booted and how, and which tests run on them.
+
+use crate::dist::Arch;
+
+#[derive(Clone, Copy)]
+pub struct Guest {
+    pub name: &'static str,
+    pub arch: Arch,
+    /// The Debian suite, of which the newest kernel in `series` is taken.
+    pub suite: &'static str,
+    pub series: &'static str,
+    /// For the kernel's command line. `init.sh` reads `cgroups`, and checks the others.
+    pub options: &'static str,
+}
+
+impl Guest {
+    pub fn tests(&self) -> &'static [&'static str] {
+        if self.options.contains("preempt=full") { WITH_FULL_PREEMPTION } else { KERNEL_FACING }
+    }
+}
+
+const fn amd64(
+    name: &'static str,
+    suite: &'static str,
+    series: &'static str,
+    options: &'static str,
+) -> Guest {
+    Guest { name, arch: Arch::Amd64, suite, series, options }
+}
+
+pub const GUESTS: [Guest; 7] = [
+    amd64("5.10", "bullseye", "5.10", ""),
+    amd64("6.1", "bookworm", "6.1", ""),
+    amd64("6.1-v1", "bookworm", "6.1", "cgroups=v1"),
+    amd64("6.12", "trixie", "6.12", ""),
+    amd64("6.12-lazy", "trixie", "6.12", "rcu_nocbs=all rcutree.enable_rcu_lazy=1"),
+    amd64("7-preempt", "trixie-backports", "7", "preempt=full"),
+    Guest { name: "6.12-arm64", arch: Arch::Arm64, suite: "trixie", series: "6.12", options: "" },
+];
+
+/// The strictest verifier, and the other way of counting refused forks.
+pub const QUICK_GUESTS: [&str; 2] = ["5.10", "6.12"];
+
+const KERNEL_FACING: &[&str] = &[
+    "counts::",
+    "doctor::it_loads",
+    "healthy::",
+    "leaks::",
+    "nested::",
+    "remedies::",
+    "watch::arguments",
+    "watch::by_itself",
+    "workloads::",
+];
+
+/// From Linux 7 on, such a kernel skips a program that was preempted on the same CPU. The loss is
+/// counted and mended, but the counts of a storm are no longer exact.
+const WITH_FULL_PREEMPTION: &[&str] = &[
+    "counts::a_count_falls_short",
+    "doctor::it_loads",
+    "leaks::each_way",
+    "nested::",
+    "remedies::",
+];
+
+/// Between them they run every kernel program.
+pub const QUICK_TESTS: &[&str] =
+    &["counts::a_count_falls_short", "leaks::each_way", "nested::it_reports", "remedies::"];

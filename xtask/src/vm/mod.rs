@@ -1,0 +1,103 @@
+//! `cargo xtask vm`: the kernel-facing tests on Debian's kernels, under QEMU. Needs no root.
+
+mod debian;
+mod guests;
+mod initramfs;
+mod qemu;
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
+
+use self::guests::{GUESTS, QUICK_GUESTS, QUICK_TESTS};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A few tests on two kernels
+    #[arg(long)]
+    quick: bool,
+
+    /// Boot only this guest; may be repeated
+    #[arg(long, value_parser = PossibleValuesParser::new(GUESTS.map(|guest| guest.name)))]
+    guest: Vec<String>,
+
+    /// Build and fetch everything, and boot nothing
+    #[arg(long)]
+    no_run: bool,
+
+    /// Run the tests of `tests/tests/observe` whose names hold one of these
+    #[arg(value_parser = test_name)]
+    filters: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let is_chosen = |name: &str| match &args.guest[..] {
+        [] => !args.quick || QUICK_GUESTS.contains(&name),
+        chosen => chosen.iter().any(|one| one == name),
+    };
+    let (mut archives, mut summary, mut is_well) = (HashMap::new(), Vec::new(), true);
+    for guest in GUESTS.iter().filter(|guest| is_chosen(guest.name)) {
+        let archive = match archives.entry(guest.arch.cpu()) {
+            Entry::Occupied(built) => built.into_mut(),
+            Entry::Vacant(entry) => entry.insert(initramfs::build(guest.arch)?),
+        };
+        let (kernel, machine) = (debian::kernel(guest)?, qemu::machine(guest.arch)?);
+        if args.no_run {
+            continue;
+        }
+        let filters = match &args.filters[..] {
+            [] if args.quick => QUICK_TESTS.to_vec(),
+            [] => guest.tests().to_vec(),
+            given => given.iter().map(String::as_str).collect(),
+        };
+        eprintln!("booting {}", guest.name);
+        let began = Instant::now();
+        let console = qemu::boot(machine, guest, &kernel, archive, &filters)?;
+        let verdict = judge(&console, &filters);
+        is_well &= verdict.is_ok();
+        let verdict = verdict.unwrap_or_else(|error| format!("FAILED: {error}"));
+        summary.push(format!("{:<14}{verdict} ({} s)", guest.name, began.elapsed().as_secs()));
+    }
+    summary.iter().for_each(|line| println!("{line}"));
+    ensure!(is_well, "not every guest passed");
+    Ok(())
+}
+
+/// It has to get through the kernel's command line.
+fn test_name(text: &str) -> Result<String> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_:".contains(&byte);
+    ensure!(!text.is_empty() && text.bytes().all(is_plain), "this is no part of a test's name");
+    Ok(text.into())
+}
+
+/// QEMU exits 0 whatever befalls its guest, so only the console can tell.
+fn judge(console: &str, filters: &[&str]) -> Result<String> {
+    let said = |start| console.lines().find_map(|line| line.strip_prefix(start));
+    let verdict = said("guest: verdict: ").unwrap_or("it did not get to its end");
+    ensure!(verdict == "passed", "{verdict}");
+    let passed: Vec<_> = console
+        .lines()
+        .filter_map(|line| line.strip_prefix("test ")?.strip_suffix(" ... ok"))
+        .collect();
+    for filter in filters {
+        ensure!(passed.iter().any(|name| name.contains(filter)), "no test matches {filter}");
+    }
+    Ok(format!("{} passed on {}", passed.len(), said("guest: kernel: ").unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guest_passes_only_if_it_says_so_and_each_filter_ran_a_test() {
+        let begun = "guest: kernel: 6.1\r\ntest counts::one ... ok\r\n";
+        let passed = format!("{begun}guest: verdict: passed\r\n");
+        assert_eq!(judge(&passed, &["counts::"]).unwrap(), "1 passed on 6.1");
+        assert!(judge(&passed, &["counts::", "renamed::"]).is_err());
+        assert!(judge(begun, &["counts::"]).is_err());
+        assert!(judge(&format!("{begun}guest: verdict: tests failed\r\n"), &[]).is_err());
+    }
+}

@@ -1,0 +1,67 @@
+//! Boots a guest in software emulation, which needs no /dev/kvm, with no network and no disk.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+
+use super::debian;
+use super::guests::Guest;
+use crate::dist::Arch;
+use crate::shell;
+
+/// Only a guest that hangs gets this far: each test gives up by itself.
+const PATIENCE: &str = "30m";
+
+pub fn machine(arch: Arch) -> Result<Command> {
+    let (package, board) = match arch {
+        Arch::Amd64 => ("qemu-system-x86", ["-machine", "pc", "-cpu", "max,la57=off"]),
+        Arch::Arm64 => ("qemu-system-arm", ["-machine", "virt", "-cpu", "cortex-a57"]),
+    };
+    let program = format!("qemu-system-{}", arch.cpu());
+    let mut qemu = shell::command("timeout");
+    qemu.args(["--foreground", PATIENCE]);
+    if let Some(installed) = shell::find_program(&program) {
+        qemu.arg(installed);
+    } else {
+        // Installing it can make apt remove another version of QEMU's tools.
+        let root = debian::beside_the_system(package)?;
+        let system = format!("lib/{}-linux-gnu", Arch::native()?.cpu());
+        let libraries = [root.join(&system), root.join("usr").join(&system)];
+        qemu.env("QEMU_MODULE_DIR", libraries[1].join("qemu"));
+        qemu.env("LD_LIBRARY_PATH", std::env::join_paths(libraries)?);
+        qemu.arg(root.join("usr/bin").join(program));
+        for firmware in ["usr/share/qemu", "usr/share/seabios"] {
+            qemu.arg("-L").arg(root.join(firmware));
+        }
+    }
+    qemu.args(board).args(["-accel", "tcg", "-smp", "2", "-m", "1536", "-no-reboot"]);
+    qemu.args(["-nodefaults", "-display", "none", "-serial", "stdio"]);
+    Ok(qemu)
+}
+
+/// Shows the console as it comes, and gives it.
+pub fn boot(
+    mut machine: Command,
+    guest: &Guest,
+    kernel: &Path,
+    initramfs: &Path,
+    filters: &[&str],
+) -> Result<String> {
+    let port = if guest.arch == Arch::Arm64 { "ttyAMA0" } else { "ttyS0" };
+    // Mitigations guard nothing here, and are slow to emulate.
+    let options = format!("console={port} loglevel=3 panic=-1 mitigations=off {}", guest.options);
+    machine.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs);
+    machine.arg("-append").arg(format!("{options} -- {}", filters.join(" ")));
+    let qemu = machine.stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
+    let mut qemu = qemu.context("cannot start QEMU")?;
+    let mut console = String::new();
+    for line in BufReader::new(qemu.stdout.take().context("QEMU has no output")?).split(b'\n') {
+        let line = format!("{}\n", String::from_utf8_lossy(&line?).trim_end());
+        eprint!("{line}");
+        console += &line;
+    }
+    qemu.wait()?;
+    Ok(console)
+}
