@@ -107,6 +107,8 @@ fn a_process_that_leaves_during_a_snapshot_does_not_call_for_more_for_ever() {
         kernel.take(leaver, Step::Migrate(Group::Elsewhere));
         kernel.end(stage.app, 0);
     });
+    let leavers_child = stage.kernel.tasks.len() - 1;
+    stage.kernel.end(leavers_child, 0);
     stage.rest();
     assert_eq!(stage.observer.table.wants_snapshot_since(), None);
 }
@@ -146,10 +148,12 @@ fn a_parent_that_joins_the_table_late_keeps_its_holds() {
     let app = stage.app;
     stage.kernel[app].habit = Habit::NeverWaits;
     let parent = stage.losing(|kernel| kernel.run(app, "worker"));
-    let (child, sibling) = (stage.kernel.run(parent, "worker"), stage.kernel.run(parent, "worker"));
+    let child = stage.kernel.run(parent, "worker");
+    stage.kernel.run(parent, "worker");
     stage.losing(|kernel| kernel.end(parent, 0));
     stage.kernel.take(child, Step::Exec("chrome"));
-    stage.kernel.take(sibling, Step::Exec("chrome"));
+    // Long enough for one child to settle, while the other still holds the parent.
+    stage.kernel.run_for(SECOND / 10);
     stage.observer.drain(&mut stage.kernel);
     stage.observer.snapshot(&mut stage.kernel);
     assert_eq!(stage.observer.table.audit(), Ok(()));

@@ -36,6 +36,9 @@ pub fn plan(scene: &Scene<'_>, ground: Ground<'_>, finding: &Finding, force: boo
             _ if zombie.orphaning().is_none() => {
                 planned.spare(zombie, "it was handed over, and its exit status is wanted")
             }
+            _ if zombie.has_gap && !zombie.birth_was_witnessed() => {
+                planned.spare(zombie, "the record of its birth was lost, so it may be a hand-over")
+            }
             Parentage::Adopted => match ignored(zombie) {
                 Some(reason) => planned.spare(zombie, reason),
                 None => zombies.push(zombie),
