@@ -137,6 +137,12 @@ impl Tracker {
         self.resolved.iter().rev().map(|tracked| &tracked.finding)
     }
 
+    /// Those that an action resolved no longer ago than `within`, the latest first.
+    pub fn cleaned(&self, now: Moment, within: Duration) -> impl Iterator<Item = &Finding> {
+        let recent = self.resolved.iter().rev().take_while(move |one| now - one.at < within);
+        recent.filter(|tracked| tracked.was_cleaned()).map(|tracked| &tracked.finding)
+    }
+
     pub fn note_action(&mut self, id: &str, line: String, had_effect: Option<Moment>) {
         let resolved = self.resolved.iter_mut().find(|tracked| tracked.finding.report.id == id);
         let Some(tracked) = self.open.get_mut(id).or(resolved) else { return };

@@ -8,10 +8,12 @@ use rustc_hash::FxHashMap;
 use crate::diagnose::{Finding, Scene, Tally};
 use crate::engine::{Counts, Series, State};
 use crate::lineage::Cause;
-use crate::report::{Kind, Severity};
+use crate::report::{self, Kind, Severity};
 
 /// No cgroup's path can be this, since each starts with a slash.
 const OVERFLOW: &str = "overflow";
+/// A rule can end a finding between two scrapes, and the alert about that must still name a culprit.
+const BLAME_OUTLASTS_ACTION_BY: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
 pub struct Row {
@@ -50,6 +52,10 @@ pub fn all(state: &State) -> Vec<Row> {
     for finding in state.tracker.open() {
         findings.entry(finding.workload).or_default().push(finding);
     }
+    let mut cleaned: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for finding in state.tracker.cleaned(scene.now, BLAME_OUTLASTS_ACTION_BY) {
+        cleaned.entry(finding.workload).or_default().push(&finding.report);
+    }
     let labelled = |labels: [&str; 4]| Row { labels: labels.map(Into::into), ..Row::default() };
     let new_overflow = || labelled([OVERFLOW, "", "", ""]);
     let mut overflow =
@@ -85,6 +91,9 @@ pub fn all(state: &State) -> Vec<Row> {
             .into_iter()
             .flatten()
             .for_each(|finding| row.add_finding(finding));
+        for report in cleaned.get(&workload.id).into_iter().flatten() {
+            row.blame.entry(report.kind).or_insert_with(|| Blame { count: 0, ..Blame::of(report) });
+        }
     }
     rows.extend(overflow);
     rows
@@ -109,12 +118,16 @@ impl Row {
         let report = &finding.report;
         *self.findings.entry((report.kind, report.severity)).or_default() += report.count as u64;
         if self.blame.get(&report.kind).is_none_or(|blame| blame.count < report.count) {
-            let culprit = report.culprit.as_ref().map_or("unknown", |culprit| &culprit.name).into();
-            let origin = report
-                .origins
-                .first()
-                .map_or("unknown".into(), |origin| origin.lineage.join(" > "));
-            self.blame.insert(report.kind, Blame { culprit, origin, count: report.count });
+            self.blame.insert(report.kind, Blame::of(report));
         }
+    }
+}
+
+impl Blame {
+    fn of(report: &report::Finding) -> Self {
+        let culprit = report.culprit.as_ref().map_or("unknown", |culprit| &culprit.name).into();
+        let origin =
+            report.origins.first().map_or("unknown".into(), |origin| origin.lineage.join(" > "));
+        Self { culprit, origin, count: report.count }
     }
 }

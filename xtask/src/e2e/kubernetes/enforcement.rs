@@ -90,6 +90,11 @@ pub fn ends_only_the_selected_trees(stage: &Stage<'_>, trees: &Trees) -> Result<
             Ok(())
         })?;
     }
+    // A finding that a rule ends at once may never be scraped, so its culprit must outlast it.
+    let labels = trees.repeated.matchers();
+    let blame = format!(r#"reaper_finding_info{{{labels},kind="abandoned",culprit="sh"}}"#);
+    let outlasts = format!("{blame} unless on () reaper_finding_processes{{{labels}}}");
+    wait_for("the resolved finding's culprit", || stage.prometheus.one(&outlasts))?;
     monitoring::firing(stage, "ReaperEnforcingRepeatedly", &trees.repeated, "Culprit: sh.")?;
 
     let status = stage.status()?;
