@@ -16,6 +16,7 @@ use reaper_common::record::{
 use super::mounts::hierarchy_of;
 use super::{MAX_DESCRIPTORS, Mounts, Record, Scope, Viewpoint};
 use crate::clock::Moment;
+use crate::text::{printable, raw};
 
 const PF_EXITING: u32 = 0x4;
 const PF_KTHREAD: u32 = 0x20_0000;
@@ -35,7 +36,9 @@ impl ProcScan {
     pub fn new(mounts: &Mounts, scope: Option<&Scope>) -> Result<(Self, Viewpoint)> {
         let scope = match scope {
             Some(Scope(at)) => match &at.root {
-                Some(path) => Some((at.hierarchy, path.trim_end_matches('/').to_owned())),
+                Some(path) => {
+                    Some((at.hierarchy, printable(path.trim_end_matches('/').as_bytes())))
+                }
                 None => bail!("without privilege, --cgroup must be below a mount of this process"),
             },
             None => None,
@@ -140,8 +143,10 @@ fn row(pid: u32) -> Option<Row> {
     task.flags = flags.iter().filter(|(_, holds)| *holds).map(|(flag, _)| flag).sum();
     fill(&mut task.comm, fs::read(format!("/proc/{pid}/comm")).ok()?.strip_suffix(b"\n")?);
     let mut paths = [None, None];
-    for line in text(pid, "cgroup")?.lines() {
-        if let Some((hierarchy, path)) = hierarchy_of(line).zip(line.splitn(3, ':').nth(2)) {
+    let lines = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
+    // Escaped, since a lossy decoding would name another cgroup.
+    for line in lines.split(|&byte| byte == b'\n').map(printable) {
+        if let Some((hierarchy, path)) = hierarchy_of(&line).zip(line.splitn(3, ':').nth(2)) {
             paths[hierarchy] = Some(path.trim_end_matches(" (deleted)").to_owned());
         }
     }
@@ -161,7 +166,7 @@ fn components(hierarchy: usize, path: &str) -> impl Iterator<Item = Cgroup> {
         let (parent, name) = path.rsplit_once('/').map_or((0, ""), |(up, name)| (id_of(up), name));
         let header = Header { value: hierarchy as u32, ..Header::default() };
         let mut cgroup = Cgroup { header, id: id_of(path), parent, name: [0; 256] };
-        fill(&mut cgroup.name, name.as_bytes());
+        fill(&mut cgroup.name, &raw(name));
         cgroup
     })
 }
