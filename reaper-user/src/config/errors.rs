@@ -68,6 +68,13 @@ fn mend(message: &str, line: &str) -> Option<String> {
         _ if line.contains(['“', '”', '‘', '’']) => Some("use straight quotes".into()),
         _ if line.contains('\u{a0}') => Some("replace the no-break space with a plain one".into()),
         _ if line.contains('\r') => Some("save the file with LF or CRLF line endings".into()),
+        _ if line.trim_start().starts_with("```") => Some("remove the Markdown fence lines".into()),
+        _ if message.contains("expected u32") => {
+            Some("write a whole number without quotes, like 10".into())
+        }
+        _ if message.contains("expected a boolean") => {
+            Some("write true or false, without quotes".into())
+        }
         _ if message.contains("expected a sequence") => Some(match value {
             Some(value) => format!("write a list: [{value}]"),
             None => format!("double the brackets: [{}]", line.trim()),
