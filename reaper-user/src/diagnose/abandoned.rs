@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use reaper_common::record::{class, flag};
 
+use super::channels::Channel;
 use super::finding::{Subject, agree, evidence_of_adoption};
 use super::{Case, Finding, OrphanTree, advice, trees};
 use crate::duration::brief;
@@ -22,7 +23,11 @@ pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> (Vec<Finding>, Vec
             .orphaning()
             .map(|one| (one.cause, one.parent_was_no_owner || case.scene.has_moved_away(root)))
         {
-            Some((Cause::ParentKilled | Cause::ParentFailed, false)) => (false, owner),
+            Some((Cause::ParentKilled | Cause::ParentFailed, false))
+                if !is_session_of(owner, root) =>
+            {
+                (false, owner)
+            }
             None | Some((Cause::Unknown, false)) if is_suspect(case, root) => (true, root.name()),
             _ => {
                 others.push(tree);
@@ -40,12 +45,19 @@ pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> (Vec<Finding>, Vec
     (findings.collect(), others)
 }
 
+/// These fork a copy of themselves for each login or job, so that it survives their restart.
+fn is_session_of(owner: &str, root: &Process) -> bool {
+    matches!(owner, "sshd" | "dropbear" | "cron" | "crond" | "atd") && root.role() == Role::Login
+}
+
 fn known(case: Case<'_>, owner: &str, trees: Vec<OrphanTree>) -> Option<Finding> {
     let table = case.scene.table;
     let roots: Vec<_> = trees.iter().filter_map(|tree| table.get(tree.root)).collect();
     let (oldest, newest) = (*roots.first()?, *roots.last()?);
     let evidence = roots.iter().map(|root| evidence_of_adoption(root)).max()?;
     let mut finding = Finding::new(case, Kind::Abandoned, Subject::Named(owner), evidence);
+    // A server that is meant to stay is started once, and found again by later clients.
+    let may_be_meant = matches!(&trees[..], [tree] if is_freed_server(case, newest, tree));
     finding.set_trees(case, trees);
     finding.report.culprit = table.origin_of(newest).map(ProcessRef::from);
     let death = Death::from(newest.orphaning()?.parent_ending.as_ref()?).in_a_sentence();
@@ -64,8 +76,27 @@ fn known(case: Case<'_>, owner: &str, trees: Vec<OrphanTree>) -> Option<Finding>
     };
     finding.report.fix =
         advice::for_abandoned(case.workload, owner, finding.report.origins.first()?);
+    if may_be_meant {
+        finding.report.severity = Severity::Info;
+        finding.report.summary +=
+            " It has a session of its own and listens, as a build server does.";
+        finding.report.fix = format!(
+            "if it is meant to stay, add an [[ignore]] for {}; otherwise {}",
+            newest.name(),
+            finding.report.fix
+        );
+    }
     finding.report.will_not_help = Some(WILL_NOT_HELP.into());
     Some(finding)
+}
+
+/// As Gradle, Bazel and adb leave one, whether or not the client's own work succeeds.
+fn is_freed_server(case: Case<'_>, root: &Process, tree: &OrphanTree) -> bool {
+    let parent_ending = root.orphaning().and_then(|adoption| adoption.parent_ending.as_ref());
+    parent_ending.is_some_and(|ending| ending.signal().is_none())
+        && root.leads_session()
+        && case.processes(&tree.members).all(|member| !member.program.headless_browser)
+        && case.scene.facts.channels.listens(root.key) == Some(true)
 }
 
 const WILL_NOT_HELP: &str =
@@ -119,7 +150,24 @@ fn is_suspect(case: Case<'_>, root: &Process) -> bool {
         own.class != class::OTHER
             && stdout(root.parent).is_none_or(|adopters| adopters.inode != own.inode)
     });
-    !root.leads_session() && !root.was_seen(flag::IGNORES_HANGUP) && !is_redirected
+    let has_own_workload = case.tally.oldest_process == Some(root.key);
+    !(root.leads_session()
+        || root.was_seen(flag::IGNORES_HANGUP)
+        || is_redirected
+        || has_own_workload
+        || serves_another(case, root))
+}
+
+/// A log filter reads what a live process writes, and a crash handler has a line to its browser.
+fn serves_another(case: Case<'_>, root: &Process) -> bool {
+    let (scene, channels) = (case.scene, &case.scene.facts.channels);
+    let input = channels.held_by(root.key).iter().filter(|held| held.header.value == 0);
+    let own = OrphanTree::under(scene.table, root).members;
+    input.filter_map(Channel::of).chain(channels.private(root.key)).any(|channel| {
+        let mut holders = channels.ends(channel).iter().map(|end| end.holder);
+        holders.clone().all(|holder| holder != root.parent)
+            && holders.any(|holder| !own.contains(&holder) && !scene.has_ended(holder))
+    })
 }
 
 /// What an init or a service manager was told to run.

@@ -61,19 +61,33 @@ fn is_orderly(origin: &Origin) -> bool {
 pub fn for_abandoned(workload: &Workload, owner: &str, origin: &Origin) -> String {
     let tie = match workload.kind {
         WorkloadKind::Service => {
-            format!("set KillMode=control-group, or start {owner} under `reaper run`")
+            format!(
+                "start {owner} under `reaper run` or, if it is the unit's main process, set KillMode=control-group"
+            )
         }
         _ => format!(
             "start {owner} under `reaper run`, or have it set PR_SET_PDEATHSIG on its children"
         ),
     };
+    let name = origin.name();
+    let caller = origin.lineage.iter().rev().nth(2);
     match (origin.signal.as_deref(), origin.sender.as_ref()) {
         _ if origin.oom => format!(
             "find out why {owner} runs out of memory, and end the tree with its owner: {tie}"
         ),
+        (Some(_), _) if origin.entered && caller.is_none() => format!(
+            "a probe or exec command is killed while {name} still runs: have {owner} exec it, or bound it with `timeout` inside the container"
+        ),
         (Some(signal @ ("SIGTERM" | "SIGINT" | "SIGHUP")), _) => format!(
             "{signal} reached only {owner}: have it exec its command or pass the signal on, or start it under `reaper run`"
         ),
+        (Some(_), Some(sender)) if caller == Some(&sender.name) => format!(
+            "{} kills only {owner}: have it give {owner} a process group and kill that group, or start {owner} under `reaper run`",
+            sender.name
+        ),
+        (None, _) => {
+            format!("have {owner} end its children when it fails, or start it under `reaper run`")
+        }
         _ => format!("end the tree with its owner: {tie}"),
     }
 }

@@ -1,7 +1,7 @@
 //! A finding with the processes behind it, and what all kinds share in making one.
 
-use super::{Case, OrphanTree, origins, trees};
-use crate::clock::Moment;
+use super::leaks::{self, Leaks};
+use super::{Case, OrphanTree, origins};
 use crate::lineage::{AdopterClass, Key, Process, WorkloadId};
 use crate::report::{self, Detail, Evidence, Kind, Severity};
 use crate::text::{counted, size};
@@ -16,8 +16,7 @@ pub struct Finding {
     pub culprit: Option<Key>,
     pub zombies: Vec<Key>,
     pub trees: Vec<OrphanTree>,
-    /// When each leak happened and how many tasks it holds, those within their grace included.
-    pub(super) leaks: Vec<(Moment, u64)>,
+    pub(super) leaks: Leaks,
 }
 
 /// What tells a finding from others of its kind in its workload.
@@ -74,7 +73,7 @@ impl Finding {
             culprit,
             zombies: Vec::new(),
             trees: Vec::new(),
-            leaks: Vec::new(),
+            leaks: Leaks::default(),
         }
     }
 
@@ -86,17 +85,16 @@ impl Finding {
 
     pub(super) fn set_trees(&mut self, case: Case<'_>, trees: Vec<OrphanTree>) {
         let table = case.scene.table;
-        let members = |tree| table_members(table, tree);
+
         let rooted = || trees.iter().filter_map(|tree| Some((table.get(tree.root)?, tree)));
-        self.set_processes(trees.iter().flat_map(members));
+        self.set_processes(trees.iter().flat_map(|tree| case.processes(&tree.members)));
         self.report.origins =
             origins::group(case, rooted().map(|(root, tree)| (root, tree.members.len())));
         self.report.adopter =
             rooted().find_map(|(root, _)| table.parent_of(root)).map(AdopterClass::of);
         self.report.memory_bytes =
             trees.iter().filter_map(|tree| tree.memory(case.scene.facts)).reduce(|a, b| a + b);
-        let tasks = |tree| members(tree).map(|member| u64::from(member.threads())).sum();
-        self.leaks = rooted().map(|(root, tree)| (trees::orphaned_at(root), tasks(tree))).collect();
+        self.leaks.counted = trees.iter().filter_map(|tree| leaks::of_tree(case, tree)).collect();
         let force = if self.report.evidence == Evidence::Guessed { " --force" } else { "" };
         self.report.now = Some(format!("reaper clean {}{force}", self.report.id));
         self.trees = trees;
@@ -117,13 +115,6 @@ impl Finding {
             || self.zombies.contains(&key)
             || self.trees.iter().any(|tree| tree.members.contains(&key))
     }
-}
-
-fn table_members<'a>(
-    table: &'a crate::lineage::Table,
-    tree: &'a OrphanTree,
-) -> impl Iterator<Item = &'a Process> {
-    tree.members.iter().filter_map(|&key| table.get(key))
 }
 
 /// How the adoption of this process is known.

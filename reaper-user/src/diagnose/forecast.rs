@@ -11,6 +11,7 @@ const MAX_PEAKS: usize = 3;
 const MAX_FLOORS: usize = 60;
 /// Only the latest leaks say how fast it goes now.
 const MAX_LEAKS: usize = 2048;
+const FEWEST_LEAKS: usize = 3;
 const FLOOR_PERIOD: Duration = Duration::from_secs(60);
 const LONG_ENOUGH: Duration = Duration::from_secs(600);
 
@@ -98,27 +99,31 @@ impl History {
 }
 
 /// Of a leak that is steady and still going on. `leaks` is in order, and known up to `known_until`.
-pub fn leak_trend(leaks: &[Point], known_until: Moment) -> Option<Trend> {
+/// Those after `counted_until` may yet go away, so they can extend a trend but not make one.
+pub fn leak_trend(leaks: &[Point], counted_until: Moment, known_until: Moment) -> Option<Trend> {
+    let young = leaks.len() - leaks.partition_point(|&(at, _)| at <= counted_until);
     let mut total = 0;
     let running_total = |&(at, tasks): &Point| {
         total += tasks;
         (at, total)
     };
     let totals: Vec<_> =
-        leaks[leaks.len().saturating_sub(MAX_LEAKS)..].iter().map(running_total).collect();
-    ever_shorter(&totals, 3).find_map(|points| {
-        let (since, last) = (points.first()?.0, points.last()?.0);
-        let longest_pause = points.windows(2).map(|pair| pair[1].0 - pair[0].0).max()?;
-        // Two batches, or one that took a moment, are not yet a rate.
-        let has_lasted = last - since >= Duration::from_secs(1).max(longest_pause.mul_f64(1.5));
-        let goes_on = known_until - last <= longest_pause * 3 + Duration::from_millis(500);
-        let (rate, fit) = regress(points)?;
-        (has_lasted && goes_on && fit >= 0.8).then_some(Trend {
-            rate,
-            since,
-            period: longest_pause.as_secs_f64(),
+        leaks[leaks.len().saturating_sub(young + MAX_LEAKS)..].iter().map(running_total).collect();
+    ever_shorter(&totals, FEWEST_LEAKS)
+        .take_while(|points| points.len() >= young + FEWEST_LEAKS)
+        .find_map(|points| {
+            let (since, last) = (points.first()?.0, points.last()?.0);
+            let longest_pause = points.windows(2).map(|pair| pair[1].0 - pair[0].0).max()?;
+            // Two batches, or one that took a moment, are not yet a rate.
+            let has_lasted = last - since >= Duration::from_secs(1).max(longest_pause.mul_f64(1.5));
+            let goes_on = known_until - last <= longest_pause * 3 + Duration::from_millis(500);
+            let (rate, fit) = regress(points)?;
+            (has_lasted && goes_on && fit >= 0.8).then_some(Trend {
+                rate,
+                since,
+                period: longest_pause.as_secs_f64(),
+            })
         })
-    })
 }
 
 /// The lowest point of each quarter must be above that of the one before.
@@ -165,4 +170,104 @@ fn push(list: &mut VecDeque<Point>, point: Point, most: usize) {
         list.pop_front();
     }
     list.push_back(point);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn at(seconds: f64) -> Moment {
+        Moment(1_000_000_000) + Duration::from_secs_f64(seconds)
+    }
+
+    /// A leak in steps, each up to a quarter of a period late, with a burst that lasts a tenth of
+    /// a period. Gives the forecast after a third of the steps, and the real time to the refusal.
+    fn forecast(period: f64, leaked: u64, burst: u64, delays: &[f64]) -> (Option<f64>, f64) {
+        const IDLE: u64 = 20;
+        let times: Vec<_> =
+            (0..).zip(delays).map(|(n, late)| (f64::from(n) + late) * period).collect();
+        let steps = times.len() - 1;
+        let (room, now) = (IDLE + burst + leaked * steps as u64, period * steps as f64 / 3.0);
+        let mut history = History::default();
+        for second in (0..=now as u32).map(f64::from) {
+            let done = times.partition_point(|&time| time <= second);
+            let floor = IDLE + leaked * done as u64;
+            let is_bursting = done > 0 && second - times[done - 1] < period / 10.0;
+            let peak = if done > 0 { floor + burst } else { floor };
+            history.record(at(second), if is_bursting { peak } else { floor }, Some(peak));
+        }
+        let past = times.iter().filter(|&&time| time <= now);
+        let leaks: Vec<_> =
+            past.flat_map(|&time| (0..leaked).map(move |_| (at(time), 1))).collect();
+        let growth = leak_trend(&leaks, at(now), at(now))
+            .and_then(|trend| history.growth(&trend, at(now), false));
+        (growth.map(|growth| growth.seconds_to_refusal(room, growth.rate)), times[steps] - now)
+    }
+
+    fn history_of(tasks: impl Iterator<Item = u64>) -> History {
+        let mut history = History::default();
+        (0..).zip(tasks).for_each(|(second, tasks)| history.record(at(second.into()), tasks, None));
+        history
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_steady_leak_is_forecast_within_15_percent(
+            period in 0.5..60.0,
+            leaked in 1..12u64,
+            burst in prop_oneof![Just(0), 20..200u64],
+            delays in prop::collection::vec(0.0..0.25, 19..120),
+        ) {
+            let (forecast, real) = forecast(period, leaked, burst, &delays);
+            let error = (forecast.unwrap() - real) / real;
+            prop_assert!(error.abs() <= 0.15, "{forecast:?} against {real}");
+        }
+
+        #[test]
+        fn noise_around_a_level_is_no_trend(noise in prop::collection::vec(0..60u64, 8..1500)) {
+            let history = history_of(noise.iter().map(|noise| 900 + noise));
+            prop_assert!(history.trend(true).is_none());
+        }
+
+        #[test]
+        fn a_slowly_rising_floor_is_found_under_noise(
+            noise in prop::collection::vec(0..40u64, 700..1500),
+        ) {
+            let tasks = (0..).zip(&noise).map(|(second, noise)| 100 + second / 10 + noise);
+            let rate = history_of(tasks).trend(false).unwrap().rate;
+            prop_assert!((rate / 0.1 - 1.0).abs() <= 0.15, "{rate}");
+        }
+    }
+
+    #[test]
+    fn unexplained_growth_needs_ten_minutes_or_a_nearly_full_limit() {
+        let history = history_of(0..300);
+        assert!(history.trend(false).is_none());
+        assert!((history.trend(true).unwrap().rate - 1.0).abs() < 0.01);
+    }
+
+    #[test]
+    fn a_pool_that_has_filled_is_no_trend() {
+        assert!(history_of((0..700).map(|second| second.min(200))).trend(true).is_none());
+    }
+
+    #[test]
+    fn a_leak_that_has_stopped_or_came_at_once_is_no_trend() {
+        let steady: Vec<_> = (0..20).map(|second| (at(second.into()), 1)).collect();
+        assert!(leak_trend(&steady, at(5.0), at(21.0)).is_some());
+        assert!(leak_trend(&steady, at(30.0), at(30.0)).is_none());
+        let batch: Vec<_> = (0..50).map(|n| (at(f64::from(n) / 1000.0), 1)).collect();
+        assert!(leak_trend(&batch, at(0.1), at(0.1)).is_none());
+    }
+
+    #[test]
+    fn one_old_zombie_and_a_queue_of_young_ones_are_no_trend() {
+        let queue = (600..612).map(|second| (at(second.into()), 1));
+        let leaks: Vec<_> = [(at(0.0), 1)].into_iter().chain(queue).collect();
+        assert!(leak_trend(&leaks, at(0.0), at(612.0)).is_none());
+    }
 }

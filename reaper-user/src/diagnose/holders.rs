@@ -3,22 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::finding::{Subject, agree};
-use super::{Case, Finding, Sight, origins};
+use super::{Case, Finding, OrphanTree, Sight, leaks, origins};
 use crate::lineage::Process;
-use crate::report::{Evidence, Kind, ProcessRef};
+use crate::report::{Evidence, Kind, Origin, ProcessRef};
 use crate::text::counted;
 use crate::workload::limits::Limit;
 use crate::workload::names::Runtime;
 
-impl Finding {
-    pub(super) fn tasks(&self) -> u64 {
-        self.leaks.iter().map(|(_, tasks)| tasks).sum()
-    }
-}
-
 /// One stray zombie is not why a thousand threads do not fit.
 pub(super) fn explains(leak: &Finding, all_tasks: u64, is_growing: bool) -> bool {
-    leak.tasks() * 5 >= all_tasks.max(1) || (is_growing && leak.leaks.len() >= 3)
+    leak.leaks.tasks() * 5 >= all_tasks.max(1) || (is_growing && leak.leaks.counted.len() >= 3)
 }
 
 /// A `pid-pressure` finding, yet without its severity and headline. `None` if it is ignored.
@@ -53,10 +47,13 @@ fn of_leak(finding: &mut Finding, leak: &Finding) -> (String, u64, usize) {
     (report.fix, report.now) = (cause.fix.clone(), cause.now.clone());
     report.caused_by = Some(cause.id.clone());
     report.will_not_help = Some("a higher limit, which only buys time".into());
-    match leak.zombies.len() {
-        0 => (counted(cause.count, "orphaned live process"), leak.tasks(), cause.count),
-        zombies => (counted(zombies, "zombie"), zombies as u64, zombies),
-    }
+    let noun = if leak.zombies.is_empty() { "orphaned live process" } else { "zombie" };
+    let young = leak.leaks.young.len();
+    let holders = match young {
+        0 => counted(cause.count, noun),
+        _ => format!("{}, and {young} too new to count,", counted(cause.count, noun)),
+    };
+    (holders, leak.leaks.tasks(), cause.count + young)
 }
 
 fn of_live_processes(case: Case<'_>, finding: &mut Finding, limit: &Limit) -> (String, u64, usize) {
@@ -81,6 +78,13 @@ fn of_live_processes(case: Case<'_>, finding: &mut Finding, limit: &Limit) -> (S
         finding.report.culprit = parent.map(Into::into);
         finding.report.fix = "have their parent or adopter collect them sooner".into();
         return (counted(zombies, "zombie"), zombies as u64, zombies);
+    }
+    let trees = case.scene.trees(&case.tally.orphans);
+    let orphaned =
+        trees.iter().filter_map(|tree| leaks::of_tree(case, tree)).map(|(_, tasks)| tasks).sum();
+    // One tree is more likely a daemon that is the workload.
+    if trees.len() >= leaks::ENOUGH_STRAYS && orphaned * 2 >= threads {
+        return of_orphans(case, finding, &trees, orphaned);
     }
     finding.report.will_not_help = Some("an init or a clean-up: these are not zombies".into());
     let busiest = live.iter().copied().max_by_key(|process| process.threads());
@@ -108,6 +112,25 @@ fn of_live_processes(case: Case<'_>, finding: &mut Finding, limit: &Limit) -> (S
     finding.report.fix =
         format!("bound how many processes {name} runs at once, or raise {raise} if it needs them");
     (counted(live.len(), "live process"), threads, live.len())
+}
+
+/// Their adopter is their parent now, but it is not who starts them.
+fn of_orphans(
+    case: Case<'_>,
+    finding: &mut Finding,
+    trees: &[OrphanTree],
+    tasks: u64,
+) -> (String, u64, usize) {
+    finding.set_processes(trees.iter().flat_map(|tree| case.processes(&tree.members)));
+    let roots = trees
+        .iter()
+        .filter_map(|tree| Some((case.scene.table.get(tree.root)?, tree.members.len())));
+    let report = &mut finding.report;
+    report.origins = origins::group(case, roots);
+    let name = report.origins.first().map_or("them", Origin::name);
+    report.fix = format!("have whatever starts {name} end it, or give it an idle timeout");
+    report.will_not_help = Some("an init (it collects only the dead), a higher limit".into());
+    (counted(report.count, "orphaned live process"), tasks, report.count)
 }
 
 /// `2.1 tasks a second`, `40 tasks an hour`.

@@ -8,6 +8,7 @@ mod channels;
 mod finding;
 mod forecast;
 mod holders;
+mod leaks;
 mod multiplying;
 mod origins;
 mod output_held;
@@ -80,7 +81,7 @@ struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    fn processes(&self, keys: &'a [Key]) -> impl Iterator<Item = &'a Process> + use<'a> {
+    fn processes<'k>(&self, keys: &'k [Key]) -> impl Iterator<Item = &'a Process> + use<'a, 'k> {
         let table = self.scene.table;
         keys.iter().filter_map(|&key| table.get(key))
     }
@@ -88,18 +89,21 @@ impl<'a> Case<'a> {
 
 /// Every finding that holds now.
 pub fn diagnose(scene: &Scene<'_>, pressure: &mut Pressure) -> Vec<Finding> {
-    let mut findings = Vec::new();
+    let (mut findings, mut strays) = (Vec::new(), FxHashMap::default());
     for workload in scene.workloads.iter() {
         let Some(tally) = scene.census.of(workload.id) else { continue };
         let case = Case { scene, workload, tally };
-        findings.extend(unreaped::find(case));
-        findings.extend(stuck_exit::find(case));
-        let trees = trees::past_grace(case);
-        findings.extend(output_held::find(case, &trees));
-        let (abandoned, others) = abandoned::find(case, trees);
-        findings.extend(abandoned);
-        findings.extend(multiplying::find(case, others));
+        let (old, young) = trees::by_grace(case);
+        let held = output_held::find(case, &old);
+        let mut own = unreaped::find(case, &held);
+        own.extend(stuck_exit::find(case).into_iter().chain(held));
+        let (abandoned, others) = abandoned::find(case, old);
+        let (multiplying, ownerless) = multiplying::find(case, others);
+        own.extend(abandoned.into_iter().chain(multiplying));
+        let piled = leaks::sort_out(case, &mut own, &ownerless, &young);
+        strays.extend((!piled.counted.is_empty()).then_some((workload.id, piled)));
+        findings.extend(own);
     }
-    pressure.find(scene, &mut findings);
+    pressure.find(scene, &mut findings, &strays);
     findings
 }

@@ -14,9 +14,10 @@ const ENOUGH: usize = 5;
 /// A pool that is started once and then stays as it is may be meant.
 const WARN_AFTER_GROWING: Duration = Duration::from_secs(600);
 
-pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> Vec<Finding> {
+/// Gives back the trees that no application in the workload can be blamed for.
+pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> (Vec<Finding>, Vec<OrphanTree>) {
     let table = case.scene.table;
-    let mut by_name: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let (mut by_name, mut ownerless) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     for tree in trees {
         let Some(root) = table.get(tree.root).filter(|root| root.orphaning().is_some()) else {
             continue;
@@ -25,6 +26,7 @@ pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> Vec<Finding> {
         let Some(owner) =
             owner.filter(|owner| owner.place == root.place && is_an_application(owner))
         else {
+            ownerless.push(tree);
             continue;
         };
         if !case.ignores(Kind::Multiplying, &[root.name(), owner.name()]) {
@@ -35,7 +37,9 @@ pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> Vec<Finding> {
     for ((owner, _), trees) in by_name.into_iter().filter(|(_, trees)| trees.len() >= ENOUGH) {
         by_owner.entry(owner).or_default().extend(trees);
     }
-    by_owner.into_iter().filter_map(|(owner, trees)| make(case, table.get(owner)?, trees)).collect()
+    let findings =
+        by_owner.into_iter().filter_map(|(owner, trees)| make(case, table.get(owner)?, trees));
+    (findings.collect(), ownerless)
 }
 
 fn is_an_application(process: &Process) -> bool {
@@ -47,9 +51,10 @@ fn make(case: Case<'_>, owner: &Process, trees: Vec<OrphanTree>) -> Option<Findi
     let evidence = roots.map(evidence_of_adoption).max()?;
     let mut finding = Finding::new(case, Kind::Multiplying, Subject::Living(owner), evidence);
     finding.set_trees(case, trees);
-    finding.leaks.sort_unstable();
-    let (first, last) = (finding.leaks.first()?.0, finding.leaks.last()?.0);
-    if last - finding.leaks.get(ENOUGH - 1)?.0 < WARN_AFTER_GROWING {
+    let leaks = &mut finding.leaks.counted;
+    leaks.sort_unstable();
+    let (first, last) = (leaks.first()?.0, leaks.last()?.0);
+    if last - leaks.get(ENOUGH - 1)?.0 < WARN_AFTER_GROWING {
         finding.report.severity = Severity::Info;
     }
     let (count, name) = (finding.trees.len(), finding.report.origins.first()?.name().to_owned());

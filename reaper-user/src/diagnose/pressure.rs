@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::forecast::{Growth, History, leak_trend};
+use super::leaks::Leaks;
 use super::{Case, Finding, Scene, Sight, holders};
 use crate::clock::{Moment, time_of_day};
 use crate::duration::brief;
@@ -102,7 +103,12 @@ impl Pressure {
     }
 
     /// Adds to the findings, and makes critical those whose processes hold the PIDs.
-    pub(super) fn find(&mut self, scene: &Scene<'_>, findings: &mut Vec<Finding>) {
+    pub(super) fn find(
+        &mut self,
+        scene: &Scene<'_>,
+        findings: &mut Vec<Finding>,
+        strays: &FxHashMap<WorkloadId, Leaks>,
+    ) {
         let mut own: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (index, finding) in findings.iter().enumerate() {
             own.entry(finding.workload).or_default().push(index);
@@ -114,8 +120,16 @@ impl Pressure {
                 continue;
             };
             let own = own.remove(&id).unwrap_or_default();
-            let growth =
-                gauge.growth(scene, &own.iter().map(|&index| &findings[index]).collect::<Vec<_>>());
+            // A tree whose output is held may be in another finding too.
+            let leaking = own
+                .iter()
+                .map(|&index| &findings[index])
+                .filter(|one| one.report.kind != Kind::OutputHeld);
+            let leaks: Vec<_> =
+                leaking.map(|finding| &finding.leaks).chain(strays.get(&id)).collect();
+            // Only a snapshot confirms a zombie, while the news of an orphan comes at once.
+            let known_until = if tally.zombies.is_empty() { scene.now } else { scene.looked_at };
+            let growth = gauge.growth(scene, &leaks, known_until);
             let limit = gauge.reading.limit.cgroup.clone();
             by_limit.entry(limit).or_default().push((
                 Case { scene, workload, tally },
@@ -125,8 +139,8 @@ impl Pressure {
             ));
         }
         for sharers in by_limit.into_values() {
-            let rate =
-                sharers.iter().filter_map(|(_, _, growth, _)| Some(growth.as_ref()?.rate)).sum();
+            let rates = sharers.iter().filter_map(|(_, _, growth, _)| Some(growth.as_ref()?.rate));
+            let (rate, fastest) = (rates.clone().sum(), rates.fold(0.0, f64::max));
             // Whoever is refused, the blame is with the one that holds the most.
             let refusals = sharers
                 .iter()
@@ -142,6 +156,8 @@ impl Pressure {
                     None => gauge.refusals,
                 };
                 let room = gauge.reading.limit.free() + gauge.tasks;
+                // A trickle is not to blame for what a flood under the same limit does.
+                let growth = growth.filter(|growth| growth.rate * 5.0 >= fastest);
                 let forecast = growth.and_then(|growth| {
                     Duration::try_from_secs_f64(growth.seconds_to_refusal(room, rate)).ok()
                 });
@@ -160,10 +176,15 @@ impl Gauge {
         self.read_at - self.changed_at >= Duration::from_secs(10) && self.time_to_refusal.is_none()
     }
 
-    fn growth(&mut self, scene: &Scene<'_>, findings: &[&Finding]) -> Option<Growth> {
-        // A tree whose output is held may be in another finding too.
-        let leaking = findings.iter().filter(|finding| finding.report.kind != Kind::OutputHeld);
-        let mut leaks: Vec<_> = leaking.flat_map(|finding| &finding.leaks).copied().collect();
+    fn growth(
+        &mut self,
+        scene: &Scene<'_>,
+        sources: &[&Leaks],
+        known_until: Moment,
+    ) -> Option<Growth> {
+        let counted_until =
+            sources.iter().flat_map(|leaks| &leaks.counted).map(|&(at, _)| at).max();
+        let mut leaks: Vec<_> = sources.iter().flat_map(|leaks| leaks.all()).collect();
         leaks.sort_unstable();
         let oldest = leaks.first().map(|&(at, _)| at);
         if std::mem::replace(&mut self.oldest_leak, oldest)
@@ -172,14 +193,11 @@ impl Gauge {
             self.held_off_until = scene.now + HOLD_OFF;
         }
         self.judge_old_refusals(scene, leaks.iter().map(|(_, tasks)| tasks).sum());
-        let known_until = match findings.iter().any(|finding| !finding.zombies.is_empty()) {
-            true => scene.looked_at,
-            false => {
-                Moment(scene.now.0.saturating_sub(scene.observe.orphan_grace.as_nanos() as u64))
-            }
-        };
+
         let limit = &self.reading.limit;
-        let trend = leak_trend(&leaks, known_until).filter(|_| scene.now >= self.held_off_until);
+        let trend = counted_until
+            .filter(|_| scene.now >= self.held_off_until)
+            .and_then(|counted_until| leak_trend(&leaks, counted_until, known_until));
         let trend =
             trend.or_else(|| self.history.trend(limit.share(limit.current) >= NEARLY_FULL))?;
         self.history.growth(&trend, scene.now, scene.sight != Sight::History)
@@ -207,7 +225,7 @@ impl Gauge {
     ) -> Option<Finding> {
         let time = self.time_to_refusal.filter(|&time| time < WARN_WITHIN)?;
         let limit = &self.reading.limit;
-        let leak = own.iter().copied().max_by_key(|&index| findings[index].tasks());
+        let leak = own.iter().copied().max_by_key(|&index| findings[index].leaks.tasks());
         let leak =
             leak.filter(|&index| holders::explains(&findings[index], self.tasks, growth.is_some()));
         let mut finding = holders::finding(case, limit, leak.map(|index| &findings[index]))?;

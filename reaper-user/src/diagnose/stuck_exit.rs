@@ -65,7 +65,9 @@ fn make(case: Case<'_>, blocker: &Process, stuck: &[&Process]) -> Option<Finding
     finding.set_processes(stuck.iter().copied());
     finding.report.origins = origins::group(case, stuck.iter().map(|&process| (process, 1)));
     let (who, name) = (ProcessRef::from(blocker), blocker.name());
-    let is_in_kernel = blocker.was_seen(flag::EXITING);
+    // The members of a dying namespace have all been sent SIGKILL.
+    let is_member = first.is_init() && blocker.level >= first.level;
+    let (is_in_kernel, waiter) = (is_member || blocker.was_seen(flag::EXITING), first.name());
     let (reason, fix) = match is_in_kernel {
         true => (
             format!("{who} waits in the kernel, for something that is unknown"),
@@ -75,12 +77,12 @@ fn make(case: Case<'_>, blocker: &Process, stuck: &[&Process]) -> Option<Finding
             ),
         ),
         false if blocker.was_seen(flag::STOPPED) => (
-            format!("{who} is stopped, and holds a zombie that it waits for"),
+            format!("{who} is stopped, and has not collected a zombie that {waiter} waits for"),
             advice::resume(blocker),
         ),
         false => (
-            format!("{who} holds a zombie that it waits for"),
-            format!("make {name} wait for that process: resume it if it is stopped, or end it"),
+            format!("{who} has not collected a zombie that {waiter} waits for"),
+            format!("make {name} wait for that process, or end {name}"),
         ),
     };
     let length = match is_witnessed {

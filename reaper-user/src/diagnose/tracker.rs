@@ -211,6 +211,12 @@ impl Tracked {
                 "restarted",
                 "the process that held the zombies ended, which mends nothing. Expect the leak again.",
             ),
+            () if self.finding.report.kind == Kind::StuckExit => {
+                ("stopped", "it has finished exiting.")
+            }
+            () if self.finding.report.kind == Kind::PidPressure => {
+                ("stopped", "no fork is being refused, and no refusal is forecast within a day.")
+            }
             () => ("stopped", "the leak has stopped, and what it left is gone."),
         };
         if let Some(before) = self.before_action.take().filter(|_| self.was_cleaned()) {

@@ -42,13 +42,12 @@ pub fn orphaned_at(process: &Process) -> Moment {
     witnessed.map_or(process.started(), |adoption| adoption.at)
 }
 
-/// The trees that have outlasted the grace, oldest first. No process is in two.
-pub(super) fn past_grace(case: Case<'_>) -> Vec<OrphanTree> {
+/// The trees that have outlasted the grace and the others, oldest first. No process is in two.
+pub(super) fn by_grace(case: Case<'_>) -> (Vec<OrphanTree>, Vec<OrphanTree>) {
     let Scene { now, observe, table, .. } = *case.scene;
-    let mut trees = of_workload(case.scene, &case.tally.orphans, &case.tally.suspects);
+    let trees = of_workload(case.scene, &case.tally.orphans, &case.tally.suspects);
     let is_old = |root: &Process| now - orphaned_at(root) >= observe.orphan_grace;
-    trees.retain(|tree| table.get(tree.root).is_some_and(is_old));
-    trees
+    trees.into_iter().partition(|tree| table.get(tree.root).is_some_and(is_old))
 }
 
 impl Scene<'_> {

@@ -1,17 +1,23 @@
 //! `unreaped-orphans` and `unreaped-children`: zombies, by who fails to collect them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use reaper_common::record::flag;
+use rustc_hash::FxHashSet;
 
 use super::finding::{Subject, agree, evidence_of_adoption};
-use super::{Case, Finding, Sight, advice, origins};
+use super::{Case, Finding, Sight, advice, origins, orphaned_at};
 use crate::duration::brief;
-use crate::lineage::{AdopterClass, Parentage, Process};
+use crate::lineage::{AdopterClass, Key, Parentage, Process};
 use crate::report::{Evidence, Kind, ProcessRef};
 use crate::text::counted;
 
-pub(super) fn find(case: Case<'_>) -> Vec<Finding> {
+/// How long a scan of descriptors may be put off.
+const SCAN_IS_DUE_WITHIN: Duration = Duration::from_secs(30);
+
+/// `held` are the workload's `output-held` findings.
+pub(super) fn find(case: Case<'_>, held: &[Finding]) -> Vec<Finding> {
     let scene = case.scene;
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for zombie in case.processes(&case.tally.zombies) {
@@ -29,10 +35,51 @@ pub(super) fn find(case: Case<'_>) -> Vec<Finding> {
             groups.entry((kind, culprit)).or_default().push(zombie);
         }
     }
+    if groups.keys().any(|(kind, _)| *kind == Kind::UnreapedChildren) {
+        let unjudged = starters_of_unjudged_orphans(case);
+        groups.retain(|&(kind, parent), zombies| {
+            kind != Kind::UnreapedChildren
+                || !scene
+                    .table
+                    .get(parent)
+                    .is_some_and(|parent| is_still_reading(parent, zombies, held, &unjudged))
+        });
+    }
     let findings = groups
         .into_iter()
         .map(|((kind, culprit), all)| make(case, kind, scene.table.get(culprit), &all));
     findings.flatten().collect()
+}
+
+/// A caller reads a command's output to its end before it waits. While an orphan holds that
+/// output, the command's zombie is a symptom, and "wait for it" would be the wrong advice.
+fn is_still_reading(
+    parent: &Process,
+    zombies: &[&Process],
+    held: &[Finding],
+    unjudged: &FxHashSet<Key>,
+) -> bool {
+    let is_reader = |finding: &&Finding| {
+        finding.report.reader.as_ref().is_some_and(|reader| reader.pid == parent.pid)
+    };
+    let commands: usize = held.iter().filter(is_reader).map(|finding| finding.trees.len()).sum();
+    let judged = zombies.iter().filter(|zombie| !unjudged.contains(&zombie.key)).count();
+    judged <= commands
+        && !parent.was_seen(flag::STOPPED)
+        && !zombies.iter().any(|zombie| is_traced(zombie))
+}
+
+/// The dead ancestors of the orphans that may yet turn out to hold output.
+fn starters_of_unjudged_orphans(case: Case<'_>) -> FxHashSet<Key> {
+    let (scene, grace) = (case.scene, case.scene.observe.orphan_grace);
+    let unjudged = case.processes(&case.tally.orphans).filter(|orphan| {
+        let is_scanned = scene.facts.channels.listens(orphan.key).is_some();
+        let patience = if is_scanned { grace } else { grace + SCAN_IS_DUE_WITHIN };
+        scene.now - orphaned_at(orphan) < patience
+    });
+    let starters = unjudged
+        .flat_map(|orphan| scene.table.ancestors(orphan).take_while(|one| one.ending.is_some()));
+    starters.map(|starter| starter.key).collect()
 }
 
 fn make(
@@ -42,14 +89,15 @@ fn make(
     all: &[&Process],
 ) -> Option<Finding> {
     let grace = case.scene.observe.zombie_grace;
-    let zombies: Vec<_> =
-        all.iter().copied().filter(|zombie| zombie.zombie_age() >= Some(grace)).collect();
+    let (zombies, young): (Vec<&Process>, Vec<_>) =
+        all.iter().partition(|zombie| zombie.zombie_age() >= Some(grace));
     let evidence = zombies.iter().map(|zombie| evidence(case, kind, zombie)).max()?;
     let mut finding =
         Finding::new(case, kind, culprit.map_or(Subject::Workload, Subject::Living), evidence);
     finding.set_processes(zombies.iter().copied());
     finding.zombies = zombies.iter().map(|zombie| zombie.key).collect();
-    finding.leaks = all.iter().map(|zombie| (leaked_at(zombie), 1)).collect();
+    [finding.leaks.counted, finding.leaks.young] =
+        [&zombies, &young].map(|some| some.iter().map(|zombie| (leaked_at(zombie), 1)).collect());
     finding.report.origins = origins::group(case, zombies.iter().map(|&zombie| (zombie, 1)));
     let count = counted(zombies.len(), "zombie");
     let who =
