@@ -19,6 +19,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("redis-server", "redis-server"),
     ("runc", "runc"),
     ("shellcheck", "shellcheck"),
+    ("ssh-agent", "openssh-client"),
     ("tini", "tini"),
     ("tmux", "tmux"),
     ("unshare", "util-linux"),

@@ -1,3 +1,15 @@
 //! Real leaks get the right verdict, and healthy workloads get none.
 
+mod abandoned;
+mod browsers;
+mod configuration;
+mod first_look;
+mod forecast;
 mod healthy;
+mod hostile;
+mod life;
+mod output_held;
+mod pressure;
+mod stuck_exit;
+mod unreaped;
+mod verdict;
