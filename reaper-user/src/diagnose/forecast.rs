@@ -109,11 +109,17 @@ pub fn leak_trend(leaks: &[Point], counted_until: Moment, known_until: Moment) -
     };
     let totals: Vec<_> =
         leaks[leaks.len().saturating_sub(young + MAX_LEAKS)..].iter().map(running_total).collect();
-    ever_shorter(&totals, FEWEST_LEAKS)
-        .take_while(|points| points.len() >= young + FEWEST_LEAKS)
-        .find_map(|points| {
+    ever_shorter(&totals, FEWEST_LEAKS).take_while(|points| points.len() > young).find_map(
+        |points| {
             let (since, last) = (points.first()?.0, points.last()?.0);
-            let longest_pause = points.windows(2).map(|pair| pair[1].0 - pair[0].0).max()?;
+            let pause_in =
+                |points: &[Point]| points.windows(2).map(|pair| pair[1].0 - pair[0].0).max();
+            let longest_pause = pause_in(points)?;
+            // A parent that collects late leaves a gap between a stray old zombie and its queue.
+            let (counted, queue) = points.split_at(points.len() - young);
+            if counted.len() < FEWEST_LEAKS && longest_pause > pause_in(queue)? * 2 {
+                return None;
+            }
             // Two batches, or one that took a moment, are not yet a rate.
             let has_lasted = last - since >= Duration::from_secs(1).max(longest_pause.mul_f64(1.5));
             let goes_on = known_until - last <= longest_pause * 3 + Duration::from_millis(500);
@@ -123,7 +129,8 @@ pub fn leak_trend(leaks: &[Point], counted_until: Moment, known_until: Moment) -
                 since,
                 period: longest_pause.as_secs_f64(),
             })
-        })
+        },
+    )
 }
 
 /// The lowest point of each quarter must be above that of the one before.
@@ -265,9 +272,11 @@ mod tests {
     }
 
     #[test]
-    fn one_old_zombie_and_a_queue_of_young_ones_are_no_trend() {
-        let queue = (600..612).map(|second| (at(second.into()), 1));
-        let leaks: Vec<_> = [(at(0.0), 1)].into_iter().chain(queue).collect();
-        assert!(leak_trend(&leaks, at(0.0), at(612.0)).is_none());
+    fn young_zombies_make_a_trend_only_if_they_follow_on_from_a_counted_one() {
+        for (first, is_trend) in [(1, true), (4, false), (600, false)] {
+            let seconds = [0].into_iter().chain(first..first + 12);
+            let leaks: Vec<_> = seconds.map(|second| (at(second.into()), 1)).collect();
+            assert_eq!(leak_trend(&leaks, at(0.0), leaks[12].0).is_some(), is_trend, "{first}");
+        }
     }
 }

@@ -12,7 +12,7 @@ use crate::workload::names::Runtime;
 
 /// One stray zombie is not why a thousand threads do not fit.
 pub(super) fn explains(leak: &Finding, all_tasks: u64, is_growing: bool) -> bool {
-    leak.leaks.tasks() * 5 >= all_tasks.max(1) || (is_growing && leak.leaks.counted.len() >= 3)
+    leak.leaks.tasks() * 5 >= all_tasks.max(1) || (is_growing && leak.leaks.all().count() >= 3)
 }
 
 /// A `pid-pressure` finding, yet without its severity and headline. `None` if it is ignored.
