@@ -15,7 +15,8 @@ const PRIORITY: i32 = -15;
 const LEAKER: &str = "
 import ctypes, itertools, os, signal, sys, time
 period, leaked, burst = float(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
-libc, thread, nap = ctypes.CDLL(None), ctypes.c_ulong(), ctypes.c_long(int(period / 4 * 1e6))
+libc, nap = ctypes.CDLL(None), ctypes.c_long(int(period / 4 * 1e6))
+threads = [ctypes.c_ulong() for _ in range(burst)]
 def note(name): open('note', 'w').write(str(time.time())); os.rename('note', name)
 open('gate').read(); began = time.monotonic(); note('began')
 try:
@@ -26,9 +27,9 @@ try:
                 if sys.argv[4] == 'true' and os.fork() == 0: signal.pause()
                 os._exit(1)
             if sys.argv[4] == 'true' and os.waitpid(child, 0)[1] != 256: raise OSError
-        for _ in range(burst):
+        for thread in threads:
             if libc.pthread_create(ctypes.byref(thread), None, libc.usleep, nap): raise OSError
-            libc.pthread_detach(thread)
+        for thread in threads: libc.pthread_join(thread, None)
 except OSError: note('refused')
 signal.pause()
 ";

@@ -108,7 +108,10 @@ impl Judge<'_> {
             if task.name == IGNORED || parent.name == IGNORED {
                 continue;
             } else if task.life == Life::Zombie && parent.is_alive() && !is_torn_down {
-                let is_found = is_in(&[Kind::UnreapedOrphans, Kind::UnreapedChildren], id);
+                // A parent that still waits for a command's held output is not blamed for its zombie.
+                let mut readers = findings.iter().filter_map(|one| one.report.reader.as_ref());
+                let is_found = is_in(&[Kind::UnreapedOrphans, Kind::UnreapedChildren], id)
+                    || readers.any(|reader| reader.pid == kernel.pid(task.parent));
                 self.require("no zombie is missed", id, is_found);
             } else if task.life == Life::Exiting {
                 let is_excused = kernel.present.iter().any(|&one| kernel[one].name == IGNORED);
