@@ -182,7 +182,8 @@ fn of_adopter(
         finding.detail("at the source", text);
     }
     finding.report.will_not_help = Some("signalling the zombies, killing the process group".into());
-    let is_collectable = zombies.iter().any(|zombie| zombie.orphaning().is_some());
+    let is_collectable =
+        cfg!(target_arch = "x86_64") && zombies.iter().any(|zombie| zombie.orphaning().is_some());
     let willing = adopter.filter(|adopter| adopter.why_not_collect_for().is_none());
     if let Some(adopter) = willing.filter(|_| is_collectable && !is_stopped) {
         let force = if adopter.is_init() { "" } else { " --force" };
