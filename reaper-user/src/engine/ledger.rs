@@ -15,7 +15,7 @@ const MAX_WITH_OWN_SERIES: usize = 2000;
 pub struct Ledger {
     accounts: FxHashMap<WorkloadId, Account>,
     with_own_series: usize,
-    /// What forgotten workloads added to the overflow series, whose counters must not fall.
+    /// What its former members added to the overflow series, whose counters must not fall.
     closed_overflow: Option<Counts>,
 }
 
@@ -102,9 +102,14 @@ impl Ledger {
         *self.accounts.entry(workload).or_default().opened.get_or_insert(now)
     }
 
+    /// One that had to share the overflow series gets its own once there is room.
     pub fn export(&mut self, workload: WorkloadId) {
         let account = self.accounts.entry(workload).or_default();
         let has_room = self.with_own_series < MAX_WITH_OWN_SERIES;
+        if account.series == Some(Series::Overflow) && has_room {
+            self.closed_overflow.get_or_insert_default().add(&account.counts);
+            account.series = None;
+        }
         if account.series.is_none() {
             account.series = Some(if has_room { Series::Own } else { Series::Overflow });
             self.with_own_series += usize::from(has_room);
@@ -160,5 +165,17 @@ mod tests {
         ledger.close(WorkloadId(0));
         ledger.export(WorkloadId(last.0 + 1));
         assert!(ledger.has_own_series(WorkloadId(last.0 + 1)));
+    }
+
+    #[test]
+    fn a_workload_leaves_the_shared_series_when_there_is_room() {
+        let mut ledger = Ledger::default();
+        let last = WorkloadId(MAX_WITH_OWN_SERIES as u64);
+        (0..=last.0).for_each(|id| ledger.export(WorkloadId(id)));
+        ledger.count(last, &Event::Fork);
+        ledger.close(WorkloadId(0));
+        ledger.export(last);
+        assert!(ledger.has_own_series(last));
+        assert_eq!(ledger.closed_overflow().unwrap().forks, 1);
     }
 }
