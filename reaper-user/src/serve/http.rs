@@ -1,6 +1,6 @@
 //! `/metrics`, `/healthz` and `/readyz`. Anybody may connect, so every client has limits.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::ToSocketAddrs;
@@ -18,10 +18,11 @@ use hyper_util::rt::TokioIo;
 use prometheus_client::encoding::prometheus_text;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::sleep;
 
 use super::metrics;
 use super::warning::Warning;
-use crate::clock::{Moment, cpu_time};
+use crate::clock::cpu_time;
 use crate::engine::Engine;
 use crate::text::printable;
 
@@ -35,8 +36,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Site {
     pub engine: OnceCell<Rc<Engine>>,
-    /// The latest metrics, and until when they answer further scrapes.
-    latest: std::cell::RefCell<Option<(Bytes, Moment)>>,
+    /// The latest metrics, for as long as they answer further scrapes.
+    latest: Rc<RefCell<Option<Bytes>>>,
 }
 
 pub fn bind(address: &str) -> Result<std::net::TcpListener> {
@@ -60,7 +61,7 @@ pub async fn serve(site: Rc<Site>, listener: TcpListener) {
             Ok((stream, _)) => stream,
             Err(error) => {
                 warning.give(format_args!("cannot accept an HTTP client: {error}"));
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                sleep(Duration::from_millis(100)).await;
                 continue;
             }
         };
@@ -114,14 +115,18 @@ impl Site {
 
     /// A flood of scrapes shares answers, and so takes at most a fifth of the engine's time.
     fn metrics(&self, engine: &Engine) -> Result<Bytes> {
-        let mut latest = self.latest.borrow_mut();
-        if let Some((text, _)) = latest.as_ref().filter(|(_, until)| Moment::now() < *until) {
-            return Ok(text.clone());
+        if let Some(text) = self.latest.borrow().clone() {
+            return Ok(text);
         }
         let (before, state) = (cpu_time(), &mut *engine.state.borrow_mut());
         state.catch_up_for_scrape()?;
         let text = Bytes::from(metrics::render(state)?);
-        *latest = Some((text.clone(), Moment::now() + (cpu_time() - before) * 4));
+        let (latest, expiry) = (self.latest.clone(), sleep((cpu_time() - before) * 4));
+        latest.replace(Some(text.clone()));
+        spawn_local(async move {
+            expiry.await;
+            latest.take();
+        });
         Ok(text)
     }
 }
