@@ -39,6 +39,8 @@ const STORM_RECORDS: u64 = 2000;
 /// With no daemon, a zombie counts if it is there in two looks this far apart.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 const LONGEST_REVIEW_PAUSE: Duration = Duration::from_secs(10);
+/// How many reviews in a row are left out while nothing happens.
+const SKIPPED_AT_REST: u32 = 4;
 
 pub struct Engine {
     pub state: RefCell<State>,
@@ -96,7 +98,12 @@ impl Engine {
         if self.probe(depth).await {
             self.state.borrow_mut().catch_up(Depth::Routine)?;
         }
-        self.state.borrow_mut().diagnose(depth);
+        let state = &mut *self.state.borrow_mut();
+        // After a loss the table can hold processes that have ended, which must raise no finding.
+        if state.model.table.is_in_gap() {
+            state.catch_up(Depth::Fresh)?;
+        }
+        state.diagnose(depth);
         Ok(())
     }
 
@@ -128,16 +135,22 @@ impl Engine {
     }
 
     async fn keep_reviewing(self: Rc<Self>) {
-        let mut cost = Duration::ZERO;
+        let (mut cost, mut rests_left, mut events) = (Duration::ZERO, 0, 0);
         loop {
             let observe = self.state.borrow().model.config.observe;
             let period = (observe.zombie_grace.min(observe.orphan_grace) / 2)
                 .clamp(Duration::from_millis(200), Duration::from_secs(1));
             sleep((cost * 30).clamp(period, LONGEST_REVIEW_PAUSE)).await;
+            if rests_left > 0 && self.state.borrow().totals.events == events {
+                rests_left -= 1;
+                continue;
+            }
+            events = self.state.borrow().totals.events;
             let before = cpu_time();
             report(self.review(Depth::Routine).await);
             cost = cpu_time() - before;
             self.apply_policy();
+            rests_left = if self.state.borrow().is_at_rest() { SKIPPED_AT_REST } else { 0 };
         }
     }
 }

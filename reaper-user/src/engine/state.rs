@@ -147,12 +147,19 @@ impl State {
 
     pub(super) fn snapshot(&mut self) -> Result<()> {
         self.drain();
+        let mends_a_gap = self.model.table.is_in_gap();
+        self.totals.resyncs += u64::from(mends_a_gap);
+        self.look()?;
+        // A process whose exit was lost passes for alive until a second look misses it too.
+        if mends_a_gap { self.look() } else { Ok(()) }
+    }
+
+    fn look(&mut self) -> Result<()> {
         let before = cpu_time();
         let Model { table, world, looked_at, .. } = &mut self.model;
         let mut snapshot =
             Snapshot { began: Moment::now(), outsiders: Vec::new(), sightings: Vec::new() };
         *looked_at = snapshot.began;
-        self.totals.resyncs += u64::from(table.is_in_gap());
         world.workloads.cgroups.mark();
         self.source.snapshot(|record| match record {
             Record::Cgroup(cgroup) => world.workloads.cgroups.learn(&cgroup),
@@ -226,6 +233,17 @@ impl State {
         let has_grown = self.model.world.workloads.cgroups.has_doubled();
         now - *looked_at >= period
             || ((has_come_of_age || has_grown) && self.can_afford_snapshot(50))
+    }
+
+    /// Whether only the passing of time could change the findings, and none is near.
+    pub(super) fn is_at_rest(&self) -> bool {
+        let Model { census, table, world, .. } = &self.model;
+        let mut running = world.workloads.iter().filter(|one| one.ended.is_none());
+        !self.has_dead()
+            && census.oldest_unconfirmed.is_none()
+            && table.wants_snapshot_since().is_none()
+            && self.tracker.open().next().is_none()
+            && running.all(|one| self.pressure.of(one.id).is_some_and(|gauge| gauge.is_steady()))
     }
 
     pub(super) fn take_census(&mut self) {
