@@ -62,7 +62,19 @@ impl Table {
             child.place = child.place.or_else(|| world.place(task.cgroups));
             self.insert(child);
         }
+        self.tell_of_fork(task, at, world);
+    }
+
+    /// A snapshot may have shown it in a later cgroup, but the fork belongs to its first.
+    fn tell_of_fork(&mut self, task: &Task, at: Moment, world: &mut impl Surroundings) {
+        let Some(moved) = self.get_mut(task.key).filter(|one| one.cgroups != task.cgroups) else {
+            return self.tell(task.key, at, Event::Fork, world);
+        };
+        let place = std::mem::replace(&mut moved.place, world.place(task.cgroups));
         self.tell(task.key, at, Event::Fork, world);
+        if let Some(moved) = self.get_mut(task.key) {
+            moved.place = place;
+        }
     }
 
     /// A snapshot can show a process before the record of its fork is applied.
