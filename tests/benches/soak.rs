@@ -2,13 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use reaper_tests::{Daemon, Lab, Selection, memory_kib, wait_until};
+use reaper_sandbox::poll;
+use reaper_tests::{Daemon, Lab, Selection, memory_kib};
 
 /// What memory may end above where it was after a twentieth of the storm.
 const SLACK_KIB: u64 = 1024;
 /// The storm's PID 1, its parent outside, and the reaped orphans that are kept for `explain`
 /// with the dead ancestors of the oldest.
 const MAX_LEFT_IN_TABLE: u64 = 2100;
+/// An ended workload is kept for 30 s, and a process whose reap was not reported for up to 90 s.
+const FORGETTING: Duration = Duration::from_secs(150);
 
 struct Soak {
     order: &'static str,
@@ -54,10 +57,7 @@ fn soak(selection: &Selection, Soak { order, size, counts }: &Soak) {
     let series = daemon.metrics().0.matches("\nreaper_forks_total{").count();
     assert_eq!((series, figure("reaper_events_lost_total")), (1, 0), "workloads, and lost records");
     assert!(!daemon.log().contains("WARN"), "the daemon found something to warn of");
-    // An ended workload is kept for half a minute.
-    reaper_sandbox::poll(Duration::from_secs(90), || {
-        (resident() <= before + SLACK_KIB).then_some(())
-    });
+    poll(FORGETTING, || (resident() <= before + SLACK_KIB).then_some(()));
     let (after, tracked) = (resident(), figure("reaper_tracked_processes"));
     println!("  {} records, none lost; {tracked} processes left", figure("reaper_events_total"));
     println!("  resident: {before} KiB before, {at_the_end} KiB at the end, {after} KiB after");
@@ -66,7 +66,7 @@ fn soak(selection: &Selection, Soak { order, size, counts }: &Soak) {
 
 fn wait_until_quiet(lab: &Lab, daemon: &Daemon) {
     let tracked = || daemon.metrics().sum("reaper_tracked_processes", &[]).unwrap();
-    wait_until("the table to empty", || {
-        lab.findings().is_empty() && tracked() <= MAX_LEFT_IN_TABLE
-    });
+    poll(FORGETTING, || (tracked() <= MAX_LEFT_IN_TABLE).then_some(()));
+    assert!(tracked() <= MAX_LEFT_IN_TABLE, "{} processes are still in the table", tracked());
+    assert_eq!(lab.findings(), Vec::<serde_json::Value>::new());
 }

@@ -15,6 +15,7 @@ pub fn measure(selection: &Selection, report: &mut Report) {
     for (what, half, order) in [
         ("process", 10_000, "sleepers 10000"),
         ("zombie", 10_000, "zombies 10000"),
+        ("orphan", 10_000, "orphans 10000"),
         ("workload", 500, "workloads 500 1"),
     ] {
         let [none, some, all] = at_three_sizes(selection, what, half, order);

@@ -18,6 +18,7 @@ fn main() {
             "exec" => in_two_workers(count, || wait(fork(exec_true))),
             "thread" => in_two_workers(count, || std::thread::spawn(|| ()).join().unwrap()),
             "sleepers" => (0..count).for_each(|_| _ = fork(sleep)),
+            "orphans" => wait(fork(|| (0..count).for_each(|_| _ = fork(sleep)))),
             "zombies" => (0..count).for_each(|_| _ = fork(|| ())),
             "workloads" => (0..count).for_each(|_| cgroups.populate(words[2].parse().unwrap())),
             "cgroups" => (0..count).for_each(|_| cgroups.make_use_and_remove()),
