@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use reaper_tests::{Cgroup, Hierarchies, Lab, needs, wait_for, wait_until};
+use reaper_tests::{Cgroup, Hierarchies, Lab, needs, wait_until};
 use serde_json::Value;
 
 use crate::stage::{assert_converges, assert_serves, container_name, heap_mib};
@@ -34,20 +34,25 @@ fn a_fork_bomb_is_reported_while_the_daemon_keeps_serving() {
     wait_until("the log to own up", || daemon.log().contains("more events were not logged"));
 }
 
-/// Abandons a `sleep` as PID 310, ends it, and wraps the namespace's PIDs around to give that
-/// number to a healthy `sleep`. `ns_last_pid` belongs to the fixture's own PID namespace.
+/// Abandons a `sleep`, ends it, and wraps the namespace's PIDs around to give its number to a
+/// healthy `sleep`. `ns_last_pid` belongs to the fixture's own PID namespace. The daemon's threads
+/// take numbers too, so it can need several turns.
 const WRAP_AROUND: &str = r#"
     await() { until [ -e "$1" ]; do sleep 0.05; done; }
     await daemon-is-ready
-    echo 308 > /proc/sys/kernel/ns_last_pid
-    sh -c 'sleep 1000 & kill -9 $$'
-    await found
-    kill -9 310; while [ -e /proc/310 ]; do :; done
+    echo 310 > /proc/sys/kernel/ns_last_pid
+    leak=$(sh -c 'sleep 1000 >/dev/null & echo $!; kill -9 $$')
     top=$(cat /proc/sys/kernel/pid_max)
-    echo $((top - 5)) > /proc/sys/kernel/ns_last_pid
-    until [ "$!" = 309 ]; do true & wait; done
-    sleep 1000 &
-    echo $! > reused; wait"#;
+    await found
+    kill -9 $leak; while [ -e /proc/$leak ]; do :; done
+    while :; do
+        echo $((top - 5)) > /proc/sys/kernel/ns_last_pid
+        sleep 1000 &
+        while [ $! -lt $leak ] || [ $! -gt 10000 ]; do kill -9 $!; wait; sleep 1000 & done
+        [ $! = $leak ] && break
+        kill -9 $!; wait
+    done
+    touch reused; wait"#;
 
 #[test]
 fn a_pid_that_comes_round_again_is_another_process() {
@@ -61,21 +66,20 @@ fn a_pid_that_comes_round_again_is_another_process() {
     std::thread::spawn(move || daemon.wait());
     wait_until("the daemon", || lab.scratch.read("daemon.log").contains("ready:"));
     lab.scratch.write("daemon-is-ready", "");
-    let finding = lab.finding("abandoned", |finding| finding["pids"][0] == 310);
+    let finding = lab.finding("abandoned", |_| true);
+    let pid = finding["pids"][0].as_u64().unwrap() as u32;
 
     lab.scratch.write("found", "");
-    let reused: u32 =
-        wait_for("the wrap-around", || lab.scratch.read("reused").trim().parse().ok());
-    assert_eq!(reused, 310);
+    lab.wait_for_file("reused");
 
     let clean = lab.reaper(&["clean", "--yes", finding["id"].as_str().unwrap()]).output().unwrap();
     assert_eq!(clean.status.code(), Some(1), "{clean:?}");
-    assert!(workload.processes().iter().any(|row| row.ns_pid == 310 && !row.is_zombie()));
+    assert!(workload.processes().iter().any(|row| row.ns_pid == pid && !row.is_zombie()));
     assert_eq!(lab.findings(), Vec::<Value>::new());
     let tree = lab.json(&["tree"]);
     let nodes = tree["processes"].as_array().unwrap().iter();
     let alive: Vec<_> =
-        nodes.filter(|node| node["pid"] == 310 && node["state"] == "alive").collect();
+        nodes.filter(|node| node["pid"] == pid && node["state"] == "alive").collect();
     assert_eq!(alive.len(), 1, "{tree:#}");
     assert_eq!((&alive[0]["parentage"], &alive[0]["orphaned"]), (&"own".into(), &Value::Null));
 }
