@@ -101,6 +101,7 @@ impl Engine {
             look_ups.retain(|&id, _| {
                 workloads.get(id).is_some_and(|workload| workload.names.is_none())
             });
+            look_ups.shrink_to(look_ups.len() * 4);
             for workload in
                 workloads.iter().filter(|one| one.names.is_none() && one.ended.is_none())
             {

@@ -22,6 +22,7 @@ const DOUBT_RIPENS_IN: Duration = Duration::from_millis(60);
 const LIMITS_WHEN_QUIET: Duration = Duration::from_secs(10);
 /// Just under the time between the two looks.
 const FIRST_LOOK_GRACE: Duration = Duration::from_millis(900);
+const GIVE_BACK_MEMORY_EVERY: Duration = Duration::from_secs(30);
 const MAX_REFUSED_BEFORE: usize = 4096;
 
 pub struct State {
@@ -34,8 +35,7 @@ pub struct State {
     pub role: report::Source,
     pub started: Moment,
     snapshot_cost: Duration,
-    /// The most that the table and the cgroups have held since memory was last given back.
-    high_water: usize,
+    memory_given_back_at: Moment,
     /// Forgotten cgroups whose refused forks are no news if they fill again.
     refused_before: HashSet<String>,
 }
@@ -103,7 +103,7 @@ impl State {
             role,
             started: Moment::now(),
             snapshot_cost: Duration::ZERO,
-            high_water: 0,
+            memory_given_back_at: Moment::now(),
             refused_before: HashSet::new(),
         }
     }
@@ -126,7 +126,6 @@ impl State {
         });
         if count > 0 {
             self.totals.events += count;
-            self.high_water = self.high_water.max(self.size());
             self.check_for_loss();
         }
         count
@@ -299,14 +298,9 @@ impl State {
                 self.refused_before.insert(cgroup);
             }
         }
-        if self.size() + 1000 < self.high_water / 2 {
-            self.high_water = self.size();
+        if Moment::now() - self.memory_given_back_at >= GIVE_BACK_MEMORY_EVERY {
+            self.memory_given_back_at = Moment::now();
             crate::allocator::give_back();
         }
-    }
-
-    fn size(&self) -> usize {
-        let workloads = &self.model.world.workloads;
-        self.model.table.len() + workloads.cgroups.len() + workloads.len()
     }
 }

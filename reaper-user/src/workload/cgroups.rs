@@ -56,10 +56,6 @@ impl Cgroups {
         cgroups
     }
 
-    pub fn len(&self) -> usize {
-        self.nodes.len()
-    }
-
     pub fn learn(&mut self, cgroup: &Cgroup) {
         let (key, generation) = ((cgroup.header.value as usize, cgroup.id), self.generation);
         if let Some(known) = self.nodes.get_mut(&key) {

@@ -45,10 +45,6 @@ impl Workloads {
         self.by_id.get(&id)
     }
 
-    pub fn len(&self) -> usize {
-        self.by_id.len()
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = &Workload> {
         self.by_id.values()
     }
