@@ -6,39 +6,41 @@ use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
 use reaper_common::layout::Fact::*;
 use reaper_common::record::{self, MAX_CGROUP_DEPTH, PIDS_V1, UNIFIED, kind};
 
-use crate::memory::{fact, has, member, pointer, read};
+use crate::memory::{fact, has, load, pointer};
 use crate::output::{Output, header};
 use crate::scope;
 
 /// A `css_set`: tasks share one exactly when they share every cgroup.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct CgroupSet(pub u64);
+pub struct CgroupSet<const TYPED: bool = false>(pub u64);
 
 /// Null above a root, and in a hierarchy that does not exist.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Cgroup(pub u64);
+pub struct Cgroup<const TYPED: bool = false>(pub u64);
 
-impl CgroupSet {
+impl<const TYPED: bool> CgroupSet<TYPED> {
     #[inline(always)]
-    pub fn unified(self) -> Cgroup {
-        Cgroup(pointer(self.0, SetUnified))
+    pub fn unified(self) -> Cgroup<TYPED> {
+        Cgroup(load::<TYPED, _>(self.0 + fact(SetUnified)))
     }
 
     /// The nearest cgroup that has the pids controller, in whichever hierarchy that is.
     #[inline(always)]
-    pub fn pids(self) -> Cgroup {
+    pub fn pids(self) -> Cgroup<TYPED> {
         if !has(PidsController) {
             return self.unified();
         }
-        let controller = read(self.0 + fact(SetControllers) + fact(PidsController) * 8);
-        Cgroup(pointer(controller, ControllerCgroup))
+        let controller = load::<TYPED, _>(self.0 + fact(SetControllers) + fact(PidsController) * 8);
+        Cgroup::of(controller)
     }
 
     #[inline(always)]
     pub fn ids(self) -> [u64; 2] {
         [self.unified().id(), if scope::has_pids_v1() { self.pids().id() } else { 0 }]
     }
+}
 
+impl CgroupSet {
     /// Sends every component of both paths.
     #[inline(always)]
     pub fn announce(self, output: impl Output) {
@@ -49,10 +51,16 @@ impl CgroupSet {
     }
 }
 
-impl Cgroup {
+impl<const TYPED: bool> Cgroup<TYPED> {
+    /// The owner of a `cgroup_subsys_state`.
+    #[inline(always)]
+    fn of(state: u64) -> Self {
+        Self(load::<TYPED, _>(state + fact(ControllerCgroup)))
+    }
+
     #[inline(always)]
     pub fn id(self) -> u64 {
-        member(pointer(self.0, CgroupNode), NodeId)
+        load::<TYPED, _>(load::<TYPED, u64>(self.0 + fact(CgroupNode)) + fact(NodeId))
     }
 
     #[inline(always)]
@@ -62,10 +70,12 @@ impl Cgroup {
 
     #[inline(always)]
     pub fn parent(self) -> Option<Self> {
-        let state = pointer(self.0, CgroupParent);
-        (state != 0).then(|| Self(state - fact(CgroupSelf)))
+        let state = load::<TYPED, _>(self.0 + fact(CgroupParent));
+        (state != 0).then(|| if TYPED { Self::of(state) } else { Self(state - fact(CgroupSelf)) })
     }
+}
 
+impl Cgroup {
     #[inline(never)]
     fn announce(mut self, hierarchy: usize, output: impl Output) {
         // SAFETY: the record is plain numbers, for which zeroes are valid.

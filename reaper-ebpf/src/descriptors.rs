@@ -3,9 +3,9 @@
 use reaper_common::layout::Fact::*;
 use reaper_common::record::{Descriptor, Header, class, kind};
 
-use crate::memory::{has, member, pointer};
+use crate::memory::{has, member, plain_number, pointer};
 use crate::output::Output;
-use crate::snapshot::{TaskContext, plain_number};
+use crate::snapshot::TaskContext;
 
 const PIPEFS_MAGIC: u64 = 0x5049_5045;
 const SOCKFS_MAGIC: u64 = 0x534f_434b;

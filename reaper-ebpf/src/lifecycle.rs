@@ -1,31 +1,51 @@
 //! Fork, exec, exit, free and cgroup moves.
 
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
-use aya_ebpf::macros::raw_tracepoint;
-use aya_ebpf::programs::RawTracePointContext;
+use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
+use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use aya_log_ebpf::debug;
 use reaper_common::layout::Fact::*;
 use reaper_common::record::{Change, Key, Link, MAX_ARGUMENT_BYTES, kind};
 
 use crate::cgroup::Cgroup;
-use crate::memory::{member, pointer};
+use crate::memory::pointer;
 use crate::output::{Output, RECORDS, Ring, header};
 use crate::scope;
 use crate::task::Task;
 
-#[raw_tracepoint]
-fn sched_process_fork(context: RawTracePointContext) -> i32 {
-    let child = Task(context.arg(1));
+/// What runs for every process comes twice. The loader takes the typed program, which costs far
+/// less, and the raw one on a kernel whose verifier refuses that.
+macro_rules! typed_and_raw {
+    ($typed:ident, $raw:ident, $report:ident(argument $task:literal)) => {
+        #[btf_tracepoint]
+        fn $typed(context: BtfTracePointContext) -> i32 {
+            $report(Task::<true>(context.arg($task)));
+            0
+        }
+
+        #[raw_tracepoint]
+        fn $raw(context: RawTracePointContext) -> i32 {
+            $report(Task::<false>(context.arg($task)));
+            0
+        }
+    };
+}
+
+typed_and_raw!(typed_sched_process_fork, sched_process_fork, report_fork(argument 1));
+typed_and_raw!(typed_sched_process_exit, sched_process_exit, report_exit(argument 0));
+typed_and_raw!(typed_sched_process_free, sched_process_free, report_free(argument 0));
+
+#[inline(always)]
+fn report_fork<const TYPED: bool>(child: Task<TYPED>) {
     if child.is_leader() && scope::is_watched(child) {
         scope::introduce_surroundings(child, Ring);
         scope::report(kind::FORK, child, Ring);
     }
-    0
 }
 
 #[raw_tracepoint]
 fn sched_process_exec(context: RawTracePointContext) -> i32 {
-    let task = Task(context.arg(0));
+    let task: Task = Task(context.arg(0));
     if !scope::is_watched(task) {
         return 0;
     }
@@ -71,23 +91,17 @@ fn send_exec<const ROOM: usize>(change: &Change, start: u64, length: u64) -> boo
     was_read
 }
 
-#[raw_tracepoint]
-fn sched_process_exit(context: RawTracePointContext) -> i32 {
-    report_exit(Task(context.arg(0)));
-    0
-}
-
 #[inline(always)]
-pub fn report_exit(task: Task) {
+pub fn report_exit<const TYPED: bool>(task: Task<TYPED>) {
     // Threads that exit together can each see 0 here. The reader drops the repeats.
-    if member::<u32>(task.signal(), SignalLive) == 0 && scope::is_watched(task) {
+    if task.signal_member::<u32>(SignalLive) == 0 && scope::is_watched(task) {
         scope::introduce_parent(task, Ring);
         send_exit(task);
     }
 }
 
 #[inline(never)]
-fn send_exit(task: Task) {
+fn send_exit<const TYPED: bool>(task: Task<TYPED>) {
     let mut change = Change { header: header(kind::EXIT, 0), task: task.describe() };
     let (status, flags) = task.ending(&change.task);
     change.header.value = status;
@@ -96,16 +110,16 @@ fn send_exit(task: Task) {
 }
 
 /// Runs a grace period after the reap, when the task has no PID any more.
-#[raw_tracepoint]
-fn sched_process_free(context: RawTracePointContext) -> i32 {
-    let task = Task(context.arg(0));
+#[inline(always)]
+fn report_free<const TYPED: bool>(task: Task<TYPED>) {
     if !task.is_leader() || !scope::covers(task.cgroups()) {
-        return 0;
+        return;
     }
     // The parent may have been freed, and its memory be given to a new task even as we read. That
     // starts as a copy of whoever forked it, which the second look at the leader exposes. The
     // reader rejects a finished new process, since it is younger than the last parent.
-    let parent = task.parent();
+    // Only the helper may read such memory.
+    let parent = task.parent().untyped();
     let mut last_parent = Key::default();
     if parent.leader() == parent && parent.can_adopt() {
         let key = parent.key();
@@ -117,12 +131,11 @@ fn sched_process_free(context: RawTracePointContext) -> i32 {
         }
     }
     Ring.send(&Link { header: header(kind::FREE, 0), from: task.key(), to: last_parent });
-    0
 }
 
 #[raw_tracepoint]
 fn cgroup_attach_task(context: RawTracePointContext) -> i32 {
-    let (destination, task) = (Cgroup(context.arg(0)), Task(context.arg(2)));
+    let (destination, task): (Cgroup, Task) = (Cgroup(context.arg(0)), Task(context.arg(2)));
     let cgroups = task.cgroups();
     let hierarchy = destination.hierarchy();
     let matters =

@@ -1,4 +1,7 @@
 //! Reads kernel memory at the offsets that the loader found.
+//!
+//! A helper can read any address. An address whose type the verifier knows, which is what `TYPED`
+//! says, can also be loaded from directly, at a small part of the cost.
 
 use core::mem::MaybeUninit;
 
@@ -47,4 +50,17 @@ pub fn member<T: Plain>(object: u64, member: Fact) -> T {
 #[inline(always)]
 pub fn pointer(object: u64, member: Fact) -> u64 {
     read(object + fact(member))
+}
+
+/// As [`read`]. With `TYPED`, a pointer that this gives is typed too.
+#[inline(always)]
+pub fn load<const TYPED: bool, T: Plain>(address: u64) -> T {
+    // SAFETY: the verifier allows only a member of the address's type, and a fault gives zero.
+    if TYPED { unsafe { (address as *const T).read_volatile() } } else { read(address) }
+}
+
+/// The verifier allows no arithmetic on a typed pointer, but does on a copy that a helper made.
+#[inline(always)]
+pub fn plain_number(typed_pointer: u64) -> u64 {
+    read(&raw const typed_pointer as u64)
 }

@@ -47,7 +47,7 @@ pub fn observed_number(pid: Pid) -> u32 {
 }
 
 #[inline(always)]
-pub fn covers(cgroups: CgroupSet) -> bool {
+pub fn covers<const TYPED: bool>(cgroups: CgroupSet<TYPED>) -> bool {
     let scope = SCOPE_ID.load();
     if scope == 0 {
         return true;
@@ -66,25 +66,25 @@ pub fn covers(cgroups: CgroupSet) -> bool {
 
 /// Whether it is a user process with a number in the observer's namespace.
 #[inline(always)]
-pub fn is_visible(task: Task) -> bool {
+pub fn is_visible<const TYPED: bool>(task: Task<TYPED>) -> bool {
     // SAFETY: nothing writes this any more.
     let is_nested = unsafe { OBSERVER_LEVEL != 0 };
     if is_nested { observed_number(task.pid()) != 0 } else { task.flags() & PF_KTHREAD == 0 }
 }
 
 #[inline(always)]
-pub fn is_watched(task: Task) -> bool {
+pub fn is_watched<const TYPED: bool>(task: Task<TYPED>) -> bool {
     covers(task.cgroups()) && is_visible(task)
 }
 
 /// Prepares the reader for a record about `task`: its parent, if that is not watched, and its
 /// cgroup paths, unless they came with the parent already.
 #[inline(always)]
-pub fn introduce_surroundings(task: Task, output: impl Output) {
+pub fn introduce_surroundings<const TYPED: bool>(task: Task<TYPED>, output: impl Output) {
     let (parent, cgroups) = (task.parent(), task.cgroups());
     if parent.cgroups() != cgroups || !is_visible(parent) {
-        cgroups.announce(output);
-        introduce(parent, output);
+        task.untyped().cgroups().announce(output);
+        introduce(parent.untyped(), output);
     }
 }
 
@@ -97,15 +97,15 @@ pub fn introduce(other: Task, output: impl Output) {
 }
 
 #[inline(never)]
-pub fn report(kind: u32, task: Task, output: impl Output) {
+pub fn report<const TYPED: bool>(kind: u32, task: Task<TYPED>, output: impl Output) {
     output.send(&Change { header: header(kind, 0), task: task.describe() });
 }
 
 /// The same for the parent of a watched task, quicker in the usual case.
 #[inline(always)]
-pub fn introduce_parent(task: Task, output: impl Output) {
+pub fn introduce_parent<const TYPED: bool>(task: Task<TYPED>, output: impl Output) {
     let parent = task.parent();
     if SCOPE_ID.load() != 0 && parent.cgroups() != task.cgroups() {
-        introduce(parent, output);
+        introduce(parent.untyped(), output);
     }
 }

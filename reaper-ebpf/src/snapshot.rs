@@ -5,7 +5,7 @@ use reaper_common::layout::Fact::*;
 use reaper_common::record::{Observer, Sighting, flag, kind};
 
 use crate::cgroup::CgroupSet;
-use crate::memory::{fact, member, pointer, read};
+use crate::memory::{fact, member, plain_number, pointer, read};
 use crate::output::{IteratorFile, Output, header};
 use crate::scope;
 use crate::task::{Pid, Task};
@@ -34,12 +34,6 @@ impl TaskContext {
         let task = plain_number(self.task);
         (task != 0).then_some((Task(task), file))
     }
-}
-
-/// The verifier allows no arithmetic on a typed pointer, but does on a copy that a helper made.
-#[inline(always)]
-pub fn plain_number(typed_pointer: u64) -> u64 {
-    read(&raw const typed_pointer as u64)
 }
 
 /// Finds the observer's namespaces. Paths are those that its PID 1 sees, so that a pod with

@@ -1,11 +1,11 @@
 //! Questions about a `task_struct`.
 
 use aya_ebpf::helpers::generated::bpf_get_current_task;
-use reaper_common::layout::Fact::*;
+use reaper_common::layout::Fact::{self, *};
 use reaper_common::record::{self, Key, flag};
 
 use crate::cgroup::CgroupSet;
-use crate::memory::{fact, member, pointer, read};
+use crate::memory::{Plain, fact, load, member, plain_number, pointer, read};
 use crate::scope;
 
 pub const PF_EXITING: u32 = 0x4;
@@ -14,7 +14,7 @@ const SIGNAL_GROUP_EXIT: u32 = 0x4;
 const SIGKILL: u32 = 9;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Task(pub u64);
+pub struct Task<const TYPED: bool = false>(pub u64);
 
 /// A `struct pid`: one number for each namespace from the root down to its own.
 #[derive(Clone, Copy)]
@@ -51,47 +51,65 @@ impl Task {
         // SAFETY: the helper has no preconditions.
         Self(unsafe { bpf_get_current_task() })
     }
+}
+
+impl<const TYPED: bool> Task<TYPED> {
+    #[inline(always)]
+    fn member<T: Plain>(self, member: Fact) -> T {
+        load::<TYPED, T>(self.0 + fact(member))
+    }
+
+    #[inline(always)]
+    pub fn signal_member<T: Plain>(self, member: Fact) -> T {
+        load::<TYPED, T>(self.signal() + fact(member))
+    }
+
+    /// For the rare paths, which then need to exist only once.
+    #[inline(always)]
+    pub fn untyped(self) -> Task {
+        Task(if TYPED { plain_number(self.0) } else { self.0 })
+    }
 
     #[inline(always)]
     pub fn leader(self) -> Self {
-        Self(pointer(self.0, TaskLeader))
+        Self(self.member(TaskLeader))
     }
 
     /// The thread that forked or adopted this task.
     #[inline(always)]
     pub fn parent(self) -> Self {
-        Self(pointer(self.0, TaskRealParent))
+        Self(self.member(TaskRealParent))
     }
 
     #[inline(always)]
-    pub fn tracer(self) -> Option<Self> {
-        (member::<u32>(self.0, TaskPtrace) != 0).then(|| Self(pointer(self.0, TaskParent)))
+    pub fn tracer(self) -> Option<Task> {
+        (member::<u32>(self.0, TaskPtrace) != 0).then(|| Task(pointer(self.0, TaskParent)))
     }
 
     /// Holds even after the leader's release, and never for a leader that an exec displaced.
     #[inline(always)]
     pub fn is_leader(self) -> bool {
-        member::<u32>(self.0, TaskTid) == member::<u32>(self.0, TaskTgid)
+        self.member::<u32>(TaskTid) == self.member::<u32>(TaskTgid)
     }
 
     #[inline(always)]
     pub fn flags(self) -> u32 {
-        member(self.0, TaskFlags)
+        self.member(TaskFlags)
     }
 
     #[inline(always)]
     pub fn exit_state(self) -> u32 {
-        member(self.0, TaskExitState)
+        self.member(TaskExitState)
     }
 
     #[inline(always)]
     pub fn signal(self) -> u64 {
-        pointer(self.0, TaskSignal)
+        self.member(TaskSignal)
     }
 
     #[inline(always)]
-    pub fn cgroups(self) -> CgroupSet {
-        CgroupSet(pointer(self.0, TaskCgroups))
+    pub fn cgroups(self) -> CgroupSet<TYPED> {
+        CgroupSet(self.member(TaskCgroups))
     }
 
     #[inline(always)]
@@ -102,7 +120,7 @@ impl Task {
     /// Only of a leader.
     #[inline(always)]
     pub fn key(self) -> Key {
-        Key { started: member(self.0, TaskStarted), tgid: member::<u32>(self.0, TaskTgid).into() }
+        Key { started: self.member(TaskStarted), tgid: self.member::<u32>(TaskTgid).into() }
     }
 
     #[inline(always)]
@@ -130,19 +148,18 @@ impl Task {
     /// What a wait will report, and the flags that explain it.
     #[inline(always)]
     pub fn ending(self, described: &record::Task) -> (u32, u32) {
-        let signal = self.signal();
-        let status: u32 = if member::<u32>(signal, SignalFlags) & SIGNAL_GROUP_EXIT != 0 {
-            member(signal, SignalExitCode)
-        } else {
-            member(self.leader().0, TaskExitCode)
-        };
+        // Both, or the compiler would make one load of them, whose type old verifiers mistake.
+        let of_group: u32 = self.signal_member(SignalExitCode);
+        let of_leader: u32 = self.leader().member(TaskExitCode);
+        let is_group_exit = self.signal_member::<u32>(SignalFlags) & SIGNAL_GROUP_EXIT != 0;
+        let status = if is_group_exit { of_group } else { of_leader };
         let mut flags = if described.ns_pid == 1 { flag::TEARDOWN } else { 0 };
         if status == SIGKILL {
-            let init = Self(pointer(self.pid().namespace(described.level), PidNamespaceInit));
+            let init: Task = Task(pointer(self.pid().namespace(described.level), PidNamespaceInit));
             if init.is_group_exiting() {
                 flags |= flag::TEARDOWN;
             }
-            if pointer(signal, SignalOomMemory) != 0 {
+            if pointer(self.signal(), SignalOomMemory) != 0 {
                 flags |= flag::OOM_VICTIM;
             }
         }
@@ -163,7 +180,8 @@ impl Task {
             level: pid.level,
             // Arithmetic, because each branch here would multiply the verifier's work.
             flags: (subreaper_bit(signal) * flag::SUBREAPER)
-                | ((member::<u32>(signal, SignalSessionLeader) & 1) * flag::SESSION_LEADER)
+                | ((load::<TYPED, u32>(signal + fact(SignalSessionLeader)) & 1)
+                    * flag::SESSION_LEADER)
                 | ((pointer(signal, SignalTerminal) >> 63) as u32 * flag::TERMINAL),
             comm: member(leader.0, TaskComm),
         }

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::{MapData, PerCpuArray};
-use aya::programs::{Iter, RawTracePoint};
+use aya::programs::{BtfTracePoint, Iter, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -46,6 +46,8 @@ impl std::error::Error for NoPrivilege {}
 
 pub struct Programs {
     ebpf: Ebpf,
+    /// For each of [`TRACEPOINTS`], the program that was loaded.
+    loaded: Vec<String>,
     pub ring: Ring,
     lost: PerCpuArray<MapData, u64>,
 }
@@ -59,9 +61,12 @@ impl Programs {
         raise_locked_memory_limit();
         let mut programs = Self::load(&layout, mounts, scope).map_err(explain)?;
         let mut viewpoint = programs.locate()?;
-        for name in TRACEPOINTS {
-            let program: &mut RawTracePoint = program(&mut programs.ebpf, name)?;
-            program.attach(name).with_context(|| format!("cannot attach to {name}"))?;
+        for (name, loaded) in TRACEPOINTS.into_iter().zip(&programs.loaded) {
+            let attached = match name == loaded {
+                true => program::<RawTracePoint>(&mut programs.ebpf, name)?.attach(name).map(drop),
+                false => program::<BtfTracePoint>(&mut programs.ebpf, loaded)?.attach().map(drop),
+            };
+            attached.with_context(|| format!("cannot attach to {name}"))?;
         }
         let mounts = mounts.list.iter().chain(scope.map(|scope| &scope.0));
         viewpoint.directories = mounts.map(|mount| (mount.inode, mount.clone())).collect();
@@ -87,13 +92,12 @@ impl Programs {
         for (name, target) in ITERATORS {
             program::<Iter>(&mut ebpf, name)?.load(target, &btf).context(name)?;
         }
+        let loaded = TRACEPOINTS.iter().map(|name| load_for_tracepoint(&mut ebpf, name, &btf));
+        let loaded = loaded.collect::<Result<_>>()?;
         drop(btf);
-        for name in TRACEPOINTS {
-            program::<RawTracePoint>(&mut ebpf, name)?.load().context(name)?;
-        }
         let mut map = |name| ebpf.take_map(name).with_context(|| format!("no map {name}"));
         let (records, lost) = (map("RECORDS")?.try_into()?, map("LOST")?.try_into()?);
-        Ok(Self { ebpf, ring: Ring { records, diagnostics }, lost })
+        Ok(Self { ebpf, loaded, ring: Ring { records, diagnostics }, lost })
     }
 
     fn locate(&mut self) -> Result<Viewpoint> {
@@ -137,9 +141,24 @@ impl Programs {
     /// Records that found the ring full, and runs that the kernel skipped.
     pub fn lost(&self) -> u64 {
         let dropped = self.lost.get(&0, 0).map_or(0, |per_cpu| per_cpu.iter().sum());
-        let programs = TRACEPOINTS.iter().filter_map(|name| self.ebpf.program(name)?.fd().ok());
+        let programs = self.loaded.iter().filter_map(|name| self.ebpf.program(name)?.fd().ok());
         dropped + programs.map(|program| recursion_misses(program.as_fd())).sum::<u64>()
     }
+}
+
+/// Prefers the typed twin, where there is one and the verifier takes it. Gives the one's name.
+fn load_for_tracepoint(ebpf: &mut Ebpf, tracepoint: &str, btf: &Btf) -> Result<String> {
+    let typed = format!("typed_{tracepoint}");
+    match program::<BtfTracePoint>(ebpf, &typed).map(|twin| twin.load(tracepoint, btf)) {
+        Ok(Ok(())) => return Ok(typed),
+        Ok(Err(error)) => {
+            log::info!("this kernel refuses {typed}, so a slower program does its work");
+            log::debug!("{error}");
+        }
+        Err(_) => {}
+    }
+    program::<RawTracePoint>(ebpf, tracepoint)?.load().context(tracepoint.to_owned())?;
+    Ok(tracepoint.into())
 }
 
 fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
