@@ -62,7 +62,12 @@ fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf>
         eprintln!("fetching {name}");
         let unfinished = tempfile::tempdir_in(cache()?)?;
         fill(unfinished.path())?;
-        fs::rename(unfinished.keep(), &folder)?;
+        // Another run may have been quicker.
+        if let Err(error) = fs::rename(&unfinished, &folder)
+            && !folder.exists()
+        {
+            return Err(error.into());
+        }
     }
     Ok(folder)
 }
