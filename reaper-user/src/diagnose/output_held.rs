@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use reaper_common::record::{Descriptor, class};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::channels::Channel;
 use super::finding::{Subject, evidence_of_adoption};
-use super::{Case, Finding, OrphanTree, Sight};
+use super::{Case, Finding, OrphanTree, Scene, Sight};
 use crate::lineage::{Key, Process};
 use crate::report::{Evidence, Kind, ProcessRef};
 
@@ -15,6 +15,28 @@ struct Hold<'a> {
     holder: &'a Process,
     reader: &'a Process,
     output: &'a Descriptor,
+}
+
+/// Worked out once for each output, since thousands of orphans can share one.
+struct Ends<'a> {
+    readers: Vec<&'a Process>,
+    writing_roots: FxHashSet<Key>,
+}
+
+impl<'a> Ends<'a> {
+    /// `None` unless every writer is in an orphan's tree.
+    fn of(scene: &Scene<'a>, root_of: &FxHashMap<Key, Key>, output: &Descriptor) -> Option<Self> {
+        let mut ends = Self { readers: Vec::new(), writing_roots: FxHashSet::default() };
+        let all = scene.facts.channels.ends(Channel::of(output)?);
+        for end in all.iter().filter(|end| !scene.has_ended(end.holder)) {
+            if (end.class, end.inode) == (output.class, output.inode) {
+                ends.writing_roots.insert(*root_of.get(&end.holder)?);
+            } else {
+                ends.readers.extend(scene.table.get(end.holder));
+            }
+        }
+        Some(ends)
+    }
 }
 
 pub(super) fn find(case: Case<'_>, trees: &[OrphanTree]) -> Vec<Finding> {
@@ -25,9 +47,11 @@ pub(super) fn find(case: Case<'_>, trees: &[OrphanTree]) -> Vec<Finding> {
         .collect();
     // One finding for each reader and name, so that a runner's many leftovers are not many findings.
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let mut known = FxHashMap::default();
     for tree in orphaned {
-        let Some(hold) =
-            case.processes(&tree.members).find_map(|holder| hold(case, &root_of, holder))
+        let Some(hold) = case
+            .processes(&tree.members)
+            .find_map(|holder| hold(case, &root_of, &mut known, holder))
         else {
             continue;
         };
@@ -45,6 +69,7 @@ pub(super) fn find(case: Case<'_>, trees: &[OrphanTree]) -> Vec<Finding> {
 fn hold<'a>(
     case: Case<'a>,
     root_of: &FxHashMap<Key, Key>,
+    known: &mut FxHashMap<(u32, u64), Option<Ends<'a>>>,
     holder: &'a Process,
 ) -> Option<Hold<'a>> {
     let (scene, channels) = (case.scene, &case.scene.facts.channels);
@@ -57,24 +82,16 @@ fn hold<'a>(
     };
     channels.outputs(holder.key).filter(|output| output.class != class::PIPE_READ).find_map(
         |output| {
-            let ends = channels
-                .ends(Channel::of(output)?)
+            let Ends { readers, writing_roots } = known
+                .entry((output.class, output.inode))
+                .or_insert_with(|| Ends::of(scene, root_of, output))
+                .as_ref()?;
+            let reader = *readers
                 .iter()
-                .filter(|end| !scene.has_ended(end.holder));
-            let is_writer =
-                |end: &&Descriptor| (end.class, end.inode) == (output.class, output.inode);
-            let mut readers = ends
-                .clone()
-                .filter(|end| !is_writer(end))
-                .filter_map(|end| scene.table.get(end.holder));
-            let reader = readers
                 .find(|reader| reader.place == holder.place && !was_orphaned_with(reader))?;
-            let is_orphan = |writer: &Descriptor| {
-                root_of
-                    .get(&writer.holder)
-                    .is_some_and(|root| Some(root) != root_of.get(&reader.key))
-            };
-            ends.filter(is_writer).all(is_orphan).then_some(Hold { holder, reader, output })
+            let writes_too =
+                root_of.get(&reader.key).is_some_and(|root| writing_roots.contains(root));
+            (!writes_too).then_some(Hold { holder, reader, output })
         },
     )
 }
