@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reaper_tests::{Selection, memory_kib, wait_until};
 
-use crate::report::{Report, median};
+use crate::report::Report;
 use crate::usage;
 
 /// The second half may cost this much more than the first, and growth still be called linear.
@@ -22,7 +22,8 @@ pub fn measure(selection: &Selection, report: &mut Report) {
         let count = half * 2;
         let each = (all.0 - none.0) / count as f64;
         match what {
-            "workload" => report.figure("memory per workload", each, "KiB"),
+            // An orphan also has its pipes and sockets listed.
+            "orphan" | "workload" => report.figure(&format!("memory per {what}"), each, "KiB"),
             _ => report.at_most(&format!("memory per {what}"), each, "KiB", 1.0),
         }
         report.figure(&format!("  resident with {count}"), all.0 / 1024.0, "MiB");
@@ -37,6 +38,7 @@ pub fn measure(selection: &Selection, report: &mut Report) {
 }
 
 /// Resident KiB, and the daemon's milliseconds for a snapshot, a diagnosis and the answer.
+/// Those are the least of several, since a routine review can fall into any.
 fn at_three_sizes(selection: &Selection, what: &str, half: u64, order: &str) -> [(f64, f64); 3] {
     let lab = selection.lab();
     lab.scope.set_pids_max(21_000).unwrap();
@@ -59,6 +61,6 @@ fn at_three_sizes(selection: &Selection, what: &str, half: u64, order: &str) -> 
             (usage::cpu(pid) - before) * 1e3
         });
         sleep(Duration::from_secs(1));
-        (memory_kib(pid, "VmRSS") as f64, median(&costs))
+        (memory_kib(pid, "VmRSS") as f64, costs.into_iter().fold(f64::MAX, f64::min))
     })
 }
