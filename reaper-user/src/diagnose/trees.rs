@@ -6,6 +6,11 @@ use super::{Case, Facts, Scene};
 use crate::clock::Moment;
 use crate::lineage::{Adoption, Cause, Key, Process, Table};
 
+/// Of what one tree has detached, only this many can be its helpers or be listed as spared.
+const MAX_OFFSPRING: usize = 256;
+/// A pipe or socket pair with more holders ties nobody to a tree.
+const MAX_ENDS: usize = 1024;
+
 #[derive(Clone, Debug)]
 pub struct OrphanTree {
     pub root: Key,
@@ -83,16 +88,18 @@ fn of_workload(scene: &Scene<'_>, orphans: &[Key], suspects: &[Key]) -> Vec<Orph
     for owner in 0..trees.len() {
         let mut offspring = detached_from.get(&owner).cloned().unwrap_or_default();
         let mut visited = 0;
-        while let Some(next) = offspring.get(visited) {
-            offspring.extend(detached_from.get(next).into_iter().flatten());
+        while let Some(next) = offspring.get(visited).filter(|_| offspring.len() < MAX_OFFSPRING) {
+            offspring.extend(detached_from.get(next).into_iter().flatten().take(MAX_OFFSPRING));
             visited += 1;
         }
+        offspring.truncate(MAX_OFFSPRING);
         offspring.retain(|&index| !has_joined[index] && !has_joined[owner]);
         let helpers = helpers(scene, &trees, owner, &offspring);
         for index in offspring {
-            let (members, root) = (trees[index].members.clone(), trees[index].root);
+            let root = trees[index].root;
             has_joined[index] = helpers.contains(&index);
             if has_joined[index] {
+                let members = trees[index].members.clone();
                 trees[owner].members.extend(members);
             } else {
                 trees[owner].spared.push(root);
@@ -111,7 +118,8 @@ fn starting_tree(
     let channels = &scene.facts.channels;
     match root.orphaning() {
         Some(Adoption { cause: Cause::Unknown, .. }) if root.origin.is_none() => {
-            let ends = channels.private(root.key).flat_map(|channel| channels.ends(channel));
+            let ends = channels.private(root.key).map(|channel| channels.ends(channel));
+            let ends = ends.filter(|ends| ends.len() <= MAX_ENDS).flatten();
             ends.filter_map(|end| tree_of.get(&end.holder).copied()).min()
         }
         Some(_) => {
@@ -135,8 +143,12 @@ fn helpers(
         let holders = held.flat_map(|channel| channels.ends(channel)).map(|end| end.holder);
         holders.filter(|&holder| !scene.has_ended(holder)).collect()
     };
-    let is_quiet =
-        |index: usize| trees[index].members.iter().all(|&one| channels.listens(one) == Some(false));
+    let is_quiet = |index: usize| {
+        trees[index].members.iter().all(|&one| {
+            channels.listens(one) == Some(false)
+                && channels.private(one).all(|channel| channels.ends(channel).len() <= MAX_ENDS)
+        })
+    };
     let mut candidates: Vec<_> = offspring
         .iter()
         .filter(|&&index| is_quiet(index))

@@ -41,7 +41,8 @@ pub fn measure(selection: &Selection, report: &mut Report) {
 /// Those are the least of several, since a routine review can fall into any.
 fn at_three_sizes(selection: &Selection, what: &str, half: u64, order: &str) -> [(f64, f64); 3] {
     let lab = selection.lab();
-    lab.scope.set_pids_max(21_000).unwrap();
+    // Nearer the limit, the last size alone would have PID pressure to work out.
+    lab.scope.set_pids_max(26_000).unwrap();
     let mut storm = lab.storm();
     let daemon = lab.daemon();
     let pid = daemon.process.id();
@@ -55,6 +56,8 @@ fn at_three_sizes(selection: &Selection, what: &str, half: u64, order: &str) -> 
             let rows = status["workloads"].as_array().unwrap().iter();
             rows.map(|row| row[field].as_u64().unwrap()).sum::<u64>() == halves * half + init
         });
+        // Within their grace they cost less, and the least is what counts.
+        sleep(Duration::from_secs(2));
         let costs = [(); 11].map(|()| {
             let before = usage::cpu(pid);
             lab.text(&["status"]);
