@@ -15,7 +15,7 @@ use crate::serve::protocol::Request;
 /// Show the plan for one finding, ask, and carry it out
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 if all of it was cleaned, 1 if reaper refused or something remains."
+    after_help = "Exit status: 0 if all of it was cleaned or a dry run has a plan, 1 if reaper refused or something remains, 3 if there is no such finding."
 )]
 pub struct Args {
     /// The finding's id, from `reaper status`
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, short)]
     yes: bool,
 
-    /// Also end trees that are only guessed, and collect for a subreaper
+    /// Also end trees that are only guessed or whose history has a gap, and collect for a subreaper
     #[arg(long)]
     force: bool,
 
@@ -48,6 +48,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         approved,
     };
     let mut action: Action = client.ask(&request(&args.finding, None))?;
+    if !client.heeds_ignores {
+        action.result = ActionResult::Refused;
+        action.plan.refusal = Some(
+            "the daemon would not heed that entry; add it to the daemon's file, and reload".into(),
+        );
+    }
     let goes_on = action.result == ActionResult::DryRun && !args.dry_run;
     if !args.format.json {
         render::print(&action.plan, &args.format, Page::plan)?;

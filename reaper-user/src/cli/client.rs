@@ -27,6 +27,8 @@ const ANSWER_PATIENCE: Duration = Duration::from_secs(120);
 pub struct Client {
     stream: BufReader<UnixStream>,
     pub source: report::Source,
+    /// False if `--config` ignores something that the daemon does not.
+    pub heeds_ignores: bool,
 }
 
 /// What to do if there is no daemon.
@@ -44,7 +46,7 @@ impl Client {
         let (mounts, scope) = options.find_cgroups()?;
         // A file that was asked for must be sound, even if the daemon's then applies.
         let config = options.config.is_some().then(|| options.load_config()).transpose()?;
-        match Self::of_daemon(options, scope.as_ref()) {
+        match Self::of_daemon(options, scope.as_ref(), config.as_ref()) {
             Ok(Some(client)) => return Ok(client),
             Ok(None) => {}
             Err(error) => remark(&format!(
@@ -68,15 +70,26 @@ impl Client {
             }
             connected => connected?,
         };
-        let mut client = Self { stream: BufReader::new(stream), source: report::Source::Daemon };
+        let mut client = Self {
+            stream: BufReader::new(stream),
+            source: report::Source::Daemon,
+            heeds_ignores: true,
+        };
         let cgroup = scope.map(|Scope(mount)| (mount.hierarchy, mount.inode));
         let welcome = client.ask_within(&Request::Hello { cgroup }, Some(GREETING_PATIENCE))?;
         Ok(Some((client, welcome)))
     }
 
-    fn of_daemon(options: &Options, scope: Option<&Scope>) -> Result<Option<Self>> {
-        let Some((client, welcome)) = Self::greet(options, scope)? else { return Ok(None) };
-        anyhow::ensure!(welcome.covers_cgroup, "it has no workload below that --cgroup");
+    fn of_daemon(
+        options: &Options,
+        scope: Option<&Scope>,
+        config: Option<&Config>,
+    ) -> Result<Option<Self>> {
+        let Some((mut client, welcome)) = Self::greet(options, scope)? else { return Ok(None) };
+        anyhow::ensure!(
+            welcome.covers_cgroup,
+            "it has no workload below that --cgroup, or watches the other hierarchy"
+        );
         let graces = [
             ("zombie", options.zombie_grace, welcome.zombie_grace),
             ("orphan", options.orphan_grace, welcome.orphan_grace),
@@ -85,6 +98,16 @@ impl Client {
             graces.into_iter().filter(|(_, given, used)| given.is_some_and(|given| given != *used))
         {
             remark(&format!("the daemon's --{name}-grace applies, which is {}", brief(used)));
+        }
+        if options.audit_log.as_ref().is_some_and(|given| shown_path(given) != welcome.audit_log) {
+            remark(&format!("the daemon's audit log applies, which is {}", welcome.audit_log));
+        }
+        let ignores = config.map(|config| config.ignore.fingerprints()).unwrap_or_default();
+        client.heeds_ignores = ignores.iter().all(|entry| welcome.ignores.contains(entry));
+        if !client.heeds_ignores {
+            remark(
+                "the daemon's configuration applies, and it lacks an [[ignore]] entry of --config",
+            );
         }
         Ok(Some(client))
     }
@@ -131,7 +154,11 @@ impl Client {
             .spawn(observe)
             .context("cannot start a thread")?;
         started.recv()??;
-        Ok(Self { stream: BufReader::new(ours), source: report::Source::Snapshot })
+        Ok(Self {
+            stream: BufReader::new(ours),
+            source: report::Source::Snapshot,
+            heeds_ignores: true,
+        })
     }
 
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {

@@ -16,7 +16,7 @@ use crate::engine::{Engine, State};
 use crate::kernel::{Programs, Scope, Source};
 use crate::report;
 use crate::serve::{control, http, socket};
-use crate::text::{counted, shown_path};
+use crate::text::shown_path;
 
 /// Observe in the foreground: serve metrics, log findings and apply the policy
 #[derive(clap::Args)]
@@ -24,6 +24,7 @@ use crate::text::{counted, shown_path};
 pub struct Args {
     /// Where to serve /metrics, /healthz and /readyz
     #[arg(long, value_name = "ADDR", env = "REAPER_LISTEN", default_value = "127.0.0.1:9847")]
+    #[arg(value_parser = address)]
     listen: String,
 
     #[command(flatten)]
@@ -48,12 +49,13 @@ async fn serve(Args { listen, options }: &Args) -> Result<()> {
     let config = options.load_config()?;
     let (mounts, scope) = options.find_cgroups()?;
     let (programs, viewpoint) = Programs::attach(&mounts, scope.as_ref())?;
-    let web = TcpListener::from_std(http::bind(listen)?)?;
     let (control, _socket_file) = socket::bind(&options.socket)?;
+    let web = TcpListener::from_std(http::bind(listen)?)?;
     let (address, site) = (web.local_addr()?, Rc::new(http::Site::default()));
     spawn_local(http::serve(site.clone(), web));
 
     let settings = describe(&config);
+    warn_of_doubts(&config);
     let state = State::new(
         Source::Ebpf(Box::new(programs)),
         &viewpoint,
@@ -86,21 +88,28 @@ fn reload(engine: &Engine, options: &Options) {
     match options.load_config() {
         Ok(config) => {
             log::info!("reloaded the configuration: {}", describe(&config));
+            warn_of_doubts(&config);
             engine.state.borrow_mut().model.config = config;
         }
         Err(error) => log::error!("keeping the old configuration: {error:#}"),
     }
 }
 
+fn warn_of_doubts(Config { enforce, .. }: &Config) {
+    enforce.doubts().iter().for_each(|doubt| log::warn!("{doubt}"));
+    if enforce.mode != Mode::Off
+        && let Err(error) = crate::enforce::audit::check(&enforce.audit_log)
+    {
+        log::warn!("{error:#}");
+    }
+}
+
+fn address(text: &str) -> Result<String, &'static str> {
+    let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    has_port.then(|| text.into()).ok_or("write an address and a port, like 127.0.0.1:9847")
+}
+
 fn describe(Config { observe, enforce, .. }: &Config) -> String {
-    let rules = counted(enforce.rules().count(), "rule");
-    let enforcement = match enforce.mode {
-        Mode::Off => "off".into(),
-        Mode::DryRun => format!("a dry run, with {rules}"),
-        Mode::On => format!("ON, with {rules}"),
-    };
     let (zombies, orphans) = (brief(observe.zombie_grace), brief(observe.orphan_grace));
-    format!(
-        "zombies count after {zombies} and orphans after {orphans}; enforcement is {enforcement}"
-    )
+    format!("zombies count after {zombies} and orphans after {orphans}; {enforce}")
 }

@@ -59,18 +59,34 @@ pub fn run(Args { format, options }: &Args) -> Result<ExitCode> {
                 check("programs", Verdict::Failed, try_programs(mounts, scope.as_ref()));
             }
         }
-        Err(error) => drop(check("cgroups", Verdict::Failed, Err(anyhow::anyhow!("{error:#}")))),
+        Err(error) => {
+            check("cgroups", Verdict::Failed, Err(anyhow::anyhow!("{error:#}")));
+        }
     }
     check("PID namespace", Verdict::Warning, describe_namespace());
     check("runtimes", Verdict::Warning, Ok(describe_runtimes(config.as_ref().ok())));
     check("collect", Verdict::Warning, describe_ptrace());
-    check(
-        "configuration",
-        Verdict::Failed,
-        config.map(|config| {
-            format!("sound, with {}", counted(config.enforce.rules().count(), "rule"))
-        }),
-    );
+    match &config {
+        Ok(Config { enforce, .. }) => {
+            let doubts = enforce.doubts().join("; ");
+            let verdict = if doubts.is_empty() {
+                Ok(format!("sound; {enforce}"))
+            } else {
+                Err(anyhow::anyhow!(doubts))
+            };
+            check("configuration", Verdict::Warning, verdict);
+            let path = shown_path(&enforce.audit_log);
+            check(
+                "audit log",
+                Verdict::Warning,
+                crate::enforce::audit::check(&enforce.audit_log)
+                    .map(|()| format!("{path} can be written")),
+            );
+        }
+        Err(error) => {
+            check("configuration", Verdict::Failed, Err(anyhow::anyhow!("{error:#}")));
+        }
+    }
     check("daemon", Verdict::Warning, describe_daemon(options));
     render::print(&checkup, format, Page::checkup)?;
     Ok(super::exit_code(checkup.checks.iter().all(|check| check.verdict != Verdict::Failed)))

@@ -41,7 +41,7 @@ pub struct Options {
 
     /// Where actions are recorded [default: /var/log/reaper/audit.jsonl]
     #[arg(long, value_name = "FILE", env = "REAPER_AUDIT_LOG")]
-    audit_log: Option<PathBuf>,
+    pub audit_log: Option<PathBuf>,
 
     /// Where the host's /sys/fs/cgroup is mounted, if reaper does not find it
     #[arg(long, value_name = "DIR", env = "REAPER_CGROUP_ROOT")]

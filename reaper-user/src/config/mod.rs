@@ -81,6 +81,37 @@ impl Enforce {
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {
         self.rule.iter().map(Spanned::get_ref)
     }
+
+    /// What would keep the rules from acting, though they are switched on.
+    pub fn doubts(&self) -> Vec<String> {
+        if self.mode == Mode::Off {
+            return Vec::new();
+        }
+        let of_rule = |(number, rule): (usize, &Rule)| {
+            Some(format!("rule {number} may never act: {}", rule.doubt()?))
+        };
+        let of_all = [
+            self.rule.is_empty().then(|| "no rule will act: there is no [[enforce.rule]]".into()),
+            (self.max_actions_per_minute == 0)
+                .then(|| "no rule will act: max_actions_per_minute is 0".into()),
+        ];
+        of_all.into_iter().flatten().chain((1..).zip(self.rules()).filter_map(of_rule)).collect()
+    }
+}
+
+impl std::fmt::Display for Enforce {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mode = match self.mode {
+            Mode::Off => "off",
+            Mode::DryRun => "a dry run",
+            Mode::On => "ON",
+        };
+        write!(f, "enforcement is {mode}")?;
+        match self.rule.len() {
+            0 if self.mode == Mode::Off => Ok(()),
+            rules => write!(f, ", with {}", crate::text::counted(rules, "rule")),
+        }
+    }
 }
 
 impl Config {

@@ -71,6 +71,16 @@ impl Rule {
                     .into(),
             );
         }
-        Ok(())
+        self.selector().mistake().map_or(Ok(()), |mistake| Err(mistake.into()))
+    }
+
+    /// Why it may never act, sound as it is.
+    pub(super) fn doubt(&self) -> Option<&'static str> {
+        if self.kinds == [Kind::Multiplying] && !self.gives_a_name() {
+            return Some("it reaches a multiplying tree only if it gives a `name`");
+        }
+        self.selector().has_overlong_name().then_some(
+            "the kernel keeps 15 bytes of a program's name, so its `name` fits only a script",
+        )
     }
 }

@@ -70,16 +70,20 @@ impl TryFrom<String> for Pattern {
 }
 
 impl Pattern {
+    fn text(&self) -> &str {
+        self.0.glob().glob()
+    }
+
     /// False for `*`, `/**`, `?*`, `[a-z]*` and whatever else fits unrelated names.
     pub fn is_particular(&self) -> bool {
-        let mut outside_classes = self.0.glob().glob().split(['[', ']']).step_by(2);
+        let mut outside_classes = self.text().split(['[', ']']).step_by(2);
         let has_literal = outside_classes.any(|part| part.contains(char::is_alphanumeric));
         has_literal && !["qzj7", "/qzj7", "/qzj7/7jzq"].iter().any(|name| self.0.is_match(name))
     }
 
     /// The kernel cuts a program's name short, and the pattern may spell it out.
     fn may_name(&self, name: &str) -> bool {
-        let mut alternatives = self.0.glob().glob().split(['{', ',']);
+        let mut alternatives = self.text().split(['{', ',']);
         self.0.is_match(name)
             || (name.len() == KERNEL_NAME_BYTES && alternatives.any(|one| one.starts_with(name)))
     }
@@ -93,6 +97,26 @@ impl Selector<'_> {
     pub fn is_particular(&self) -> bool {
         let patterns = [self.namespace, self.pod, self.container, self.cgroup, self.name];
         patterns.into_iter().flatten().any(Pattern::is_particular)
+    }
+
+    /// What is written so that it can never match.
+    pub(super) fn mistake(&self) -> Option<&'static str> {
+        let (name, cgroup) = (self.name.map(Pattern::text), self.cgroup.map(Pattern::text));
+        if name.is_some_and(|name| name.contains('/')) {
+            return Some("`name` is a program's or script's file name; leave its folder out");
+        }
+        let is_no_path = |path: &str| {
+            path.starts_with("/sys/fs/cgroup") || path.starts_with(char::is_alphanumeric)
+        };
+        cgroup.is_some_and(is_no_path).then_some(
+            "`cgroup` is a path as in /proc/PID/cgroup, such as \"/system.slice/cron.service\": it starts with / or *, and leaves /sys/fs/cgroup out",
+        )
+    }
+
+    /// Whether `name` fits only a script, since the kernel cuts a program's short.
+    pub(super) fn has_overlong_name(&self) -> bool {
+        let start = self.name.and_then(|name| name.text().split(['*', '?', '[', '{']).next());
+        start.is_some_and(|start| start.len() > KERNEL_NAME_BYTES && !start.contains('.'))
     }
 
     pub fn matches_workload(&self, workload: &Workload) -> bool {
@@ -138,6 +162,16 @@ impl Ignores {
             .any(|one| one.matches_workload(workload) || one.may_match_unnamed(workload))
     }
 
+    /// One text for each entry, which is the same wherever that entry is written.
+    pub fn fingerprints(&self) -> Vec<String> {
+        let spell = |Ignore { namespace, pod, container, cgroup, name, kinds }: &Ignore| {
+            let patterns = [namespace, pod, container, cgroup, name]
+                .map(|one| one.as_ref().map(Pattern::text));
+            format!("{patterns:?} {kinds:?}")
+        };
+        self.0.iter().map(Spanned::get_ref).map(spell).collect()
+    }
+
     fn selectors(&self, kind: Kind, names: &[&str]) -> impl Iterator<Item = Selector<'_>> {
         let entries = self.0.iter().map(Spanned::get_ref);
         entries
@@ -157,7 +191,10 @@ impl Ignores {
                 ignore if ignore.kinds.is_none() && !ignore.selector().is_particular() => {
                     "this would ignore everything; give a name, namespace, pod, container or cgroup other than \"*\""
                 }
-                _ => continue,
+                ignore => match ignore.selector().mistake() {
+                    Some(mistake) => mistake,
+                    None => continue,
+                },
             };
             return Err(Mistake::at(entry.span().start, mistake.into()));
         }

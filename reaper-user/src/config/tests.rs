@@ -55,6 +55,10 @@ fn a_mistake_gets_its_line_and_a_mend() {
         ("= 10", "= \"10\"", 11, "without quotes"),
         ("= false", "= \"no\"", 20, "true or false"),
         ("[[ignore]]", "[ignore]", 5, "double the brackets"),
+        ("\"sccache\"", "\"/usr/bin/sccache\"", 5, "leave its folder out"),
+        ("name = \"sccache\"", "cgroup = \"/sys/fs/cgroup/ci\"", 5, "as in /proc/PID/cgroup"),
+        ("name = \"sccache\"", "cgroup = \"system.slice/*\"", 5, "starts with / or *"),
+        ("\"chrom*\"", "\"/opt/chrom*\"", 14, "leave its folder out"),
         ("name = \"sccache\"", "", 5, "would ignore everything"),
         ("name = \"sccache\"", "name: sccache", 6, "this is TOML"),
         ("\"dry-run\"", "\"dry_run\"", 9, "did you mean `dry-run`?"),
@@ -81,5 +85,19 @@ fn a_mistake_gets_its_line_and_a_mend() {
         let error = Config::parse(text.as_bytes(), "reaper.toml").unwrap_err().to_string();
         assert!(error.starts_with(&format!("reaper.toml, line {line}: ")), "{wrong}: {error}");
         assert!(error.contains(mend), "{wrong}: {error}");
+    }
+}
+
+#[test]
+fn rules_that_cannot_act_are_doubted() {
+    let doubts = |text: &str| Config::parse(text.as_bytes(), "f").unwrap().enforce.doubts();
+    assert!(doubts(SAMPLE).is_empty() && doubts("").is_empty());
+    let nameless = SAMPLE.replace("name = \"chrom*\"", "");
+    for (text, doubt) in [
+        ("[enforce]\nmode = 'on'".into(), "there is no [[enforce.rule]]"),
+        (SAMPLE.replace("chrom*", "chromium-browser-stable"), "15 bytes"),
+        (nameless.replace("[\"abandoned\"]", "[\"multiplying\"]"), "gives a `name`"),
+    ] {
+        assert!(matches!(&doubts(&text)[..], [one] if one.contains(doubt)), "{text}");
     }
 }

@@ -16,7 +16,7 @@ use crate::workload::limits::Reading;
 
 const REFUSALS_COUNT_FOR: Duration = Duration::from_secs(300);
 const WARN_WITHIN: Duration = Duration::from_secs(86_400);
-const CRITICAL_WITHIN: Duration = Duration::from_secs(1800);
+const CRITICAL_WITHIN: Duration = Duration::from_secs(3600);
 /// No forecast reaches further.
 const HORIZON: Duration = Duration::from_secs(365 * 86_400);
 const NEARLY_FULL: f64 = 0.8;
@@ -242,8 +242,10 @@ impl Gauge {
             None if time.as_secs() == 0 => "forks are about to be refused".into(),
             None => format!("forks will be refused in about {}", brief(time)),
         };
-        let burst =
-            growth.filter(|growth| growth.burst > growth.rate * (growth.period + 1.0) + 2.0);
+        // At the limit the floor stops rising, and what it falls behind by is no burst.
+        let steps = if refusals.is_some() { 4.0 } else { 1.0 };
+        let burst = growth
+            .filter(|growth| growth.burst > growth.rate * (growth.period * steps + 1.0) + 2.0);
         let burst = burst.map_or(String::new(), |growth| {
             format!("A launch needs about {:.0} tasks; ", growth.burst)
         });

@@ -18,6 +18,26 @@ pub fn append(path: &Path, action: &Action) -> Result<()> {
     write(path, action).with_context(|| format!("cannot write the audit log {}", shown_path(path)))
 }
 
+/// Says if a record could not be written now, and makes no file.
+pub fn check(path: &Path) -> Result<()> {
+    let whole = std::path::absolute(path)?;
+    let nearest = whole.ancestors().find(|place| place.exists()).unwrap_or(&whole);
+    let try_it = || {
+        rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK)?;
+        match (nearest == whole, nearest.is_dir()) {
+            (true, true) => Err(rustix::io::Errno::ISDIR),
+            (false, false) => Err(rustix::io::Errno::NOTDIR),
+            _ if rustix::fs::statvfs(nearest)?.f_bfree == 0
+                && (nearest.is_dir() || nearest.is_file()) =>
+            {
+                Err(rustix::io::Errno::NOSPC)
+            }
+            _ => Ok(()),
+        }
+    };
+    try_it().with_context(|| format!("every action would fail: the audit log {} cannot be written (choose another with --audit-log)", shown_path(path)))
+}
+
 fn write(path: &Path, action: &Action) -> io::Result<()> {
     if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
         fs::create_dir_all(folder)?;

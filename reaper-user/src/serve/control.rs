@@ -163,6 +163,8 @@ impl Session<'_> {
             covers_cgroup: narrower.is_none() || self.within.as_ref().is_some_and(holds_a_workload),
             zombie_grace: model.config.observe.zombie_grace,
             orphan_grace: model.config.observe.orphan_grace,
+            audit_log: crate::text::shown_path(&model.config.enforce.audit_log),
+            ignores: model.config.ignore.fingerprints(),
         })
     }
 

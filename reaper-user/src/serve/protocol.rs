@@ -32,4 +32,7 @@ pub struct Welcome {
     pub covers_cgroup: bool,
     pub zombie_grace: Duration,
     pub orphan_grace: Duration,
+    pub audit_log: String,
+    /// The fingerprints of its `[[ignore]]` entries.
+    pub ignores: Vec<String>,
 }

@@ -101,3 +101,16 @@ fn an_action_is_finished_though_its_caller_dies_and_the_daemon_is_told_to_stop()
     assert_result(&stage.last_record(&leak.workload), "done");
     leak.root.assert_ended();
 }
+
+#[test]
+fn an_ignore_entry_that_the_daemon_lacks_stops_it() {
+    needs!("tini");
+    let stage = Stage::new();
+    let _daemon = stage.start();
+    let leak = stage.leak("worker");
+    let finding = stage.finding_in(&leak.workload, "abandoned", 1);
+    let other = stage.scratch.write("other.toml", "[[ignore]]\nname = 'worker'");
+    let flags = ["--yes", "--config", other.to_str().unwrap()];
+    assert_refused(&stage.clean(&finding, &flags), "add it to the daemon's file");
+    leak.root.assert_alive();
+}

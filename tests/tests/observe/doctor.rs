@@ -59,3 +59,18 @@ fn it_names_each_failure_with_its_mend() {
         assert!(failed[0].starts_with(&format!("failed: {name}")) && failed[0].contains(mend));
     }
 }
+
+#[test]
+fn it_warns_of_enforcement_that_cannot_work() {
+    needs!();
+    let lab = lab();
+    lab.configure("[enforce]\nmode = 'on'");
+    let log = lab.scratch.join("reaper.toml/audit.jsonl");
+    let (status, checks) = examine(lab.reaper(&["doctor", "--audit-log"]).arg(log));
+    assert_eq!(status, 0, "{checks}");
+    for expected in
+        ["warning: configuration: no rule will act", "warning: audit log: every action would fail"]
+    {
+        assert!(checks.contains(expected), "{checks}");
+    }
+}

@@ -35,7 +35,7 @@ impl Page {
                 self.field(
                     "terminate",
                     format!(
-                        "{} and whatever they fork: SIGTERM, then SIGKILL",
+                        "{}, and any new children: SIGTERM, then SIGKILL",
                         counted(plan.size(), "process")
                     ),
                 );

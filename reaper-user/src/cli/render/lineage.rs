@@ -107,7 +107,9 @@ impl Page {
             self.nodes(&story.ancestors.iter().chain([node]).collect::<Vec<_>>());
         }
         for action in &story.actions {
-            self.line("");
+            if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+                self.line("");
+            }
             if story.process.as_ref().is_some_and(|node| is_a_later_holder(node, action)) {
                 self.line("This was done to an earlier process that had the same PID:");
             }
@@ -171,6 +173,6 @@ fn state(node: &Node) -> Option<String> {
 
 /// With the sender's PID, which a list has no room for.
 fn told(death: &Death) -> String {
-    let sender = death.sender.as_ref().map(|sender| format!("; the sender was {sender}"));
+    let sender = death.sender.as_ref().map(|sender| format!(", from PID {}", sender.pid));
     death.in_a_sentence() + &sender.unwrap_or_default()
 }

@@ -94,6 +94,9 @@ impl Page {
             &format!("{}, {}", finding.kind, counted(finding.count, "process")),
         );
         self.paragraph(2, &format!("At {}: {}", moment(&resolution.time), resolution.summary));
+        if matches!(resolution.reason.as_str(), "cleaned" | "restarted") {
+            self.field("fix", &finding.fix);
+        }
     }
 
     fn workloads(&mut self, workloads: &[Workload]) {

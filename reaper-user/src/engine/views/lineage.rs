@@ -71,7 +71,7 @@ fn select<'a>(
         watched.filter(|one| one.workload().is_some_and(|id| named.contains(&id))).collect();
     ensure!(
         !selected.is_empty(),
-        "no watched process, pod, container or cgroup is called {}; `reaper status --all` lists the workloads",
+        "no watched process, pod, container or cgroup is called {}; `reaper status --all` lists the workloads, and `reaper explain` takes a finding",
         printable(target.as_bytes())
     );
     Ok(selected)
@@ -109,7 +109,7 @@ pub fn story(
             let process = by_pid(&scene, within, pid);
             let known = process.is_some() || !actions.is_empty();
             known.then_some(()).with_context(|| {
-                format!("reaper knows nothing of PID {pid}. It remembers live processes, their ancestors, and the latest orphans and killed processes")
+                format!("reaper knows nothing of PID {pid}. It goes by the host's PIDs and, within --cgroup, remembers live processes, their ancestors, and the latest orphans and killed processes")
             })?;
             let concerns = |finding: &&Finding| {
                 process.is_some_and(|process| finding.involves(process.key))

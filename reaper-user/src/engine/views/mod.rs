@@ -24,5 +24,11 @@ impl Within<'_> {
 }
 
 pub fn no_such_finding(id: &str) -> String {
-    format!("there is no finding {}; `reaper status` lists them", printable(id.as_bytes()))
+    let mend = match id.starts_with("f-") {
+        true => "`reaper status` lists them",
+        false => {
+            "`reaper status` lists their ids, which start with f-, and `reaper explain PID` shows a process's"
+        }
+    };
+    format!("there is no finding {}; {mend}", printable(id.as_bytes()))
 }

@@ -89,7 +89,21 @@ fn notes(state: &State, scene: &Scene<'_>) -> Vec<String> {
     let (age, observe) = (scene.now - state.started, scene.observe);
     let mut notes = vec![];
     if scene.sight != Sight::History {
-        notes.push("No daemon answered, so this is one look: ages and causes are unknown. `reaper daemon` sees them.".into());
+        notes.push("With no daemon to ask, this is one look: causes, and the ages of zombies, are unknown.".into());
+        let orphans = scene
+            .census
+            .tallies()
+            .flat_map(|tally| &tally.orphans)
+            .filter_map(|&key| scene.table.get(key));
+        let young =
+            orphans.filter(|orphan| scene.now - orphaned_at(orphan) < observe.orphan_grace).count();
+        if young > 0 {
+            notes.push(format!(
+                "Not judged, for being younger than --orphan-grace ({}): {}.",
+                brief(observe.orphan_grace),
+                crate::text::counted(young, "live orphan")
+            ));
+        }
     } else if age < observe.zombie_grace {
         notes.push(format!(
             "reaper has watched for {}, and a zombie counts after {}.",
