@@ -46,6 +46,8 @@ jobs:
           key: ${{ matrix.command }}-${{ hashFiles('Cargo.lock', 'xtask/src/**') }}
           restore-keys: ${{ matrix.command }}-
       - run: cargo xtask ${{ matrix.command }}
+        env:
+          CI_HAS_NO_CGROUP_V1: "true"
       - if: matrix.command == 'dist'
         uses: actions/upload-artifact@v4
         with:

@@ -16,7 +16,7 @@ use std::time::Duration;
 pub use daemon::{Daemon, Watch};
 pub use lab::{Lab, Workload};
 pub use metrics::Metrics;
-pub use needs::can_run;
+pub use needs::{V1_FREEZER, can_run};
 pub use processes::{ProcessRow, processes_in};
 pub use reaper_sandbox::{Cgroup, Container, Hierarchies};
 pub use runc::Runc;

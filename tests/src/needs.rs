@@ -2,7 +2,10 @@
 
 use std::io::Write;
 
-/// Ends the test unless it runs as root with these programs on `PATH`.
+/// Exists only on a host with the cgroup v1 freezer.
+pub const V1_FREEZER: &str = "/sys/fs/cgroup/freezer/cgroup.procs";
+
+/// Ends the test unless it runs as root, and each of these is a program on `PATH` or a file.
 #[macro_export]
 macro_rules! needs {
     ($($program:expr),*) => {
@@ -25,7 +28,8 @@ pub fn can_run(programs: &[&str]) -> bool {
     }
     let thread = std::thread::current();
     let complaint = format!("{} needs {}", thread.name().unwrap_or("a test"), missing.join(", "));
-    assert!(std::env::var_os("CI").is_none(), "{complaint}");
+    let is_excused = missing == [V1_FREEZER] && std::env::var_os("CI_HAS_NO_CGROUP_V1").is_some();
+    assert!(is_excused || std::env::var_os("CI").is_none(), "{complaint}");
     // Not `eprintln!`, whose output the test runner hides for a test that passes.
     let _ = writeln!(std::io::stderr(), "SKIPPED: {complaint}");
     false

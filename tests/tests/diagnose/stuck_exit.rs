@@ -33,9 +33,6 @@ fn an_init_cannot_exit_while_a_stopped_outside_parent_holds_a_zombie() {
     assert_eq!(only_verdict(&lab, stuck)["id"], id);
     signal(parent.id(), Signal::CONT);
     parent.wait().unwrap();
-    if PathBuf::from("/sys/fs/cgroup/freezer").exists() {
-        a_frozen_member_blocks_it_too();
-    }
 }
 
 /// Dropping it thaws the cgroup.
@@ -48,7 +45,9 @@ impl Drop for Frozen {
 }
 
 /// Only the v1 freezer holds a process against SIGKILL, as a dead NFS server does.
+#[test]
 fn a_frozen_member_blocks_it_too() {
+    needs!("tini", reaper_tests::V1_FREEZER);
     let lab = Lab::on(Hierarchies::WithControllers);
     let _daemon = lab.daemon();
     let mut workload = lab.under_tini(&container_id('a'), "tail -f /dev/null");

@@ -117,9 +117,9 @@ fn a_tree_of_hundreds_ends_in_one_action() {
 struct Frozen(PathBuf, u32);
 
 impl Frozen {
-    fn hold(stage: &Stage, pid: u32) -> Option<Self> {
+    fn hold(stage: &Stage, pid: u32) -> Self {
         let own = fs::read_to_string("/proc/self/cgroup").unwrap();
-        let (_, path) = own.lines().find_map(|line| line.split_once(":freezer:/"))?;
+        let (_, path) = own.lines().find_map(|line| line.split_once(":freezer:/")).unwrap();
         let name = stage.scope.directory().file_name().unwrap();
         let frozen = Self(Path::new("/sys/fs/cgroup/freezer").join(path).join(name), pid);
         fs::create_dir(&frozen.0).unwrap();
@@ -129,7 +129,7 @@ impl Frozen {
             fs::write(&state, "FROZEN").unwrap();
             fs::read_to_string(&state).unwrap() == "FROZEN\n"
         });
-        Some(frozen)
+        frozen
     }
 }
 
@@ -143,17 +143,12 @@ impl Drop for Frozen {
 
 #[test]
 fn a_member_in_uninterruptible_sleep_is_reported() {
-    needs!("tini");
+    needs!("tini", reaper_tests::V1_FREEZER);
     let stage = Stage::new();
     let daemon = stage.start();
     let leak = abandon(stage.owned("./keeper 600 & exec ./worker 600"), "worker");
     let keeper = Held::find(&leak.workload, "keeper");
-    let Some(frozen) = Frozen::hold(&stage, keeper.pid) else {
-        use std::io::Write;
-        // No package supplies it, so this does not fail in CI. The next test has a survivor too.
-        return writeln!(std::io::stderr(), "SKIPPED: D state needs the cgroup v1 freezer")
-            .unwrap();
-    };
+    let frozen = Frozen::hold(&stage, keeper.pid);
     let action = stage.clean(&stage.finding_in(&leak.workload, "abandoned", 2), &["--yes"]);
     assert_result(&action, "incomplete");
     assert_eq!(pids(&action["freed"]), [leak.root.pid]);

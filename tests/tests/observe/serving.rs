@@ -17,7 +17,9 @@ fn it_is_healthy_and_ready_and_its_socket_is_private() {
     assert_eq!(statuses, [200, 200, 200, 404]);
     let metrics = daemon.metrics();
     assert_eq!(metrics.sum("reaper_build_info", &[]), Some(1));
-    for name in ["events_total", "events_lost_total", "resyncs_total", "tracked_processes"] {
+    // Any process that changes its cgroup may have left the scope, and so is an event.
+    assert!(metrics.sum("reaper_events_total", &[]).is_some());
+    for name in ["events_lost_total", "resyncs_total", "tracked_processes"] {
         assert_eq!(metrics.sum(&format!("reaper_{name}"), &[]), Some(0), "{name}");
     }
     let socket = fs::metadata(lab.scratch.join("reaper.sock")).unwrap();
