@@ -67,7 +67,7 @@ fn adoption_is_proven_where_it_can_be_and_doubted_elsewhere() {
     let (root, nobody) = (look(&lab, &[]), look_unprivileged(&lab, &[]));
     assert_fits(&root, json!({"findings": [adopted(1), unwaited("proven")]}));
     assert_fits(&nobody, json!({"findings": [adopted(2), unwaited("guessed")]}));
-    assert!(root["notes"].to_string().contains("No daemon"), "{root:#}");
+    assert!(root["notes"].to_string().contains("no daemon"), "{root:#}");
     assert!(nobody["notes"].to_string().contains("Run as root"), "{nobody:#}");
 
     let ids = |status: &Value| -> Vec<Value> {
