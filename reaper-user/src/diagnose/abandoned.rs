@@ -164,7 +164,7 @@ fn serves_another(case: Case<'_>, root: &Process) -> bool {
     let input = channels.held_by(root.key).iter().filter(|held| held.header.value == 0);
     let own = OrphanTree::under(scene.table, root).members;
     input.filter_map(Channel::of).chain(channels.private(root.key)).any(|channel| {
-        let mut holders = channels.ends(channel).iter().map(|end| end.holder);
+        let mut holders = channels.ends(channel).map(|end| end.holder);
         holders.clone().all(|holder| holder != root.parent)
             && holders.any(|holder| !own.contains(&holder) && !scene.has_ended(holder))
     })

@@ -1,5 +1,7 @@
 //! Who holds the pipes and socket pairs that orphans hold.
 
+use std::ops::Range;
+
 use reaper_common::record::{Descriptor, class};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -14,11 +16,15 @@ pub enum Channel {
     Pair(u64),
 }
 
+/// Each descriptor is stored once, since there are several for each of thousands of orphans.
 #[derive(Default)]
 pub struct Channels {
     scanned_at: Option<Moment>,
-    by_holder: FxHashMap<Key, Vec<Descriptor>>,
-    by_channel: FxHashMap<Channel, Vec<Descriptor>>,
+    /// In their holders' order of birth.
+    descriptors: Vec<Descriptor>,
+    by_holder: FxHashMap<Key, Range<u32>>,
+    /// Places in `descriptors`.
+    by_channel: FxHashMap<Channel, Vec<u32>>,
 }
 
 impl Channel {
@@ -35,38 +41,43 @@ impl Channel {
 
 impl Channels {
     /// Keeps what `subjects` hold, and whoever else holds the same.
-    pub fn around(subjects: &FxHashSet<Key>, all: &[Descriptor], at: Moment) -> Self {
-        let mut channels = Self { scanned_at: Some(at), ..Self::default() };
-        channels.by_holder.extend(subjects.iter().map(|&subject| (subject, Vec::new())));
-        for descriptor in all {
-            if let Some(held) = channels.by_holder.get_mut(&descriptor.holder) {
-                held.push(*descriptor);
-                channels
-                    .by_channel
-                    .extend(Channel::of(descriptor).map(|channel| (channel, Vec::new())));
+    pub fn around(subjects: &FxHashSet<Key>, mut descriptors: Vec<Descriptor>, at: Moment) -> Self {
+        let is_a_subjects = |one: &Descriptor| subjects.contains(&one.holder);
+        let shared = descriptors.iter().filter(|one| is_a_subjects(one)).filter_map(Channel::of);
+        let mut by_channel = FxHashMap::<_, Vec<_>>::default();
+        shared.for_each(|channel| _ = by_channel.entry(channel).or_default());
+        descriptors.retain(|one| {
+            is_a_subjects(one) || Channel::of(one).is_some_and(|of| by_channel.contains_key(&of))
+        });
+        descriptors.sort_unstable_by_key(|one| (one.holder, one.header.value));
+        descriptors.shrink_to_fit();
+
+        let mut by_holder: FxHashMap<_, _> = subjects.iter().map(|&key| (key, 0..0)).collect();
+        for (place, descriptor) in (0..).zip(&descriptors) {
+            if let Some(held) = by_holder.get_mut(&descriptor.holder) {
+                *held = if held.end == place { held.start } else { place }..place + 1;
+            }
+            if let Some(ends) = Channel::of(descriptor).and_then(|of| by_channel.get_mut(&of)) {
+                ends.push(place);
             }
         }
-        for descriptor in all {
-            if let Some(ends) =
-                Channel::of(descriptor).and_then(|one| channels.by_channel.get_mut(&one))
-            {
-                ends.push(*descriptor);
-            }
-        }
-        channels
+        Self { scanned_at: Some(at), descriptors, by_holder, by_channel }
     }
 
     pub fn held_by(&self, holder: Key) -> &[Descriptor] {
-        self.by_holder.get(&holder).map_or(&[], Vec::as_slice)
+        let held = self.by_holder.get(&holder);
+        held.map_or(&[], |held| &self.descriptors[held.start as usize..held.end as usize])
     }
 
-    pub fn ends(&self, channel: Channel) -> &[Descriptor] {
-        self.by_channel.get(&channel).map_or(&[], Vec::as_slice)
+    pub fn ends(&self, channel: Channel) -> impl ExactSizeIterator<Item = &Descriptor> + Clone {
+        let places = self.by_channel.get(&channel).map_or(&[][..], Vec::as_slice);
+        places.iter().map(|&place| &self.descriptors[place as usize])
     }
 
     /// `None` for a process that the scan did not cover.
     pub fn listens(&self, holder: Key) -> Option<bool> {
-        Some(self.by_holder.get(&holder)?.iter().any(|held| held.class == class::LISTENER))
+        let listens = || self.held_by(holder).iter().any(|held| held.class == class::LISTENER);
+        self.by_holder.contains_key(&holder).then(listens)
     }
 
     /// A process born since the scan holds what its parent did.
@@ -87,5 +98,40 @@ impl Channels {
             .iter()
             .filter_map(Channel::of)
             .filter(move |one| !inherited.contains(one))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use reaper_common::record::Header;
+
+    use super::*;
+
+    #[test]
+    fn it_keeps_what_subjects_hold_and_the_other_ends_in_whatever_order_they_come() {
+        let [reader, orphan, idle, server, stranger] =
+            [1, 2, 3, 4, 5].map(|n| Key { started: n, tgid: n });
+        let open = |holder, value, class, inode| {
+            let header = Header { value, ..Header::default() };
+            Descriptor { header, holder, class, inode, ..Descriptor::default() }
+        };
+        let all = vec![
+            open(orphan, 2, class::PIPE_WRITE, 70),
+            open(server, 3, class::LISTENER, 80),
+            open(stranger, 1, class::PIPE_WRITE, 90),
+            open(reader, 5, class::PIPE_READ, 70),
+            open(orphan, 1, class::PIPE_WRITE, 70),
+        ];
+        let subjects = [orphan, idle, server].into_iter().collect();
+        let channels = Channels::around(&subjects, all, Moment(9));
+
+        let numbers =
+            |key| channels.held_by(key).iter().map(|one| one.header.value).collect::<Vec<_>>();
+        assert_eq!([orphan, idle, server, reader].map(numbers), [&[1, 2][..], &[], &[3], &[]]);
+        let holders: Vec<_> = channels.ends(Channel::Pipe(70)).map(|end| end.holder).collect();
+        assert_eq!(holders, [reader, orphan, orphan]);
+        assert_eq!(channels.ends(Channel::Pipe(90)).len(), 0);
+        let listens = [server, idle, reader].map(|key| channels.listens(key));
+        assert_eq!(listens, [Some(true), Some(false), None]);
     }
 }

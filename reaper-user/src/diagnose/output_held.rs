@@ -28,7 +28,7 @@ impl<'a> Ends<'a> {
     fn of(scene: &Scene<'a>, root_of: &FxHashMap<Key, Key>, output: &Descriptor) -> Option<Self> {
         let mut ends = Self { readers: Vec::new(), writing_roots: FxHashSet::default() };
         let all = scene.facts.channels.ends(Channel::of(output)?);
-        for end in all.iter().filter(|end| !scene.has_ended(end.holder)) {
+        for end in all.filter(|end| !scene.has_ended(end.holder)) {
             if (end.class, end.inode) == (output.class, output.inode) {
                 ends.writing_roots.insert(*root_of.get(&end.holder)?);
             } else {
