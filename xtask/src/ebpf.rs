@@ -66,6 +66,8 @@ impl Toolchain {
         if !prefix.join("bin/bpf-linker").exists() {
             let mut install = shell::cargo();
             install.args(["install", "bpf-linker", "--version", LINKER_VERSION, "--locked"]);
+            // LLVM does its work, so optimising it would only make it slower to build.
+            install.arg("--debug");
             install.args(["--no-default-features", "--features", &format!("llvm-{major}")]);
             install.arg("--root").arg(&prefix).env("PATH", path_with(&llvm)?).run()?;
         }

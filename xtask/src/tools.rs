@@ -1,5 +1,6 @@
 //! Installs missing programs, or names them.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -26,6 +27,10 @@ pub fn from_debian(needs: &[(&str, &str)]) -> Result<()> {
         apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-y"]);
         apt.args(["-o", "DPkg::Lock::Timeout=300", "--no-install-recommends"]).args(arguments).run()
     };
+    // `.ci/run` has two commands going at once, and `apt-get update` would not wait for the other.
+    fs::create_dir_all(shell::cache())?;
+    let turn = File::create(shell::cache().join("apt.lock"))?;
+    turn.lock()?;
     eprintln!("installing {}", packages.join(" "));
     apt(&["update"]).and_then(|()| apt(&[&["install"], &packages[..]].concat())).context(mend)
 }
@@ -33,7 +38,7 @@ pub fn from_debian(needs: &[(&str, &str)]) -> Result<()> {
 /// Installs one conda-forge package, without its dependencies, and gives its prefix.
 pub fn from_conda_forge(package: &str, version: &str) -> Result<PathBuf> {
     let prefix = shell::cache().join(format!("{package}-{version}"));
-    let history = std::fs::read_to_string(prefix.join("conda-meta/history"));
+    let history = fs::read_to_string(prefix.join("conda-meta/history"));
     if !history.is_ok_and(|history| history.contains(package)) {
         let micromamba = shell::find_program("micromamba")
             .with_context(|| format!("install {package} {version}, or micromamba to fetch it"))?;

@@ -12,7 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-pub use self::binary::{Arch, static_cargo};
+pub use self::binary::{Arch, build as build_binary, static_cargo};
 use self::image::Image;
 use crate::shell::{self, Run};
 use crate::tools;
@@ -53,7 +53,7 @@ pub fn build(arch: Arch) -> Result<Packages> {
     fs::create_dir_all(&folder)?;
     let stem = format!("reaper-{VERSION}-linux-{arch}");
     let packages = Packages {
-        binary: binary::build(arch)?,
+        binary: build_binary(arch)?,
         tarball: folder.join(format!("{stem}.tar.gz")),
         deb: folder.join(format!("reaper_{VERSION}_{arch}.deb")),
         image: folder.join(format!("{stem}.image.tar")),

@@ -1,4 +1,4 @@
-//! The guest's only file system: busybox, reaper, the tests and their fixture, all static.
+//! The guest's only file system: busybox, reaper as it is packaged, the tests and their fixture.
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};
@@ -13,26 +13,15 @@ use crate::shell::{self, Run};
 use crate::tools;
 
 /// Each is a target of `reaper-tests`, and its place. A test looks for the others above itself.
-const PROGRAMS: [(&str, &str); 3] = [
-    ("observe", "tests/deps/observe"),
-    ("observe-fixture", "tests/observe-fixture"),
-    ("reaper-under-test", "tests/reaper-under-test"),
-];
+const PROGRAMS: [(&str, &str); 2] =
+    [("observe", "tests/deps/observe"), ("observe-fixture", "tests/observe-fixture")];
+const REAPER: &str = "tests/reaper-under-test";
 
 pub fn build(arch: Arch) -> Result<PathBuf> {
     tools::from_debian(&[("cpio", "cpio")])?;
-    let mut cargo = dist::static_cargo("test", arch)?;
-    cargo.args(["--no-run", "--profile=vm", "--package=reaper-tests", "--test=observe"]);
-    let messages = cargo.arg("--message-format=json-render-diagnostics").read()?;
-    let messages: Vec<Value> = messages.lines().flat_map(serde_json::from_str).collect();
-
     let root = tempfile::tempdir_in(shell::target_directory())?;
-    for (target, place) in PROGRAMS {
-        let mut built = messages.iter().filter(|message| message["target"]["name"] == target);
-        let built = built.find_map(|message| message["executable"].as_str());
-        let built = built.with_context(|| format!("cargo built no {target}"))?;
-        dist::install(Path::new(built), &root.path().join(place), 0o755)?;
-    }
+    dist::install(&dist::build_binary(arch)?, &root.path().join(REAPER), 0o755)?;
+    add_tests(arch, root.path())?;
     dist::install(&debian::busybox(arch)?, &root.path().join("bin/busybox"), 0o755)?;
     dist::install(&shell::root().join("xtask/src/vm/init.sh"), &root.path().join("init"), 0o755)?;
 
@@ -47,4 +36,34 @@ pub fn build(arch: Arch) -> Result<PathBuf> {
     let archive = shell::target_directory().join(format!("initramfs-{arch}.cpio"));
     fs::rename(unfinished, &archive)?;
     Ok(archive)
+}
+
+/// For this machine's architecture, they are the build that `cargo xtask test` runs.
+fn add_tests(arch: Arch, root: &Path) -> Result<()> {
+    let is_native = arch == Arch::native()?;
+    let mut cargo = if is_native { shell::cargo() } else { dist::static_cargo("test", arch)? };
+    match is_native {
+        true => cargo.args(["test", "--locked", "--workspace"]),
+        false => cargo.arg("--package=reaper-tests"),
+    };
+    cargo.args(["--no-run", "--test=observe", "--message-format=json-render-diagnostics"]);
+    let messages: Vec<Value> = cargo.read()?.lines().flat_map(serde_json::from_str).collect();
+    for (target, place) in PROGRAMS {
+        let mut built = messages.iter().filter(|message| message["target"]["name"] == target);
+        let built = built.find_map(|message| message["executable"].as_str());
+        let built = built.with_context(|| format!("cargo built no {target}"))?;
+        dist::install(Path::new(built), &root.join(place), 0o755)?;
+        if is_native {
+            add_libraries(built, root)?;
+        }
+    }
+    Ok(())
+}
+
+fn add_libraries(program: &str, root: &Path) -> Result<()> {
+    let listing = shell::command("ldd").arg(program).read()?;
+    for library in listing.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
+        dist::install(&Path::new("/").join(library), &root.join(library), 0o755)?;
+    }
+    Ok(())
 }
