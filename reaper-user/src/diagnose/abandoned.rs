@@ -145,7 +145,7 @@ fn is_suspect(case: Case<'_>, root: &Process) -> bool {
                 && adopter.is_some_and(|adopter| adopter.role() != Role::Application));
     }
     let channels = &case.scene.facts.channels;
-    let stdout = |key| channels.outputs(key).find(|held| held.header.value == 1);
+    let stdout = |key| channels.outputs(key).find(|held| held.number == 1);
     let is_redirected = stdout(root.key).is_none_or(|own| {
         own.class != class::OTHER
             && stdout(root.parent).is_none_or(|adopters| adopters.inode != own.inode)
@@ -161,7 +161,7 @@ fn is_suspect(case: Case<'_>, root: &Process) -> bool {
 /// A log filter reads what a live process writes, and a crash handler has a line to its browser.
 fn serves_another(case: Case<'_>, root: &Process) -> bool {
     let (scene, channels) = (case.scene, &case.scene.facts.channels);
-    let input = channels.held_by(root.key).iter().filter(|held| held.header.value == 0);
+    let input = channels.held_by(root.key).iter().filter(|held| held.number == 0);
     let own = OrphanTree::under(scene.table, root).members;
     input.filter_map(Channel::of).chain(channels.private(root.key)).any(|channel| {
         let mut holders = channels.ends(channel).map(|end| end.holder);

@@ -16,19 +16,35 @@ pub enum Channel {
     Pair(u64),
 }
 
+/// What matters of a [`Descriptor`].
+#[derive(Clone, Copy)]
+pub struct Held {
+    pub holder: Key,
+    pub number: u32,
+    pub class: u32,
+    pub inode: u64,
+    peer: u64,
+}
+
 /// Each descriptor is stored once, since there are several for each of thousands of orphans.
 #[derive(Default)]
 pub struct Channels {
     scanned_at: Option<Moment>,
     /// In their holders' order of birth.
-    descriptors: Vec<Descriptor>,
+    descriptors: Vec<Held>,
     by_holder: FxHashMap<Key, Range<u32>>,
     /// Places in `descriptors`.
     by_channel: FxHashMap<Channel, Vec<u32>>,
 }
 
+impl From<Descriptor> for Held {
+    fn from(Descriptor { header, holder, class, inode, peer, .. }: Descriptor) -> Self {
+        Self { holder, number: header.value, class, inode, peer }
+    }
+}
+
 impl Channel {
-    pub fn of(descriptor: &Descriptor) -> Option<Self> {
+    pub fn of(descriptor: &Held) -> Option<Self> {
         match descriptor.class {
             class::PIPE_READ | class::PIPE_WRITE => Some(Self::Pipe(descriptor.inode)),
             class::SOCKET_PAIR if descriptor.peer != 0 => {
@@ -41,15 +57,16 @@ impl Channel {
 
 impl Channels {
     /// Keeps what `subjects` hold, and whoever else holds the same.
-    pub fn around(subjects: &FxHashSet<Key>, mut descriptors: Vec<Descriptor>, at: Moment) -> Self {
-        let is_a_subjects = |one: &Descriptor| subjects.contains(&one.holder);
+    pub fn around(subjects: &FxHashSet<Key>, all: Vec<Descriptor>, at: Moment) -> Self {
+        let mut descriptors: Vec<_> = all.into_iter().map(Held::from).collect();
+        let is_a_subjects = |one: &Held| subjects.contains(&one.holder);
         let shared = descriptors.iter().filter(|one| is_a_subjects(one)).filter_map(Channel::of);
         let mut by_channel = FxHashMap::<_, Vec<_>>::default();
         shared.for_each(|channel| _ = by_channel.entry(channel).or_default());
         descriptors.retain(|one| {
             is_a_subjects(one) || Channel::of(one).is_some_and(|of| by_channel.contains_key(&of))
         });
-        descriptors.sort_unstable_by_key(|one| (one.holder, one.header.value));
+        descriptors.sort_unstable_by_key(|one| (one.holder, one.number));
         descriptors.shrink_to_fit();
 
         let mut by_holder: FxHashMap<_, _> = subjects.iter().map(|&key| (key, 0..0)).collect();
@@ -64,12 +81,12 @@ impl Channels {
         Self { scanned_at: Some(at), descriptors, by_holder, by_channel }
     }
 
-    pub fn held_by(&self, holder: Key) -> &[Descriptor] {
+    pub fn held_by(&self, holder: Key) -> &[Held] {
         let held = self.by_holder.get(&holder);
         held.map_or(&[], |held| &self.descriptors[held.start as usize..held.end as usize])
     }
 
-    pub fn ends(&self, channel: Channel) -> impl ExactSizeIterator<Item = &Descriptor> + Clone {
+    pub fn ends(&self, channel: Channel) -> impl ExactSizeIterator<Item = &Held> + Clone {
         let places = self.by_channel.get(&channel).map_or(&[][..], Vec::as_slice);
         places.iter().map(|&place| &self.descriptors[place as usize])
     }
@@ -86,13 +103,13 @@ impl Channels {
     }
 
     /// Its stdout and stderr.
-    pub fn outputs(&self, holder: Key) -> impl Iterator<Item = &Descriptor> {
-        self.held_by(holder).iter().filter(|held| matches!(held.header.value, 1 | 2))
+    pub fn outputs(&self, holder: Key) -> impl Iterator<Item = &Held> {
+        self.held_by(holder).iter().filter(|held| matches!(held.number, 1 | 2))
     }
 
     /// The channels that it holds beside the three that every process inherits.
     pub fn private(&self, holder: Key) -> impl Iterator<Item = Channel> {
-        let standard = self.held_by(holder).iter().filter(|held| held.header.value <= 2);
+        let standard = self.held_by(holder).iter().filter(|held| held.number <= 2);
         let inherited: Vec<_> = standard.filter_map(Channel::of).collect();
         self.held_by(holder)
             .iter()
@@ -125,8 +142,7 @@ mod tests {
         let subjects = [orphan, idle, server].into_iter().collect();
         let channels = Channels::around(&subjects, all, Moment(9));
 
-        let numbers =
-            |key| channels.held_by(key).iter().map(|one| one.header.value).collect::<Vec<_>>();
+        let numbers = |key| channels.held_by(key).iter().map(|one| one.number).collect::<Vec<_>>();
         assert_eq!([orphan, idle, server, reader].map(numbers), [&[1, 2][..], &[], &[3], &[]]);
         let holders: Vec<_> = channels.ends(Channel::Pipe(70)).map(|end| end.holder).collect();
         assert_eq!(holders, [reader, orphan, orphan]);

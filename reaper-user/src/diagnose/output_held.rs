@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use reaper_common::record::{Descriptor, class};
+use reaper_common::record::class;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::channels::Channel;
+use super::channels::{Channel, Held};
 use super::finding::{Subject, evidence_of_adoption};
 use super::{Case, Finding, OrphanTree, Scene, Sight};
 use crate::lineage::{Key, Process};
@@ -14,7 +14,7 @@ use crate::report::{Evidence, Kind, ProcessRef};
 struct Hold<'a> {
     holder: &'a Process,
     reader: &'a Process,
-    output: &'a Descriptor,
+    output: &'a Held,
 }
 
 /// Worked out once for each output, since thousands of orphans can share one.
@@ -25,7 +25,7 @@ struct Ends<'a> {
 
 impl<'a> Ends<'a> {
     /// `None` unless every writer is in an orphan's tree.
-    fn of(scene: &Scene<'a>, root_of: &FxHashMap<Key, Key>, output: &Descriptor) -> Option<Self> {
+    fn of(scene: &Scene<'a>, root_of: &FxHashMap<Key, Key>, output: &Held) -> Option<Self> {
         let mut ends = Self { readers: Vec::new(), writing_roots: FxHashSet::default() };
         let all = scene.facts.channels.ends(Channel::of(output)?);
         for end in all.filter(|end| !scene.has_ended(end.holder)) {
@@ -108,7 +108,7 @@ fn make(case: Case<'_>, group: Vec<(Hold<'_>, OrphanTree)>) -> Option<Finding> {
     finding.set_trees(case, trees);
     let (name, holder, reader) =
         (holder.name(), ProcessRef::from(holder), ProcessRef::from(reader));
-    let stream = if output.header.value == 1 { "stdout" } else { "stderr" };
+    let stream = if output.number == 1 { "stdout" } else { "stderr" };
     let medium = if output.class == class::SOCKET_PAIR { "socket" } else { "pipe" };
     let others = match holds.len() - 1 {
         0 => String::new(),
