@@ -8,7 +8,7 @@ use reaper_tests::{Daemon, Lab, Selection, memory_kib};
 /// What memory may end above where it was after a twentieth of the storm.
 const SLACK_KIB: u64 = 1024;
 /// The storm's PID 1, its parent outside, and the reaped orphans that are kept for `explain`
-/// with the dead ancestors of the oldest.
+/// with their dead ancestors.
 const MAX_LEFT_IN_TABLE: u64 = 2100;
 /// An ended workload is kept for 30 s, and a process whose reap was not reported for up to 90 s.
 const FORGETTING: Duration = Duration::from_secs(150);

@@ -263,6 +263,10 @@ impl Table {
 
     /// Gives back the room that a storm took.
     pub(super) fn shrink(&mut self) {
+        // The last reaps of a storm can close up runs without doubling the dead.
+        if self.gone > MAX_REMEMBERED * 2 {
+            self.shorten_dead_runs();
+        }
         self.processes.shrink_to(self.processes.len() * 2);
         self.unsettled.shrink_to(self.unsettled.len() * 2);
     }
@@ -270,4 +274,45 @@ impl Table {
 
 pub(super) fn is_unneeded(process: &Process) -> bool {
     process.holds == 0 && process.children.is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use reaper_common::record::Task;
+
+    use super::*;
+    use crate::lineage::{Adoption, Cause};
+
+    /// What is left of a chain of orphans, when the reap of every `nth` is learnt of last.
+    fn left_of_chain(links: u64, nth: u64) -> usize {
+        let key = |link| Key { started: link, tgid: link };
+        let mut table = Table::default();
+        let adoption = Adoption {
+            at: Moment(0),
+            cause: Cause::ParentExited,
+            parent_ending: None,
+            parent_was_no_owner: false,
+        };
+        for link in 1..=links {
+            let task = Task { key: key(link), parent: key(link - 1), ..Task::default() };
+            let process = Process::new(&task, Program::named(&task.comm));
+            table.insert(Process { adoption: Some(Box::new(adoption.clone())), ..process });
+            table.set_parent(key(link), Key::default());
+            if (link - 1) % nth != 0 {
+                table.retire(key(link - 1), Standing::Gone);
+            }
+        }
+        let late = (nth..links).step_by(nth as usize).chain([links]);
+        late.for_each(|link| table.retire(key(link), Standing::Gone));
+        table.shrink();
+        table.len()
+    }
+
+    #[test]
+    fn late_reaps_leave_no_more_of_a_chain_than_prompt_ones() {
+        for (links, nth) in [(100_000, 540), (20_000, 50), (10_000, 10)] {
+            let left = left_of_chain(links, nth);
+            assert!(left <= MAX_REMEMBERED + MAX_DEAD_RUN, "{left} of {links}, 1 in {nth} late");
+        }
+    }
 }
