@@ -14,8 +14,7 @@ use crate::held::Held;
 pub const GRACES: [&str; 4] = ["--zombie-grace", "300ms", "--orphan-grace", "300ms"];
 pub const EVERY_KIND: &str = r#"kinds = ["abandoned", "output-held", "multiplying"]"#;
 
-/// The test runner may have inherited an ignored SIGHUP, which matters to rules.
-const OWNER: &str = r#"env --default-signal=HUP sh -c "$1" & wait"#;
+const OWNER: &str = r#"sh -c "$1" & wait"#;
 /// Each is `sleep` under another name.
 const PROGRAMS: &str = "canary containerd-shim helper innocent jail keeper visitor worker";
 

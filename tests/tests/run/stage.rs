@@ -120,8 +120,7 @@ fn shell(user: User, scratch: &Scratch, script: &str) -> Command {
         command.args(["--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep"]);
     }
     let folder = scratch.path().display();
-    // A test runner started in the background, or under nohup, hands down ignored signals.
-    command.args(["env", "--default-signal", "sh", "-c"]);
+    command.args(["sh", "-c"]);
     command.arg(format!("cd {folder}; . ./prelude\n{script}"));
     command.env_clear().env("PATH", format!("{folder}:/usr/bin:/bin")).stdin(Stdio::null());
     command
