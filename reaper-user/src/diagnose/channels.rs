@@ -1,7 +1,5 @@
 //! Who holds the pipes and socket pairs that orphans hold.
 
-use std::ops::Range;
-
 use reaper_common::record::{Descriptor, class};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -30,9 +28,9 @@ pub struct Held {
 #[derive(Default)]
 pub struct Channels {
     scanned_at: Option<Moment>,
-    /// In their holders' order of birth.
+    subjects: FxHashSet<Key>,
+    /// Sorted by holder.
     descriptors: Vec<Held>,
-    by_holder: FxHashMap<Key, Range<u32>>,
     /// Places in `descriptors`.
     by_channel: FxHashMap<Channel, Vec<u32>>,
 }
@@ -57,33 +55,32 @@ impl Channel {
 
 impl Channels {
     /// Keeps what `subjects` hold, and whoever else holds the same.
-    pub fn around(subjects: &FxHashSet<Key>, all: Vec<Descriptor>, at: Moment) -> Self {
+    pub fn around(subjects: FxHashSet<Key>, all: Vec<Descriptor>, at: Moment) -> Self {
         let mut descriptors: Vec<_> = all.into_iter().map(Held::from).collect();
         let is_a_subjects = |one: &Held| subjects.contains(&one.holder);
         let shared = descriptors.iter().filter(|one| is_a_subjects(one)).filter_map(Channel::of);
-        let mut by_channel = FxHashMap::<_, Vec<_>>::default();
-        shared.for_each(|channel| _ = by_channel.entry(channel).or_default());
+        let mut by_channel: FxHashMap<_, _> = shared.map(|channel| (channel, Vec::new())).collect();
         descriptors.retain(|one| {
             is_a_subjects(one) || Channel::of(one).is_some_and(|of| by_channel.contains_key(&of))
         });
         descriptors.sort_unstable_by_key(|one| (one.holder, one.number));
         descriptors.shrink_to_fit();
 
-        let mut by_holder: FxHashMap<_, _> = subjects.iter().map(|&key| (key, 0..0)).collect();
         for (place, descriptor) in (0..).zip(&descriptors) {
-            if let Some(held) = by_holder.get_mut(&descriptor.holder) {
-                *held = if held.end == place { held.start } else { place }..place + 1;
-            }
             if let Some(ends) = Channel::of(descriptor).and_then(|of| by_channel.get_mut(&of)) {
                 ends.push(place);
             }
         }
-        Self { scanned_at: Some(at), descriptors, by_holder, by_channel }
+        Self { scanned_at: Some(at), subjects, descriptors, by_channel }
     }
 
     pub fn held_by(&self, holder: Key) -> &[Held] {
-        let held = self.by_holder.get(&holder);
-        held.map_or(&[], |held| &self.descriptors[held.start as usize..held.end as usize])
+        if !self.subjects.contains(&holder) {
+            return &[];
+        }
+        let start = self.descriptors.partition_point(|one| one.holder < holder);
+        let end = self.descriptors.partition_point(|one| one.holder <= holder);
+        &self.descriptors[start..end]
     }
 
     pub fn ends(&self, channel: Channel) -> impl ExactSizeIterator<Item = &Held> + Clone {
@@ -94,7 +91,7 @@ impl Channels {
     /// `None` for a process that the scan did not cover.
     pub fn listens(&self, holder: Key) -> Option<bool> {
         let listens = || self.held_by(holder).iter().any(|held| held.class == class::LISTENER);
-        self.by_holder.contains_key(&holder).then(listens)
+        self.subjects.contains(&holder).then(listens)
     }
 
     /// A process born since the scan holds what its parent did.
@@ -140,7 +137,7 @@ mod tests {
             open(orphan, 1, class::PIPE_WRITE, 70),
         ];
         let subjects = [orphan, idle, server].into_iter().collect();
-        let channels = Channels::around(&subjects, all, Moment(9));
+        let channels = Channels::around(subjects, all, Moment(9));
 
         let numbers = |key| channels.held_by(key).iter().map(|one| one.number).collect::<Vec<_>>();
         assert_eq!([orphan, idle, server, reader].map(numbers), [&[1, 2][..], &[], &[3], &[]]);

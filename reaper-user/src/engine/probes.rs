@@ -164,7 +164,7 @@ impl Engine {
                 members(&state.model, &roots).map(|(key, _)| key).chain(adopters).collect();
             (subjects, state.source.descriptors())
         };
-        let read = move || costed(|| anyhow::Ok(Channels::around(&subjects, scan?()?, began)));
+        let read = move || costed(|| anyhow::Ok(Channels::around(subjects, scan?()?, began)));
         let timed_out = || (Err(anyhow::anyhow!("it took too long")), PATIENCE);
         let (channels, cost) =
             self.workers.descriptors.run(PATIENCE * 2, read).await.unwrap_or_else(timed_out);

@@ -207,7 +207,7 @@ impl Observer {
         self.name_processes(kernel);
         self.census = Census::take(&self.table, self.config.observe.zombie_grace);
         let subjects = self.table.all().map(|process| process.key).collect();
-        self.facts.channels = Channels::around(&subjects, kernel.descriptors(), Moment(kernel.now));
+        self.facts.channels = Channels::around(subjects, kernel.descriptors(), Moment(kernel.now));
         kernel.narrate(format_args!("  a review"));
     }
 
