@@ -109,15 +109,20 @@ impl Cgroup {
         members(self.pids_directory())
     }
 
-    /// Makes `command` start inside this cgroup.
+    /// Makes `command` start inside this cgroup, and ignore no signal. A test runner under `nohup`
+    /// would hand down an ignored SIGHUP, which reaper takes for the mark of a daemon.
     pub fn adopt(&self, command: &mut Command) -> Result<()> {
         let open = |directory: &PathBuf| File::create(directory.join("cgroup.procs"));
         let lists = self.directories.iter().map(open).collect::<Result<Vec<_>, _>>()?;
-        // SAFETY: the hook only calls write(2), which is safe between fork and exec.
+        // SAFETY: the hook only calls write(2) and signal(2), which are safe between fork and exec,
+        // and installs no handler.
         unsafe {
             command.pre_exec(move || {
                 for list in &lists {
                     rustix::io::write(list, b"0")?;
+                }
+                for signal in 1..=libc::SIGSYS {
+                    libc::signal(signal, libc::SIG_DFL);
                 }
                 Ok(())
             });

@@ -56,7 +56,8 @@ impl Container {
             command.pre_exec(move || {
                 move_into_link_name_space(mounts.as_fd(), None)?;
                 move_into_link_name_space(network.as_fd(), None)?;
-                start_afresh()
+                setsid()?;
+                Ok(())
             });
         }
         let spawner = thread::spawn(move || {
@@ -95,20 +96,9 @@ fn raise_loopback() -> io::Result<()> {
     }
 }
 
-/// As a runtime starts a process. A test runner under `nohup` would otherwise hand down an
-/// ignored SIGHUP, which reaper takes for the mark of a daemon.
-fn start_afresh() -> io::Result<()> {
-    setsid()?;
-    for signal in 1..=libc::SIGSYS {
-        // SAFETY: no handler is installed. SIGKILL and SIGSTOP refuse, and need no reset.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
-    }
-    Ok(())
-}
-
 fn become_init() -> io::Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    start_afresh()?;
+    setsid()?;
     // SAFETY: a forked child has one thread, so no other can lose its descriptors.
     unsafe { unshare_unsafe(UnshareFlags::NEWNS) }?;
     mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;

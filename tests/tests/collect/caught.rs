@@ -33,13 +33,6 @@ impl Caught {
         let cgroup = Cgroup::new(Hierarchies::All, 10).unwrap();
         let mut command = reaper(&stage.scratch.reaper(), "--call");
         cgroup.adopt(command.process_group(0)).unwrap();
-        // SAFETY: the hook makes one system call. A background job would inherit SIG_IGN.
-        unsafe {
-            command.pre_exec(|| {
-                libc::signal(libc::SIGINT, libc::SIG_DFL);
-                Ok(())
-            });
-        }
         let mut caller = start(&mut command, &job(stage.pid(), &zombies(stage)));
         // The pauses are too short to be found by polling with sleeps.
         while caller.try_wait().unwrap().is_none() {
