@@ -41,11 +41,14 @@ pub fn build(arch: Arch) -> Result<PathBuf> {
 /// For this machine's architecture, they are the build that `cargo xtask test` runs.
 fn add_tests(arch: Arch, root: &Path) -> Result<()> {
     let is_native = arch == Arch::native()?;
-    let mut cargo = if is_native { shell::cargo() } else { dist::static_cargo("test", arch)? };
-    match is_native {
-        true => cargo.args(["test", "--locked", "--workspace"]),
-        false => cargo.arg("--package=reaper-tests"),
-    };
+    let mut cargo;
+    if is_native {
+        cargo = shell::cargo();
+        cargo.args(["test", "--locked", "--workspace"]);
+    } else {
+        cargo = dist::static_cargo("test", arch)?;
+        cargo.arg("--package=reaper-tests");
+    }
     cargo.args(["--no-run", "--test=observe", "--message-format=json-render-diagnostics"]);
     let messages: Vec<Value> = cargo.read()?.lines().flat_map(serde_json::from_str).collect();
     for (target, place) in PROGRAMS {
