@@ -1,10 +1,14 @@
-//! `reaper` with an allocator that aborts while the process whose status file is named by
+//! `reaper` with an allocator that aborts the helper while the process whose status file is named by
 //! `ADOPTER_STATUS` is being traced.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{Mode, OFlags};
+
+/// The helper's caller reads one batch's report during the next batch, and holds nobody up.
+static IS_CALLER: AtomicBool = AtomicBool::new(false);
 
 struct NotWhileAttached;
 
@@ -14,7 +18,7 @@ static ALLOCATOR: NotWhileAttached = NotWhileAttached;
 // SAFETY: every request goes to the system's allocator unchanged.
 unsafe impl GlobalAlloc for NotWhileAttached {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if is_untraced() != Some(true) {
+        if !IS_CALLER.load(Ordering::Relaxed) && is_untraced() != Some(true) {
             std::process::abort();
         }
         // SAFETY: the caller's promises are the ones that this needs.
@@ -37,5 +41,6 @@ fn is_untraced() -> Option<bool> {
 }
 
 fn main() -> std::process::ExitCode {
+    IS_CALLER.store(std::env::args().any(|one| one == "--call"), Ordering::Relaxed);
     reaper::main()
 }
