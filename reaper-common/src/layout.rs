@@ -53,6 +53,11 @@ facts! {
         TaskNamespaces = Member("task_struct", "nsproxy", 8),
         TaskParentExecId = Member("task_struct", "parent_exec_id", 8),
         TaskSelfExecId = Member("task_struct", "self_exec_id", 8),
+        TaskCredentials = Member("task_struct", "real_cred", 8),
+        TaskFiles = Member("task_struct", "files", 8),
+        CredentialsCapabilities = Member("cred", "cap_effective", 8),
+        CredentialsNamespace = Member("cred", "user_ns", 8),
+        UserNamespaceLevel = Member("user_namespace", "level", 4),
         SignalLive = Member("signal_struct", "live", 4),
         SignalThreads = Member("signal_struct", "nr_threads", 4),
         SignalFlags = Member("signal_struct", "flags", 4),
@@ -83,6 +88,7 @@ facts! {
         ControllerCgroup = Member("cgroup_subsys_state", "cgroup", 8),
         CgroupParent = Member("cgroup", "self.parent", 8),
         CgroupSelf = Member("cgroup", "self", 0),
+        CgroupLevel = Member("cgroup", "level", 4),
         CgroupNode = Member("cgroup", "kn", 8),
         CgroupRoot = Member("cgroup", "root", 8),
         NodeId = Member("kernfs_node", "id", 8),
@@ -96,6 +102,7 @@ facts! {
         InodeSuperblock = Member("inode", "i_sb", 8),
         SuperblockMagic = Member("super_block", "s_magic", 8),
         SocketSock = Member("socket", "sk", 8),
+        SocketType = Member("socket", "type", 2),
         SocketFile = Member("socket", "file", 8),
         SockFamily = Member("sock", "__sk_common.skc_family", 2),
         SockState = Member("sock", "__sk_common.skc_state", 1),
@@ -104,6 +111,9 @@ facts! {
     }
     optional {
         PidsController = Enumerator("cgroup_subsys_id", "pids_cgrp_id"),
+        // A kernel has one of these two. The second came with 6.1.
+        CgroupAncestorIds = Member("cgroup", "ancestor_ids", 0),
+        CgroupAncestors = Member("cgroup", "ancestors", 0),
         // Absent where Unix sockets are a module.
         UnixPeer = Member("unix_sock", "peer", 8),
         UnixAddress = Member("unix_sock", "addr", 8),

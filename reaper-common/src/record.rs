@@ -14,8 +14,11 @@ pub const UNIFIED: usize = 0;
 /// The pids controller's own hierarchy, on v1 and hybrid hosts.
 pub const PIDS_V1: usize = 1;
 
-/// The deepest cgroup nesting that is followed.
-pub const MAX_CGROUP_DEPTH: usize = 32;
+/// The most components in a cgroup's path, the root included. A longer path keeps its upper
+/// components, and [`DEEPER_CGROUPS`] stands for the rest.
+/// Two such paths must fit in the 32 KiB that an iterator may write for one task.
+pub const MAX_CGROUP_DEPTH: usize = 48;
+pub const DEEPER_CGROUPS: &str = "...";
 /// How much of a command line an exec record carries.
 pub const MAX_ARGUMENT_BYTES: usize = 1024;
 
@@ -69,6 +72,12 @@ pub mod flag {
     pub const FOREIGN_BIRTH: u32 = 1 << 10;
     /// Its parent has called exec since its birth, if that parent forked it.
     pub const PREDATES_PARENT_EXEC: u32 = 1 << 11;
+
+    // Not at fork or exit, which must stay cheap.
+    /// It has `CAP_SYS_ADMIN` in its own user namespace.
+    pub const ADMIN: u32 = 1 << 12;
+    /// It has `CAP_SYS_ADMIN` in the host's user namespace.
+    pub const HOST_ADMIN: u32 = 1 << 13;
 }
 
 /// Values of [`Descriptor::class`].
@@ -83,6 +92,8 @@ pub mod class {
     pub const FILE: u32 = 5;
     /// Any other stdout or stderr.
     pub const OTHER: u32 = 6;
+    /// From `/proc`: a socket, or descriptors that this user may not list. It may be a listener.
+    pub const UNKNOWN: u32 = 7;
 }
 
 plain_data! {
@@ -114,7 +125,9 @@ plain_data! {
         /// In its own PID namespace.
         pub ns_pid: u32,
         /// How deeply that namespace is nested.
-        pub level: u32,
+        pub level: u16,
+        /// Rises with each exec, and wraps. A child starts with its parent's count.
+        pub execs: u16,
         pub flags: u32,
         pub comm: [u8; 16],
     }

@@ -4,11 +4,14 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
 use reaper_common::layout::Fact::*;
-use reaper_common::record::{self, MAX_CGROUP_DEPTH, PIDS_V1, UNIFIED, kind};
+use reaper_common::record::{self, DEEPER_CGROUPS, MAX_CGROUP_DEPTH, PIDS_V1, UNIFIED, kind};
 
-use crate::memory::{fact, has, load, pointer};
+use crate::memory::{fact, has, load, member, plain_number, pointer, read};
 use crate::output::{Output, header};
 use crate::scope;
+
+/// Before Linux 6.1, how far below [`MAX_CGROUP_DEPTH`] a task can be for its path to be sent.
+const MAX_LEVELS_SKIPPED: u32 = 1024;
 
 /// A `css_set`: tasks share one exactly when they share every cgroup.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,6 +67,11 @@ impl<const TYPED: bool> Cgroup<TYPED> {
     }
 
     #[inline(always)]
+    pub fn untyped(self) -> Cgroup {
+        Cgroup(if TYPED { plain_number(self.0) } else { self.0 })
+    }
+
+    #[inline(always)]
     pub fn hierarchy(self) -> u64 {
         pointer(self.0, CgroupRoot)
     }
@@ -76,13 +84,51 @@ impl<const TYPED: bool> Cgroup<TYPED> {
 }
 
 impl Cgroup {
+    /// The root has level 0, and `level` must be no more than this cgroup's.
+    #[inline(always)]
+    pub fn ancestor_id(self, level: u64) -> u64 {
+        if has(CgroupAncestors) {
+            Self(read(self.0 + fact(CgroupAncestors) + level * 8)).id()
+        } else {
+            read(self.0 + fact(CgroupAncestorIds) + level * 8)
+        }
+    }
+
+    #[inline(always)]
+    fn level(self) -> u64 {
+        member::<u32>(self.0, CgroupLevel).into()
+    }
+
+    #[inline(always)]
+    fn ancestor(mut self, level: u64) -> Option<Self> {
+        if has(CgroupAncestors) {
+            return Some(Self(read(self.0 + fact(CgroupAncestors) + level * 8)));
+        }
+        for _ in 0..MAX_LEVELS_SKIPPED {
+            self = Self(pointer(self.0, CgroupParent) - fact(CgroupSelf));
+            if self.level() == level {
+                return Some(self);
+            }
+        }
+        None
+    }
+
     #[inline(never)]
     fn announce(mut self, hierarchy: usize, output: impl Output) {
         // SAFETY: the record is plain numbers, for which zeroes are valid.
         let mut record: record::Cgroup = unsafe { MaybeUninit::zeroed().assume_init() };
         record.header = header(kind::CGROUP, hierarchy as u32);
         record.id = self.id();
-        for _ in 0..MAX_CGROUP_DEPTH {
+        // The upper part of a path says whose it is, so the lower part is what is left out.
+        const DEEPEST_NAMED: u64 = MAX_CGROUP_DEPTH as u64 - 2;
+        if self.level() > DEEPEST_NAMED {
+            record.parent = self.ancestor_id(DEEPEST_NAMED);
+            record.name[..DEEPER_CGROUPS.len()].copy_from_slice(DEEPER_CGROUPS.as_bytes());
+            output.send(&record);
+            let Some(ancestor) = self.ancestor(DEEPEST_NAMED) else { return };
+            (self, record.id) = (ancestor, record.parent);
+        }
+        for _ in 0..=DEEPEST_NAMED {
             let parent = self.parent();
             record.parent = parent.map_or(0, Self::id);
             let name = pointer(pointer(self.0, CgroupNode), NodeName);

@@ -6,6 +6,7 @@ use reaper_common::record::{Descriptor, Header, class, kind};
 use crate::memory::{has, member, plain_number, pointer};
 use crate::output::Output;
 use crate::snapshot::TaskContext;
+use crate::task::Task;
 
 const PIPEFS_MAGIC: u64 = 0x5049_5045;
 const SOCKFS_MAGIC: u64 = 0x534f_434b;
@@ -16,8 +17,12 @@ const DEV_NULL: u32 = 1 << 20 | 3;
 const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
+const SOCK_DGRAM: u16 = 2;
 const TCP_CLOSE: u8 = 7;
 const TCP_LISTEN: u8 = 10;
+
+/// The table of descriptors that was reported last, with its process and the thread it came from.
+static mut REPORTED: (u64, u32, u32) = (0, 0, 0);
 
 #[repr(C)]
 pub struct FileContext {
@@ -31,12 +36,15 @@ pub struct FileContext {
 #[unsafe(link_section = "iter/task_file")]
 fn descriptors(context: &FileContext) -> i32 {
     let Some((task, output)) = context.task.open() else { return 0 };
+    if is_reported_by_another_thread(task) {
+        return 0;
+    }
     let (number, file) = (context.number, plain_number(context.file));
     let inode = pointer(file, FileInode);
     let (mut class, peer) = match member(pointer(inode, InodeSuperblock), SuperblockMagic) {
         PIPEFS_MAGIC if member::<u32>(file, FileMode) & FMODE_WRITE != 0 => (class::PIPE_WRITE, 0),
         PIPEFS_MAGIC => (class::PIPE_READ, 0),
-        SOCKFS_MAGIC => classify_socket(pointer(pointer(file, FilePrivate), SocketSock)),
+        SOCKFS_MAGIC => classify_socket(pointer(file, FilePrivate)),
         _ => (class::OTHER, 0),
     };
     if class == class::OTHER {
@@ -59,12 +67,40 @@ fn descriptors(context: &FileContext) -> i32 {
     0
 }
 
+/// The kernel skips a thread that shares its leader's descriptors, but not once the leader has
+/// exited. This only saves work: the reader drops the repeats that get past it.
 #[inline(always)]
-fn classify_socket(sock: u64) -> (u32, u64) {
+fn is_reported_by_another_thread(task: Task) -> bool {
+    if task.is_leader() {
+        // SAFETY: the daemon reads one pass at a time, and no other program uses this.
+        unsafe { REPORTED.0 = 0 };
+        return false;
+    }
+    let own = (pointer(task.0, TaskFiles), member(task.0, TaskTgid), member(task.0, TaskTid));
+    // SAFETY: as above.
+    unsafe {
+        if (REPORTED.0, REPORTED.1) == (own.0, own.1) {
+            return REPORTED.2 != own.2;
+        }
+        REPORTED = own;
+    }
+    false
+}
+
+#[inline(always)]
+fn classify_socket(socket: u64) -> (u32, u64) {
+    let sock = pointer(socket, SocketSock);
     match (member(sock, SockFamily), member(sock, SockState)) {
         (_, TCP_LISTEN) => (class::LISTENER, 0),
         // Bound and not connected, as a UDP server is.
         (AF_INET | AF_INET6, TCP_CLOSE) if member::<u16>(sock, SockPort) != 0 => {
+            (class::LISTENER, 0)
+        }
+        // Where its address cannot be read, it may have one.
+        (AF_UNIX, _)
+            if member::<u16>(socket, SocketType) == SOCK_DGRAM
+                && (!has(UnixAddress) || pointer(sock, UnixAddress) != 0) =>
+        {
             (class::LISTENER, 0)
         }
         (AF_UNIX, _) if has(UnixPeer) => {

@@ -39,8 +39,13 @@ typed_and_raw!(typed_sched_process_free, sched_process_free, report_free(argumen
 fn report_fork<const TYPED: bool>(child: Task<TYPED>) {
     if child.is_leader() && scope::is_watched(child) {
         scope::introduce_surroundings(child, Ring);
-        scope::report(kind::FORK, child, Ring);
+        send_fork(child);
     }
+}
+
+#[inline(never)]
+fn send_fork<const TYPED: bool>(child: Task<TYPED>) {
+    Ring.send(&Change { header: header(kind::FORK, 0), task: child.describe() });
 }
 
 #[raw_tracepoint]
@@ -54,7 +59,8 @@ fn sched_process_exec(context: RawTracePointContext) -> i32 {
     let start = pointer(memory, MemoryArgumentsStart);
     // The environment follows the arguments, and is never read.
     let length = pointer(memory, MemoryArgumentsEnd).wrapping_sub(start);
-    let change = Change { header: header(kind::EXEC, 0), task: task.describe() };
+    let mut change = Change { header: header(kind::EXEC, 0), task: task.describe() };
+    change.task.flags |= task.privilege();
     let was_read = match length {
         ..=128 => send_exec::<128>(&change, start, length),
         _ => send_exec::<MAX_ARGUMENT_BYTES>(&change, start, length),

@@ -2,12 +2,15 @@
 
 use aya_ebpf::Global;
 use reaper_common::layout::Fact::*;
-use reaper_common::record::{Change, MAX_CGROUP_DEPTH, UNIFIED, kind};
+use reaper_common::record::{Change, UNIFIED, kind};
 
-use crate::cgroup::CgroupSet;
+use crate::cgroup::{Cgroup, CgroupSet};
 use crate::memory::member;
 use crate::output::{Output, header};
 use crate::task::{PF_KTHREAD, Pid, Task};
+
+/// `--cgroup` is looked for among this many cgroups at each end of a task's path.
+const SEARCHED_LEVELS: u64 = 16;
 
 /// The id of the `--cgroup` directory, or 0 for the whole host.
 #[unsafe(no_mangle)]
@@ -54,14 +57,21 @@ pub fn covers<const TYPED: bool>(cgroups: CgroupSet<TYPED>) -> bool {
     }
     let is_unified = SCOPE_HIERARCHY.load() == UNIFIED as u64;
     let mut cgroup = if is_unified { cgroups.unified() } else { cgroups.pids() };
-    for _ in 0..MAX_CGROUP_DEPTH {
+    for _ in 0..SEARCHED_LEVELS {
         if cgroup.id() == scope {
             return true;
         }
-        let Some(parent) = cgroup.parent() else { break };
+        let Some(parent) = cgroup.parent() else { return false };
         cgroup = parent;
     }
-    false
+    let leaf = if is_unified { cgroups.unified() } else { cgroups.pids() };
+    is_near_the_root_above(scope, leaf.untyped())
+}
+
+/// For a cgroup that is at least [`SEARCHED_LEVELS`] deep.
+#[inline(always)]
+fn is_near_the_root_above(scope: u64, deep: Cgroup) -> bool {
+    (0..SEARCHED_LEVELS).any(|level| deep.ancestor_id(level) == scope)
 }
 
 /// Whether it is a user process with a number in the observer's namespace.
@@ -97,8 +107,10 @@ pub fn introduce(other: Task, output: impl Output) {
 }
 
 #[inline(never)]
-pub fn report<const TYPED: bool>(kind: u32, task: Task<TYPED>, output: impl Output) {
-    output.send(&Change { header: header(kind, 0), task: task.describe() });
+pub fn report(kind: u32, task: Task, output: impl Output) {
+    let mut change = Change { header: header(kind, 0), task: task.describe() };
+    change.task.flags |= task.privilege();
+    output.send(&change);
 }
 
 /// The same for the parent of a watched task, quicker in the usual case.

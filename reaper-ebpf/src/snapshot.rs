@@ -12,7 +12,9 @@ use crate::task::{Pid, Task};
 
 const EXIT_DEAD: u32 = 0x10;
 const EXIT_ZOMBIE: u32 = 0x20;
-const TASK_UNINTERRUPTIBLE: u32 = 0x2;
+/// With the v1 freezer's own state from Linux 6.1 on, which `ps` shows as D too.
+const TASK_UNINTERRUPTIBLE_OR_FROZEN: u32 = 0x2 | 0x8000;
+const TASK_NOLOAD: u32 = 0x400;
 const TASK_STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
 const PIDTYPE_SID: u64 = 3;
 const SIGHUP: u32 = 1;
@@ -50,6 +52,7 @@ fn locate(context: &TaskContext) -> i32 {
         let namespace = pointer(pointer(init, TaskNamespaces), NamespacesCgroup);
         let roots = CgroupSet(pointer(namespace, CgroupNamespaceRoot));
         roots.announce(file);
+        Task::<false>(init).cgroups().announce(file);
         let header = header(kind::OBSERVER, 0);
         file.send(&Observer { header, own: observer.leader().key(), cgroup_roots: roots.ids() });
     }
@@ -79,7 +82,7 @@ fn report_sighting(task: Task, file: IteratorFile) {
     }
     sighting.header = header(kind::SIGHTING, 0);
     sighting.task = task.describe();
-    let (signal, level) = (task.signal(), sighting.task.level);
+    let (signal, level) = (task.signal(), sighting.task.level.into());
     sighting.threads = member(signal, SignalThreads);
     sighting.session = Pid::at(read(signal + fact(SignalPids) + PIDTYPE_SID * 8)).number(level);
     sighting.pid_namespace = member::<u32>(task.pid().namespace(level), PidNamespaceInode).into();
@@ -91,7 +94,7 @@ fn report_sighting(task: Task, file: IteratorFile) {
     } else {
         u32::from(task.handler(SIGHUP) == SIG_IGN) * flag::IGNORES_HANGUP
     };
-    sighting.task.flags |= state_flags(task) | birth_flags(task);
+    sighting.task.flags |= state_flags(task) | birth_flags(task) | task.privilege();
     file.send(&sighting);
 }
 
@@ -99,7 +102,8 @@ fn report_sighting(task: Task, file: IteratorFile) {
 fn state_flags(task: Task) -> u32 {
     match member::<u32>(task.0, TaskState) {
         state if state & TASK_STOPPED_OR_TRACED != 0 => flag::STOPPED,
-        TASK_UNINTERRUPTIBLE => flag::BLOCKED,
+        state if state & TASK_NOLOAD != 0 => 0,
+        state if state & TASK_UNINTERRUPTIBLE_OR_FROZEN != 0 => flag::BLOCKED,
         _ => 0,
     }
 }

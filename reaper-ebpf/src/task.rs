@@ -51,6 +51,17 @@ impl Task {
         // SAFETY: the helper has no preconditions.
         Self(unsafe { bpf_get_current_task() })
     }
+
+    /// [`flag::ADMIN`] and [`flag::HOST_ADMIN`], by arithmetic alone.
+    #[inline(always)]
+    pub fn privilege(self) -> u32 {
+        const CAP_SYS_ADMIN: u32 = 21;
+        let credentials = pointer(self.0, TaskCredentials);
+        let is_admin = member::<u32>(credentials, CredentialsCapabilities) >> CAP_SYS_ADMIN & 1;
+        let level: u32 = member(pointer(credentials, CredentialsNamespace), UserNamespaceLevel);
+        let is_on_host = level.wrapping_sub(1) >> 31;
+        is_admin * (flag::ADMIN | (is_on_host * flag::HOST_ADMIN))
+    }
 }
 
 impl<const TYPED: bool> Task<TYPED> {
@@ -155,7 +166,8 @@ impl<const TYPED: bool> Task<TYPED> {
         let status = if is_group_exit { of_group } else { of_leader };
         let mut flags = if described.ns_pid == 1 { flag::TEARDOWN } else { 0 };
         if status == SIGKILL {
-            let init: Task = Task(pointer(self.pid().namespace(described.level), PidNamespaceInit));
+            let init: Task =
+                Task(pointer(self.pid().namespace(described.level.into()), PidNamespaceInit));
             if init.is_group_exiting() {
                 flags |= flag::TEARDOWN;
             }
@@ -177,7 +189,8 @@ impl<const TYPED: bool> Task<TYPED> {
             cgroups: self.cgroups().ids(),
             pid: scope::observed_number(pid),
             ns_pid: pid.number(pid.level),
-            level: pid.level,
+            level: pid.level as u16,
+            execs: leader.member::<u64>(TaskSelfExecId) as u16,
             // Arithmetic, because each branch here would multiply the verifier's work.
             flags: (subreaper_bit(signal) * flag::SUBREAPER)
                 | ((load::<TYPED, u32>(signal + fact(SignalSessionLeader)) & 1)

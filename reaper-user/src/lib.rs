@@ -3,6 +3,7 @@
 //! The supported interface is the command line; `docs/architecture.md` maps the modules.
 
 mod allocator;
+mod bounds;
 mod cli;
 mod clock;
 mod config;
@@ -25,10 +26,11 @@ mod workload;
 
 pub use cli::main;
 
-/// For the build's helper programs in `examples/`.
+/// For the build's helper programs in `examples/`, and the tests' in `tests/src/bin`.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::Cli;
+    pub use crate::enforce::collect::{Job, Refusal, check, collect};
 }
 
 /// Settings under which a property test tries the same cases in every run.

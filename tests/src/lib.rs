@@ -1,5 +1,6 @@
 //! What the tests with real processes share.
 
+mod collect_caller;
 mod daemon;
 pub mod healthy;
 mod lab;
@@ -13,6 +14,7 @@ mod storm;
 
 use std::time::Duration;
 
+pub use collect_caller::collect_caller;
 pub use daemon::{Daemon, Watch};
 pub use lab::{Lab, Workload};
 pub use metrics::Metrics;

@@ -5,7 +5,7 @@ use std::io::Write;
 /// Exists only on a host with the cgroup v1 freezer.
 pub const V1_FREEZER: &str = "/sys/fs/cgroup/freezer/cgroup.procs";
 
-/// Ends the test unless it runs as root, and each of these is a program on `PATH` or a file.
+/// Ends the test unless it runs as root, and each of these is a program on `PATH` or a path.
 #[macro_export]
 macro_rules! needs {
     ($($program:expr),*) => {
@@ -17,8 +17,7 @@ macro_rules! needs {
 
 pub fn can_run(programs: &[&str]) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let is_installed =
-        |name: &str| std::env::split_paths(&path).any(|dir| dir.join(name).is_file());
+    let is_installed = |name: &str| std::env::split_paths(&path).any(|dir| dir.join(name).exists());
     let mut missing: Vec<_> = programs.iter().copied().filter(|name| !is_installed(name)).collect();
     if !rustix::process::geteuid().is_root() {
         missing.push("root");

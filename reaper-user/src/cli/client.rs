@@ -144,7 +144,7 @@ impl Client {
                 let (engine, stream) =
                     (Engine::start(state).await?, tokio::net::UnixStream::from_std(theirs)?);
                 let _ = report_start.send(Ok(()));
-                control::converse(&engine, stream).await;
+                control::serve_one(&engine, stream).await;
                 Ok(())
             });
             let _ = report_start.send(outcome);

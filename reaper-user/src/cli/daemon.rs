@@ -1,15 +1,17 @@
 //! `reaper daemon`
 
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::net::{TcpListener, UnixListener};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};
 
 use super::options::Options;
-use crate::config::{Config, Mode};
+use crate::config::{Config, DEFAULT_PATH, Mode};
 use crate::diagnose::Sight;
 use crate::duration::brief;
 use crate::engine::{Engine, State};
@@ -45,7 +47,7 @@ pub fn on_this_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
 async fn serve(Args { listen, options }: &Args) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut hang_up = signal(SignalKind::hangup())?;
+    let hang_up = signal(SignalKind::hangup())?;
     let config = options.load_config()?;
     let (mounts, scope) = options.find_cgroups()?;
     let (programs, viewpoint) = Programs::attach(&mounts, scope.as_ref())?;
@@ -55,7 +57,6 @@ async fn serve(Args { listen, options }: &Args) -> Result<()> {
     spawn_local(http::serve(site.clone(), web));
 
     let settings = describe(&config);
-    warn_of_doubts(&config);
     let state = State::new(
         Source::Ebpf(Box::new(programs)),
         &viewpoint,
@@ -64,7 +65,10 @@ async fn serve(Args { listen, options }: &Args) -> Result<()> {
         report::Source::Daemon,
     );
     let engine = Engine::start(state).await?;
+    signal_hook::flag::register(libc::SIGHUP, engine.reload_request())?;
+    warn_of_doubts(&engine).await;
     site.engine.get_or_init(|| engine.clone());
+    spawn_local(keep_reloading(engine.clone(), options.clone(), hang_up));
     spawn_local(control::serve(engine.clone(), UnixListener::from_std(control)?));
     let place = scope.map_or("the whole host".into(), |Scope(mount)| shown_path(&mount.directory));
     log::info!("reaper {} is watching {place}; {settings}", env!("CARGO_PKG_VERSION"));
@@ -72,33 +76,45 @@ async fn serve(Args { listen, options }: &Args) -> Result<()> {
         "ready: metrics at http://{address}/metrics, control socket at {}",
         shown_path(&options.socket)
     );
-    loop {
-        tokio::select! {
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
-            _ = hang_up.recv() => reload(&engine, options),
-        }
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
     }
     engine.finish().await;
     log::info!("stopped");
     Ok(())
 }
 
-fn reload(engine: &Engine, options: &Options) {
-    match options.load_config() {
-        Ok(config) => {
-            log::info!("reloaded the configuration: {}", describe(&config));
-            warn_of_doubts(&config);
-            engine.state.borrow_mut().model.config = config;
+async fn keep_reloading(engine: Rc<Engine>, options: Options, mut hang_up: Signal) {
+    while hang_up.recv().await.is_some() {
+        let options = options.clone();
+        match engine.reload(move || load_again(&options)).await {
+            Ok(()) => {
+                let settings = describe(&engine.state.borrow().model.config);
+                log::info!("reloaded the configuration: {settings}");
+                warn_of_doubts(&engine).await;
+            }
+            Err(error) => log::error!("keeping the old configuration: {error:#}"),
         }
-        Err(error) => log::error!("keeping the old configuration: {error:#}"),
     }
 }
 
-fn warn_of_doubts(Config { enforce, .. }: &Config) {
-    enforce.doubts().iter().for_each(|doubt| log::warn!("{doubt}"));
-    if enforce.mode != Mode::Off
-        && let Err(error) = crate::enforce::audit::check(&enforce.audit_log)
+fn load_again(options: &Options) -> Result<Config> {
+    let path = options.config.as_deref().unwrap_or(Path::new(DEFAULT_PATH));
+    // With no writer it would hang, and one that has been read already would seem empty.
+    let is_pipe = path.metadata().is_ok_and(|found| found.file_type().is_fifo());
+    ensure!(!is_pipe, "{} is a pipe, which cannot be read again", shown_path(path));
+    options.load_config()
+}
+
+async fn warn_of_doubts(engine: &Engine) {
+    let mode = {
+        let enforce = &engine.state.borrow().model.config.enforce;
+        enforce.doubts().iter().for_each(|doubt| log::warn!("{doubt}"));
+        enforce.mode
+    };
+    if mode != Mode::Off
+        && let Err(error) = engine.check_audit_log().await
     {
         log::warn!("{error:#}");
     }

@@ -2,7 +2,6 @@
 
 mod clean;
 mod client;
-mod collect_helper;
 mod daemon;
 mod doctor;
 mod explain;
@@ -18,6 +17,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::enforce::collect;
 
 /// The command found something wrong, refused, or left something undone.
 const NOT_WELL: u8 = 1;
@@ -43,8 +44,9 @@ enum Command {
     Run(run::Args),
     Daemon(daemon::Args),
     Doctor(doctor::Args),
-    #[command(name = crate::enforce::collect::HELPER_COMMAND, hide = true)]
-    CollectHelper(collect_helper::Args),
+    /// The process that `collect` starts
+    #[command(name = collect::HELPER_COMMAND, hide = true)]
+    CollectHelper,
 }
 
 /// Runs the command that the process's arguments name.
@@ -56,7 +58,9 @@ pub fn main() -> ExitCode {
     };
     let outcome = match command {
         Command::Run(args) => return run::main(args),
-        Command::CollectHelper(args) => return collect_helper::run(&args),
+        Command::CollectHelper => {
+            return collect::serve_as_helper().map_or(OWN_FAILURE.into(), |()| ExitCode::SUCCESS);
+        }
         Command::Status(args) => status::run(&args),
         Command::Top(args) => top::run(&args),
         Command::Watch(args) => watch::run(&args),

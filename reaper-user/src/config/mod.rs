@@ -1,18 +1,20 @@
 //! The configuration file. `docs/configuration.md` is its reference.
 
 mod errors;
+mod ignore;
 mod rule;
 mod selector;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use errors::Mistake;
+pub use ignore::{Candidate, Cover, Ignores};
 pub use rule::Rule;
-pub use selector::Ignores;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
@@ -125,6 +127,22 @@ impl Config {
             read => read.with_context(|| format!("cannot read {}", shown_path(path)))?,
         };
         Self::parse(&bytes, &shown_path(path))
+    }
+
+    /// Why an action that began under `self` must not go on under `new`. `rule` is the one that
+    /// started it, unless a person did.
+    pub fn why_stop_for(&self, new: &Self, rule: Option<&Rule>) -> Option<&'static str> {
+        if new.enforce.mode != Mode::On && new.enforce.mode != self.enforce.mode {
+            return Some("a reload turned enforcement off, or into a dry run");
+        }
+        let known: HashSet<_> = self.ignore.fingerprints().into_iter().collect();
+        if new.ignore.fingerprints().iter().any(|entry| !known.contains(entry)) {
+            return Some("a reload added an ignore entry");
+        }
+        if rule.is_some_and(|rule| new.enforce.rules().all(|one| one != rule)) {
+            return Some("a reload changed or removed its rule");
+        }
+        None
     }
 
     pub fn parse(bytes: &[u8], file: &str) -> Result<Self> {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::selector::{Pattern, Selector};
 use crate::report::{ActionKind, Kind};
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table, written [[enforce.rule]]")]
 pub struct Rule {
     action: ActionKind,

@@ -2,14 +2,11 @@
 
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
-use toml::Spanned;
 
-use super::errors::Mistake;
-use crate::report::Kind;
+use crate::program::COMM_BYTES;
 use crate::workload::Workload;
 
 const MAX_PATTERN_BYTES: usize = 1024;
-const KERNEL_NAME_BYTES: usize = 15;
 
 /// A glob in which `*` matches `/` too.
 #[derive(Clone, Debug, Deserialize)]
@@ -24,21 +21,6 @@ pub struct Selector<'a> {
     pub container: Option<&'a Pattern>,
     pub cgroup: Option<&'a Pattern>,
     pub name: Option<&'a Pattern>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(transparent)]
-pub struct Ignores(Vec<Spanned<Ignore>>);
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table, written [[ignore]]")]
-struct Ignore {
-    namespace: Option<Pattern>,
-    pod: Option<Pattern>,
-    container: Option<Pattern>,
-    cgroup: Option<Pattern>,
-    name: Option<Pattern>,
-    kinds: Option<Vec<Kind>>,
 }
 
 impl TryFrom<String> for Pattern {
@@ -69,8 +51,14 @@ impl TryFrom<String> for Pattern {
     }
 }
 
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text()
+    }
+}
+
 impl Pattern {
-    fn text(&self) -> &str {
+    pub(super) fn text(&self) -> &str {
         self.0.glob().glob()
     }
 
@@ -82,13 +70,13 @@ impl Pattern {
     }
 
     /// The kernel cuts a program's name short, and the pattern may spell it out.
-    fn may_name(&self, name: &str) -> bool {
+    pub(super) fn may_name(&self, name: &str) -> bool {
         let mut alternatives = self.text().split(['{', ',']);
         self.0.is_match(name)
-            || (name.len() == KERNEL_NAME_BYTES && alternatives.any(|one| one.starts_with(name)))
+            || (name.len() == COMM_BYTES && alternatives.any(|one| one.starts_with(name)))
     }
 
-    fn matches(pattern: Option<&Self>, value: Option<&str>) -> bool {
+    pub(super) fn matches(pattern: Option<&Self>, value: Option<&str>) -> bool {
         pattern.is_none_or(|pattern| value.is_some_and(|value| pattern.0.is_match(value)))
     }
 }
@@ -116,88 +104,31 @@ impl Selector<'_> {
     /// Whether `name` fits only a script, since the kernel cuts a program's short.
     pub(super) fn has_overlong_name(&self) -> bool {
         let start = self.name.and_then(|name| name.text().split(['*', '?', '[', '{']).next());
-        start.is_some_and(|start| start.len() > KERNEL_NAME_BYTES && !start.contains('.'))
+        start.is_some_and(|start| start.len() > COMM_BYTES && !start.contains('.'))
     }
 
+    /// For a rule. A container within another is not reached through the outer one's names.
     pub fn matches_workload(&self, workload: &Workload) -> bool {
+        let has_names = match &workload.nested_id {
+            None => self.matches_labels(workload),
+            Some(id) => {
+                let is_its = |id| Pattern::matches(self.container, id);
+                (self.namespace, self.pod) == (None, None)
+                    && (is_its(Some(id)) || is_its(id.get(..12)))
+            }
+        };
+        has_names && Pattern::matches(self.cgroup, Some(&workload.cgroup))
+    }
+
+    /// Its `namespace`, `pod` and `container`.
+    pub(super) fn matches_labels(&self, workload: &Workload) -> bool {
         Pattern::matches(self.namespace, workload.namespace())
             && Pattern::matches(self.pod, workload.pod())
-            && Pattern::matches(self.cgroup, Some(&workload.cgroup))
             && (Pattern::matches(self.container, workload.container())
                 || Pattern::matches(self.container, workload.container_id.as_deref()))
     }
 
     pub fn matches_name(&self, name: Option<&str>) -> bool {
         Pattern::matches(self.name, name)
-    }
-
-    /// Whether it could match once the container's names are known.
-    fn may_match_unnamed(&self, workload: &Workload) -> bool {
-        let is_unnamed = workload.container_id.is_some() && workload.names.is_none();
-        is_unnamed && Pattern::matches(self.cgroup, Some(&workload.cgroup))
-    }
-}
-
-impl Ignore {
-    fn selector(&self) -> Selector<'_> {
-        Selector {
-            namespace: self.namespace.as_ref(),
-            pod: self.pod.as_ref(),
-            container: self.container.as_ref(),
-            cgroup: self.cgroup.as_ref(),
-            name: self.name.as_ref(),
-        }
-    }
-}
-
-impl Ignores {
-    /// Whether an entry covers a process of one of these names, or the whole workload.
-    pub fn cover(&self, workload: &Workload, kind: Kind, names: &[&str]) -> bool {
-        self.selectors(kind, names).any(|selector| selector.matches_workload(workload))
-    }
-
-    /// For actions, which must not slip past an entry because a runtime is slow with its names.
-    pub fn may_cover(&self, workload: &Workload, kind: Kind, names: &[&str]) -> bool {
-        self.selectors(kind, names)
-            .any(|one| one.matches_workload(workload) || one.may_match_unnamed(workload))
-    }
-
-    /// One text for each entry, which is the same wherever that entry is written.
-    pub fn fingerprints(&self) -> Vec<String> {
-        let spell = |Ignore { namespace, pod, container, cgroup, name, kinds }: &Ignore| {
-            let patterns = [namespace, pod, container, cgroup, name]
-                .map(|one| one.as_ref().map(Pattern::text));
-            format!("{patterns:?} {kinds:?}")
-        };
-        self.0.iter().map(Spanned::get_ref).map(spell).collect()
-    }
-
-    fn selectors(&self, kind: Kind, names: &[&str]) -> impl Iterator<Item = Selector<'_>> {
-        let entries = self.0.iter().map(Spanned::get_ref);
-        entries
-            .filter(move |entry| entry.kinds.as_ref().is_none_or(|kinds| kinds.contains(&kind)))
-            .map(Ignore::selector)
-            .filter(|one| {
-                one.name.is_none_or(|pattern| names.iter().any(|name| pattern.may_name(name)))
-            })
-    }
-
-    pub(super) fn check(&self) -> Result<(), Mistake> {
-        for entry in &self.0 {
-            let mistake = match entry.get_ref() {
-                Ignore { kinds: Some(kinds), .. } if kinds.is_empty() => {
-                    "`kinds` is empty; list some, or leave the key out to ignore every kind"
-                }
-                ignore if ignore.kinds.is_none() && !ignore.selector().is_particular() => {
-                    "this would ignore everything; give a name, namespace, pod, container or cgroup other than \"*\""
-                }
-                ignore => match ignore.selector().mistake() {
-                    Some(mistake) => mistake,
-                    None => continue,
-                },
-            };
-            return Err(Mistake::at(entry.span().start, mistake.into()));
-        }
-        Ok(())
     }
 }

@@ -3,38 +3,48 @@
 use std::collections::BTreeMap;
 
 use reaper_common::record::{class, flag};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::channels::Channel;
 use super::finding::{Subject, agree, evidence_of_adoption};
-use super::{Case, Finding, OrphanTree, advice, trees};
+use super::{Case, Finding, OrphanTree, Scene, advice, trees};
 use crate::duration::brief;
-use crate::lineage::{Cause, Process};
+use crate::lineage::{Adoption, Cause, Key, Process};
 use crate::program::Role;
 use crate::report::{Death, Evidence, Kind, ProcessRef, Severity};
+
+/// Worked out once for each channel, since thousands of orphans can share one.
+type LiveHolders = FxHashMap<Channel, Vec<Key>>;
 
 /// Gives back the trees that are not abandoned.
 pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> (Vec<Finding>, Vec<OrphanTree>) {
     let table = case.scene.table;
     let (mut groups, mut others) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let mut holders = LiveHolders::default();
     for tree in trees {
         let Some(root) = table.get(tree.root) else { continue };
-        let owner = table.origin_of(root).map_or("an unknown process", Process::name);
-        let (is_guess, name) = match root
-            .orphaning()
-            .map(|one| (one.cause, one.parent_was_no_owner || case.scene.has_moved_away(root)))
-        {
-            Some((Cause::ParentKilled | Cause::ParentFailed, false))
-                if !is_session_of(owner, root) =>
+        let parent = table.origin_of(root);
+        let owner = parent.map_or("an unknown process", Process::name);
+        let was_owned = |adoption: &Adoption| {
+            let has_left = parent.is_some_and(|parent| !parent.has_same_owner(root));
+            !(adoption.parent_was_no_owner || (has_left && case.scene.has_moved_away(root)))
+        };
+        let is_a_session = case.scene.looks_like_a_session(root);
+        let (is_guess, name) = match root.orphaning().map(|one| (one.cause, was_owned(one))) {
+            Some((Cause::ParentKilled | Cause::ParentFailed, true))
+                if !(is_a_session && parent.is_some_and(Process::is_privileged)) =>
             {
                 (false, owner)
             }
-            None | Some((Cause::Unknown, false)) if is_suspect(case, root) => (true, root.name()),
+            None | Some((Cause::Unknown, true)) if is_suspect(case, root, &mut holders) => {
+                (true, root.name())
+            }
             _ => {
                 others.push(tree);
                 continue;
             }
         };
-        if !case.ignores(Kind::Abandoned, &[root.name(), name]) {
+        if !case.ignores(Kind::Abandoned, root, name) {
             groups.entry((is_guess, name)).or_default().push(tree);
         }
     }
@@ -45,9 +55,13 @@ pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> (Vec<Finding>, Vec
     (findings.collect(), others)
 }
 
-/// These fork a copy of themselves for each login or job, so that it survives their restart.
-fn is_session_of(owner: &str, root: &Process) -> bool {
-    matches!(owner, "sshd" | "dropbear" | "cron" | "crond" | "atd") && root.role() == Role::Login
+impl Scene<'_> {
+    /// These fork a copy of themselves for each login or job, so that it survives their restart.
+    pub fn looks_like_a_session(&self, orphan: &Process) -> bool {
+        let parent = self.table.origin_of(orphan).map_or("", Process::name);
+        matches!(parent, "sshd" | "dropbear" | "cron" | "crond" | "atd")
+            && orphan.role() == Role::Login
+    }
 }
 
 fn known(case: Case<'_>, owner: &str, trees: Vec<OrphanTree>) -> Option<Finding> {
@@ -85,6 +99,10 @@ fn known(case: Case<'_>, owner: &str, trees: Vec<OrphanTree>) -> Option<Finding>
             newest.name(),
             finding.report.fix
         );
+    }
+    if roots.iter().all(|root| case.scene.looks_like_a_session(root)) {
+        finding.report.severity = Severity::Info;
+        finding.report.summary += " By its name it is a login or a job, which is meant to stay.";
     }
     finding.report.will_not_help = Some(WILL_NOT_HELP.into());
     Some(finding)
@@ -135,7 +153,7 @@ fn guessed(case: Case<'_>, name: &str, trees: Vec<OrphanTree>) -> Option<Finding
 }
 
 /// With no history, only the lack of a daemon's habits points to a leak.
-fn is_suspect(case: Case<'_>, root: &Process) -> bool {
+fn is_suspect(case: Case<'_>, root: &Process, holders: &mut LiveHolders) -> bool {
     if root.program.headless_browser {
         // An application that is PID 1 may well have started its own browser.
         let adopter = case.scene.table.parent_of(root);
@@ -155,18 +173,22 @@ fn is_suspect(case: Case<'_>, root: &Process) -> bool {
         || root.was_seen(flag::IGNORES_HANGUP)
         || is_redirected
         || has_own_workload
-        || serves_another(case, root))
+        || serves_another(case, root, holders))
 }
 
 /// A log filter reads what a live process writes, and a crash handler has a line to its browser.
-fn serves_another(case: Case<'_>, root: &Process) -> bool {
+fn serves_another(case: Case<'_>, root: &Process, known: &mut LiveHolders) -> bool {
     let (scene, channels) = (case.scene, &case.scene.facts.channels);
-    let input = channels.held_by(root.key).iter().filter(|held| held.number == 0);
-    let own = OrphanTree::under(scene.table, root).members;
-    input.filter_map(Channel::of).chain(channels.private(root.key)).any(|channel| {
-        let mut holders = channels.ends(channel).map(|end| end.holder);
-        holders.clone().all(|holder| holder != root.parent)
-            && holders.any(|holder| !own.contains(&holder) && !scene.has_ended(holder))
+    let input = channels.held_by(root.key).iter().take_while(|held| held.number == 0);
+    let own: FxHashSet<_> = OrphanTree::under(scene.table, root).members.into_iter().collect();
+    let all: FxHashSet<_> =
+        input.filter_map(Channel::of).chain(channels.private(root.key)).collect();
+    all.into_iter().filter(|&channel| !channels.is_held_by(channel, root.parent)).any(|channel| {
+        let live = known.entry(channel).or_insert_with(|| {
+            let holders = channels.ends(channel).map(|end| end.holder);
+            holders.filter(|&holder| !scene.has_ended(holder)).collect()
+        });
+        live.iter().any(|holder| !own.contains(holder))
     })
 }
 

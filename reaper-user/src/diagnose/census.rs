@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reaper_common::record::flag;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::clock::Moment;
 use crate::lineage::{Key, Parentage, Process, Table, WorkloadId};
@@ -11,16 +11,16 @@ use crate::lineage::{Key, Parentage, Process, Table, WorkloadId};
 #[derive(Default)]
 pub struct Census {
     tallies: FxHashMap<WorkloadId, Tally>,
-    /// PID namespaces whose init is on its way out.
-    pub dying_namespaces: FxHashSet<u64>,
+    /// The other members of each PID namespace whose init is on its way out.
+    pub dying_namespaces: FxHashMap<u64, Vec<Key>>,
     /// The earliest end of a process that a snapshot has yet to count as a zombie.
     pub oldest_unconfirmed: Option<Moment>,
 }
 
-/// The lists are in order of birth.
+/// The lists are in order of birth, except `live`.
 #[derive(Default)]
 pub struct Tally {
-    pub processes: usize,
+    pub live: Vec<Key>,
     /// The threads of live processes.
     pub threads: u64,
     pub oldest_process: Option<Key>,
@@ -49,7 +49,7 @@ impl Census {
                 tally.exiting.push(process.key);
                 let namespace =
                     process.seen.filter(|_| process.is_init()).map(|seen| seen.pid_namespace);
-                census.dying_namespaces.extend(namespace);
+                census.dying_namespaces.extend(namespace.map(|namespace| (namespace, Vec::new())));
             }
             match &process.ending {
                 None => tally.add_live(process, table),
@@ -60,6 +60,14 @@ impl Census {
                     *oldest = ending.at.min(*oldest);
                 }
                 Some(_) => {}
+            }
+        }
+        if !census.dying_namespaces.is_empty() {
+            for process in table.all().filter(|process| !process.is_init()) {
+                let Some(seen) = process.seen else { continue };
+                if let Some(members) = census.dying_namespaces.get_mut(&seen.pid_namespace) {
+                    members.push(process.key);
+                }
             }
         }
         for tally in census.tallies.values_mut() {
@@ -101,7 +109,7 @@ impl Tally {
     }
 
     fn add_live(&mut self, process: &Process, table: &Table) {
-        self.processes += 1;
+        self.live.push(process.key);
         self.threads += u64::from(process.threads());
         self.oldest_process =
             Some(self.oldest_process.map_or(process.key, |key| key.min(process.key)));

@@ -127,8 +127,14 @@ pub fn evidence_of_adoption(process: &Process) -> Evidence {
 }
 
 impl Case<'_> {
-    pub(super) fn ignores(&self, kind: Kind, names: &[&str]) -> bool {
-        self.scene.ignores.cover(self.workload, kind, names)
+    /// By the leaked process's name and cgroups, or by the name of whoever else is in the finding.
+    pub(super) fn ignores(&self, kind: Kind, leaked: &Process, other_name: &str) -> bool {
+        let cgroups = self.scene.cgroups_to_ignore_by(leaked).unwrap_or_default();
+        self.scene.ignores.hide(self.workload, kind, &[leaked.name(), other_name], &cgroups)
+    }
+
+    pub(super) fn ignores_pressure_from(&self, name: &str) -> bool {
+        self.scene.ignores.hide(self.workload, Kind::PidPressure, &[name], &[])
     }
 }
 

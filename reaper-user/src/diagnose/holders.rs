@@ -37,7 +37,7 @@ pub(super) fn finding(case: Case<'_>, limit: &Limit, leak: Option<&Finding>) -> 
         limit.max
     );
     let culprit = finding.report.culprit.as_ref().map_or("", |culprit| &culprit.name);
-    (!case.ignores(Kind::PidPressure, &[culprit])).then_some(finding)
+    (!case.ignores_pressure_from(culprit)).then_some(finding)
 }
 
 fn of_leak(finding: &mut Finding, leak: &Finding) -> (String, u64, usize) {
@@ -58,10 +58,7 @@ fn of_leak(finding: &mut Finding, leak: &Finding) -> (String, u64, usize) {
 
 fn of_live_processes(case: Case<'_>, finding: &mut Finding, limit: &Limit) -> (String, u64, usize) {
     let table = case.scene.table;
-    let mut live: Vec<_> = table
-        .all()
-        .filter(|one| one.is_alive() && one.workload() == Some(case.workload.id))
-        .collect();
+    let mut live: Vec<_> = case.processes(&case.tally.live).collect();
     live.sort_unstable_by_key(|process| process.key);
     let raise = match case.workload.runtime() {
         _ if limit.cgroup.is_none() => format!("kernel.{}", limit.name),

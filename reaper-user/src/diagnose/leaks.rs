@@ -35,7 +35,7 @@ pub(super) fn of_tree(case: Case<'_>, tree: &OrphanTree) -> Option<(Moment, u64)
 
 /// Gives each young tree to the finding that has trees of its name. Returns the leaks of
 /// `ownerless` trees that pile up, as those that probes leave do, although they make no finding.
-pub(super) fn sort_out(
+pub(super) fn assign_young(
     case: Case<'_>,
     findings: &mut [Finding],
     ownerless: &[OrphanTree],
@@ -50,8 +50,7 @@ pub(super) fn sort_out(
     }
     let mut strays_of: FxHashMap<_, usize> = FxHashMap::default();
     ownerless.iter().for_each(|tree| *strays_of.entry(name(tree)).or_default() += 1);
-    strays_of
-        .retain(|name, count| *count >= ENOUGH_STRAYS && !case.ignores(Kind::PidPressure, &[name]));
+    strays_of.retain(|name, count| *count >= ENOUGH_STRAYS && !case.ignores_pressure_from(name));
     let piled = ownerless.iter().filter(|tree| strays_of.contains_key(name(tree)));
     let mut strays = Leaks {
         counted: piled.filter_map(|tree| of_tree(case, tree)).collect(),

@@ -4,9 +4,11 @@
 mod abandoned;
 mod advice;
 mod census;
+mod channel_scan;
 mod channels;
 mod finding;
 mod forecast;
+mod helpers;
 mod holders;
 mod leaks;
 mod multiplying;
@@ -18,7 +20,11 @@ mod tracker;
 mod trees;
 mod unreaped;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 pub use census::{Census, Tally};
+pub use channel_scan::ChannelScan;
 pub use channels::Channels;
 pub use finding::{Finding, evidence_of_adoption};
 pub use origins::origin_of;
@@ -29,18 +35,27 @@ pub use trees::{OrphanTree, orphaned_at};
 
 use crate::clock::Moment;
 use crate::config::{Ignores, Observe};
-use crate::lineage::{Key, Process, Table};
+use crate::lineage::{Key, Process, Table, WorkloadId};
 use crate::workload::{Workload, Workloads};
 
 /// What probes have found out about orphans.
 #[derive(Default)]
 pub struct Facts {
-    pub channels: Channels,
+    pub channels: Arc<Channels>,
+    /// Why the latest scan of descriptors failed. `channels` is then from an earlier one.
+    pub scan_failure: Option<String>,
+    /// Where a process did not let its command line be read in time.
+    pub stuck: BTreeSet<WorkloadId>,
     /// PSS in bytes; `None` if it could not be read.
     pub memory: FxHashMap<Key, Option<u64>>,
 }
 
 impl Facts {
+    /// Older facts keep a finding open, but nothing is signalled on their word.
+    pub fn has_current_channels(&self, workload: WorkloadId) -> bool {
+        self.scan_failure.is_none() && !self.channels.cut.contains(&workload)
+    }
+
     /// `None` if none of them could be measured.
     pub fn memory_of(&self, processes: impl Iterator<Item = Key>) -> Option<u64> {
         processes.filter_map(|key| *self.memory.get(&key)?).reduce(|sum, size| sum + size)
@@ -72,6 +87,16 @@ pub struct Scene<'a> {
     pub now: Moment,
 }
 
+impl Scene<'_> {
+    /// A process's own cgroups, if an ignore entry could select by them. `None` if unknown.
+    pub fn cgroups_to_ignore_by(&self, process: &Process) -> Option<Vec<String>> {
+        match self.ignores.select_by_cgroup() {
+            true => self.workloads.paths_of(process.cgroups),
+            false => Some(Vec::new()),
+        }
+    }
+}
+
 /// One workload within a scene.
 #[derive(Clone, Copy)]
 struct Case<'a> {
@@ -100,7 +125,7 @@ pub fn diagnose(scene: &Scene<'_>, pressure: &mut Pressure) -> Vec<Finding> {
         let (abandoned, others) = abandoned::find(case, old);
         let (multiplying, ownerless) = multiplying::find(case, others);
         own.extend(abandoned.into_iter().chain(multiplying));
-        let piled = leaks::sort_out(case, &mut own, &ownerless, &young);
+        let piled = leaks::assign_young(case, &mut own, &ownerless, &young);
         strays.extend((!piled.counted.is_empty()).then_some((workload.id, piled)));
         findings.extend(own);
     }

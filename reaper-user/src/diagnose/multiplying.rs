@@ -24,12 +24,12 @@ pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> (Vec<Finding>, Vec
         };
         let owner = table.ancestors(root).find(|ancestor| ancestor.ending.is_none());
         let Some(owner) =
-            owner.filter(|owner| owner.place == root.place && is_an_application(owner))
+            owner.filter(|owner| owner.has_same_owner(root) && !is_excused(case, owner, root))
         else {
             ownerless.push(tree);
             continue;
         };
-        if !case.ignores(Kind::Multiplying, &[root.name(), owner.name()]) {
+        if !case.ignores(Kind::Multiplying, root, owner.name()) {
             by_name.entry((owner.key, root.name())).or_default().push(tree);
         }
     }
@@ -42,8 +42,16 @@ pub(super) fn find(case: Case<'_>, trees: Vec<OrphanTree>) -> (Vec<Finding>, Vec
     (findings.collect(), ownerless)
 }
 
-fn is_an_application(process: &Process) -> bool {
-    process.role() == Role::Application && !process.is_interactive_shell()
+/// Whether it starts things on behalf of others. Its name alone does not show that.
+fn is_excused(case: Case<'_>, owner: &Process, orphan: &Process) -> bool {
+    let runs_a_container = || case.scene.table.children(orphan).any(Process::is_init);
+    match owner.role() {
+        Role::Application => owner.is_interactive_shell(),
+        _ if owner.is_privileged() => true,
+        Role::Runtime | Role::RuntimeHelper => runs_a_container(),
+        Role::Init | Role::ServiceManager => owner.is_init_or_subreaper(),
+        Role::Login => false,
+    }
 }
 
 fn make(case: Case<'_>, owner: &Process, trees: Vec<OrphanTree>) -> Option<Finding> {
@@ -54,7 +62,8 @@ fn make(case: Case<'_>, owner: &Process, trees: Vec<OrphanTree>) -> Option<Findi
     let leaks = &mut finding.leaks.counted;
     leaks.sort_unstable();
     let (first, last) = (leaks.first()?.0, leaks.last()?.0);
-    if last - leaks.get(ENOUGH - 1)?.0 < WARN_AFTER_GROWING {
+    // A user's tmux has no privilege to show that it is one.
+    if last - leaks.get(ENOUGH - 1)?.0 < WARN_AFTER_GROWING || owner.role() == Role::Login {
         finding.report.severity = Severity::Info;
     }
     let (count, name) = (finding.trees.len(), finding.report.origins.first()?.name().to_owned());

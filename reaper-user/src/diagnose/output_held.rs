@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::channels::{Channel, Held};
 use super::finding::{Subject, evidence_of_adoption};
-use super::{Case, Finding, OrphanTree, Scene, Sight};
+use super::{Case, Finding, OrphanTree, Sight};
 use crate::lineage::{Key, Process};
 use crate::report::{Evidence, Kind, ProcessRef};
 
@@ -18,21 +18,26 @@ struct Hold<'a> {
 }
 
 /// Worked out once for each output, since thousands of orphans can share one.
+#[derive(Default)]
 struct Ends<'a> {
-    readers: Vec<&'a Process>,
+    /// In this workload, the oldest reader of each tree by its root, and of those in no tree.
+    readers: FxHashMap<Option<Key>, &'a Process>,
     writing_roots: FxHashSet<Key>,
 }
 
 impl<'a> Ends<'a> {
     /// `None` unless every writer is in an orphan's tree.
-    fn of(scene: &Scene<'a>, root_of: &FxHashMap<Key, Key>, output: &Held) -> Option<Self> {
-        let mut ends = Self { readers: Vec::new(), writing_roots: FxHashSet::default() };
+    fn of(case: Case<'a>, root_of: &FxHashMap<Key, Key>, output: &Held) -> Option<Self> {
+        let (scene, mut ends) = (case.scene, Self::default());
         let all = scene.facts.channels.ends(Channel::of(output)?);
         for end in all.filter(|end| !scene.has_ended(end.holder)) {
+            let root = root_of.get(&end.holder).copied();
             if (end.class, end.inode) == (output.class, output.inode) {
-                ends.writing_roots.insert(*root_of.get(&end.holder)?);
-            } else {
-                ends.readers.extend(scene.table.get(end.holder));
+                ends.writing_roots.insert(root?);
+            } else if let Some(reader) = scene.table.get(end.holder)
+                && reader.workload() == Some(case.workload.id)
+            {
+                ends.readers.entry(root).or_insert(reader);
             }
         }
         Some(ends)
@@ -56,7 +61,7 @@ pub(super) fn find(case: Case<'_>, trees: &[OrphanTree]) -> Vec<Finding> {
             continue;
         };
         let root_name = case.scene.table.get(tree.root).map_or("", Process::name);
-        if !case.ignores(Kind::OutputHeld, &[hold.holder.name(), root_name]) {
+        if !case.ignores(Kind::OutputHeld, hold.holder, root_name) {
             groups
                 .entry((hold.reader.key, hold.holder.name()))
                 .or_default()
@@ -73,24 +78,20 @@ fn hold<'a>(
     holder: &'a Process,
 ) -> Option<Hold<'a>> {
     let (scene, channels) = (case.scene, &case.scene.facts.channels);
-    // Whoever reads is outside the trees, or in one that was there before the command ran.
-    let was_orphaned_with = |reader: &Process| {
-        root_of.get(&reader.key).is_some_and(|root| {
-            Some(root) == root_of.get(&holder.key)
-                || scene.table.ancestors(holder).all(|one| one.key != *root)
-        })
-    };
+    let own_root = root_of.get(&holder.key);
     channels.outputs(holder.key).filter(|output| output.class != class::PIPE_READ).find_map(
         |output| {
             let Ends { readers, writing_roots } = known
                 .entry((output.class, output.inode))
-                .or_insert_with(|| Ends::of(scene, root_of, output))
+                .or_insert_with(|| Ends::of(case, root_of, output))
                 .as_ref()?;
-            let reader = *readers
-                .iter()
-                .find(|reader| reader.place == holder.place && !was_orphaned_with(reader))?;
-            let writes_too =
-                root_of.get(&reader.key).is_some_and(|root| writing_roots.contains(root));
+            // Whoever reads is outside the trees, or in one that was there before the command ran.
+            let earlier = scene.table.ancestors(holder).map(|ancestor| ancestor.key);
+            let trees = earlier.filter(|root| Some(root) != own_root).map(Some).chain([None]);
+            let (root, reader) = trees
+                .filter_map(|root| Some((root, *readers.get(&root)?)))
+                .min_by_key(|(_, reader)| reader.key)?;
+            let writes_too = root.is_some_and(|root| writing_roots.contains(&root));
             (!writes_too).then_some(Hold { holder, reader, output })
         },
     )

@@ -26,7 +26,7 @@ pub(super) fn find(case: Case<'_>) -> Vec<Finding> {
             .is_some_and(|(seen, since)| seen.at - since >= grace);
         if is_stuck {
             let blocker = blocker(case, process).unwrap_or(process);
-            if !case.ignores(Kind::StuckExit, &[process.name(), blocker.name()]) {
+            if !case.ignores(Kind::StuckExit, process, blocker.name()) {
                 groups.entry(blocker.key).or_default().push(process);
             }
         }
@@ -43,10 +43,7 @@ fn blocker<'a>(case: Case<'a>, stuck: &'a Process) -> Option<&'a Process> {
     if !stuck.is_init() {
         return table.get(seen.tracer?);
     }
-    let is_member = |one: &&Process| {
-        one.key != stuck.key
-            && one.seen.is_some_and(|theirs| theirs.pid_namespace == seen.pid_namespace)
-    };
+    let members = case.scene.census.dying_namespaces.get(&seen.pid_namespace)?;
     let holder = |member: &'a Process| match member.seen?.tracer {
         Some(tracer) => table.get(tracer),
         None if member.was_seen(flag::ZOMBIE) => {
@@ -54,7 +51,7 @@ fn blocker<'a>(case: Case<'a>, stuck: &'a Process) -> Option<&'a Process> {
         }
         None => Some(member),
     };
-    table.all().filter(is_member).filter_map(holder).min_by_key(|holder| holder.key)
+    case.processes(members).filter_map(holder).min_by_key(|holder| holder.key)
 }
 
 fn make(case: Case<'_>, blocker: &Process, stuck: &[&Process]) -> Option<Finding> {

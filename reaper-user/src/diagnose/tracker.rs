@@ -4,13 +4,20 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::{Finding, Scene};
+use crate::bounds::{Bound, Overflows};
 use crate::clock::Moment;
 use crate::lineage::Key;
 use crate::report::{self, FindingChange, Kind, Resolution};
 
-/// The worst are kept.
+/// Of one kind in one workload. One that is open is never put out by a new one.
+const MAX_OF_A_KIND: usize = 256;
 const MAX_OPEN: usize = 4096;
+/// What each kind and workload gets even when others have filled the list.
+const RESERVED: usize = 4;
+/// Past this, the workload with the most loses its oldest.
 const MAX_RESOLVED: usize = 256;
 const MAX_HISTORY: usize = 20;
 const RESOLVED_IS_SHOWN_FOR: Duration = Duration::from_secs(3600);
@@ -24,6 +31,7 @@ pub struct Tracker {
     open: BTreeMap<String, Tracked>,
     /// The oldest first.
     resolved: VecDeque<Tracked>,
+    pub overflows: Overflows,
 }
 
 struct Tracked {
@@ -50,15 +58,30 @@ impl Tracker {
         mut found: Vec<Finding>,
     ) -> Vec<(FindingChange, report::Finding)> {
         found.sort_by_key(|finding| {
-            (Reverse(finding.report.severity), !self.open.contains_key(&finding.report.id))
+            (!self.open.contains_key(&finding.report.id), Reverse(finding.report.severity))
         });
-        found.truncate(MAX_OPEN);
         self.open.values_mut().for_each(|tracked| tracked.holds_now = false);
-        let mut changes: Vec<_> =
-            found.into_iter().filter_map(|finding| self.take_in(scene, finding)).collect();
-        let is_crowded = self.open.len() > MAX_OPEN;
+        let (mut changes, mut total) = (Vec::new(), 0);
+        let mut counts: FxHashMap<_, usize> = FxHashMap::default();
+        for finding in found {
+            let count = counts.entry((finding.workload, finding.report.kind)).or_default();
+            let has_room = *count < MAX_OF_A_KIND && (total < MAX_OPEN || *count < RESERVED);
+            if has_room || self.open.contains_key(&finding.report.id) {
+                (*count, total) = (*count + 1, total + 1);
+                changes.extend(self.take_in(scene, finding));
+            } else {
+                self.overflows.count(Some(finding.workload), Bound::Findings);
+            }
+        }
+        // Those that no longer hold may wait out their hold only in the room that is left.
         let is_over = |_: &String, tracked: &mut Tracked| {
-            !tracked.holds_now && (is_crowded || tracked.is_over(scene))
+            if tracked.holds_now {
+                return false;
+            }
+            let finding = &tracked.finding;
+            let count = counts.entry((finding.workload, finding.report.kind)).or_default();
+            *count += 1;
+            *count > MAX_OF_A_KIND || tracked.is_over(scene)
         };
         for (_, mut tracked) in self.open.extract_if(.., is_over) {
             tracked.resolve(scene);
@@ -66,8 +89,27 @@ impl Tracker {
             self.resolved.push_back(tracked);
         }
         self.resolved.retain(|tracked| scene.now - tracked.at < RESOLVED_IS_SHOWN_FOR);
-        self.resolved.drain(..self.resolved.len().saturating_sub(MAX_RESOLVED));
+        self.trim_resolved();
         changes
+    }
+
+    fn trim_resolved(&mut self) {
+        let excess = self.resolved.len().saturating_sub(MAX_RESOLVED);
+        if excess == 0 {
+            return;
+        }
+        // Each one's place among those of its workload, the latest first.
+        let mut counts: FxHashMap<_, usize> = FxHashMap::default();
+        let mut ranked = Vec::new();
+        for (index, tracked) in self.resolved.iter().enumerate().rev() {
+            let count = counts.entry(tracked.finding.workload).or_default();
+            *count += 1;
+            ranked.push((Reverse(*count), index));
+        }
+        ranked.sort_unstable();
+        let dropped: FxHashSet<_> = ranked[..excess].iter().map(|&(_, index)| index).collect();
+        let mut indexes = 0..;
+        self.resolved.retain(|_| indexes.next().is_some_and(|index| !dropped.contains(&index)));
     }
 
     fn take_in(
@@ -190,8 +232,12 @@ impl Tracked {
         let leaked = report.origins.iter().map(|origin| origin.name());
         let names: Vec<_> =
             leaked.chain(report.culprit.as_ref().map(|culprit| culprit.name.as_str())).collect();
-        let workload = scene.workloads.get(self.finding.workload);
-        workload.is_some_and(|workload| scene.ignores.cover(workload, report.kind, &names))
+        let Finding { zombies, trees, workload, .. } = &self.finding;
+        let mut keys = zombies.iter().chain(trees.iter().map(|tree| &tree.root));
+        let remaining = keys.find_map(|&key| scene.table.get(key).filter(|one| one.is_watched()));
+        let cgroups = remaining.and_then(|one| scene.cgroups_to_ignore_by(one)).unwrap_or_default();
+        let workload = scene.workloads.get(*workload);
+        workload.is_some_and(|workload| scene.ignores.hide(workload, report.kind, &names, &cgroups))
     }
 
     fn resolve(&mut self, scene: &Scene<'_>) {

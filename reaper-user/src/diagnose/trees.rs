@@ -2,20 +2,18 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Case, Facts, Scene};
+use super::channels::Channel;
+use super::{Case, Facts, Scene, helpers};
 use crate::clock::Moment;
 use crate::lineage::{Adoption, Cause, Key, Process, Table};
-
-/// Of what one tree has detached, only this many can be its helpers or be listed as spared.
-const MAX_OFFSPRING: usize = 256;
-/// A pipe or socket pair with more holders ties nobody to a tree.
-const MAX_ENDS: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct OrphanTree {
     pub root: Key,
     /// The root first. All are alive and in the root's workload.
     pub members: Vec<Key>,
+    /// How many of the members are the root or below it. Helpers come after those.
+    pub descendants: usize,
     /// Descendants that detached and live a life of their own, or moved to another workload.
     pub spared: Vec<Key>,
 }
@@ -23,7 +21,8 @@ pub struct OrphanTree {
 impl OrphanTree {
     /// Without helpers.
     pub fn under(table: &Table, root: &Process) -> Self {
-        let mut tree = Self { root: root.key, members: vec![root.key], spared: Vec::new() };
+        let mut tree =
+            Self { root: root.key, members: vec![root.key], descendants: 0, spared: Vec::new() };
         let mut visited = 0;
         while let Some(member) = tree.members.get(visited).and_then(|&key| table.get(key)) {
             for child in table.children(member).filter(|child| child.is_alive()) {
@@ -33,7 +32,24 @@ impl OrphanTree {
             }
             visited += 1;
         }
+        tree.descendants = tree.members.len();
         tree
+    }
+
+    /// The trees of these orphans, oldest first and without helpers. No process is in two.
+    pub fn all_under(table: &Table, orphans: impl Iterator<Item = Key>) -> Vec<Self> {
+        let mut roots: Vec<_> = orphans.filter_map(|key| table.get(key)).collect();
+        roots.retain(|root| root.is_alive());
+        roots.sort_unstable_by_key(|root| root.key);
+        let (mut trees, mut taken) = (Vec::new(), FxHashSet::default());
+        // A subreaper in a tree has orphans below it, which are younger.
+        for root in roots {
+            if !taken.contains(&root.key) {
+                let tree = trees.push_mut(Self::under(table, root));
+                taken.extend(tree.members[1..].iter().copied());
+            }
+        }
+        trees
     }
 
     pub fn memory(&self, facts: &Facts) -> Option<u64> {
@@ -63,112 +79,45 @@ impl Scene<'_> {
 }
 
 fn of_workload(scene: &Scene<'_>, orphans: &[Key], suspects: &[Key]) -> Vec<OrphanTree> {
-    let table = scene.table;
-    let mut roots: Vec<_> =
-        orphans.iter().chain(suspects).filter_map(|&key| table.get(key)).collect();
-    roots.retain(|root| root.is_alive());
-    roots.sort_unstable_by_key(|root| root.key);
-    let mut trees: Vec<OrphanTree> = Vec::new();
+    let trees = OrphanTree::all_under(scene.table, orphans.iter().chain(suspects).copied());
     let mut tree_of = FxHashMap::default();
-    // Ancestors are older, so a tree is there before the helpers that may join it.
+    for (index, tree) in trees.iter().enumerate() {
+        tree_of.extend(tree.members.iter().map(|&member| (member, index)));
+    }
+    let mut oldest_holders = FxHashMap::default();
     let mut detached_from: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
-    for root in roots {
-        if tree_of.contains_key(&root.key) {
-            continue;
-        }
-        let tree = OrphanTree::under(table, root);
-        let starter = starting_tree(scene, root, &tree_of);
-        if let Some(starter) = starter {
-            detached_from.entry(starter).or_default().push(trees.len());
-        }
-        tree_of.extend(tree.members.iter().map(|&member| (member, trees.len())));
-        trees.push(tree);
-    }
-    let mut has_joined = vec![false; trees.len()];
-    for owner in 0..trees.len() {
-        let mut offspring = detached_from.get(&owner).cloned().unwrap_or_default();
-        let mut visited = 0;
-        while let Some(next) = offspring.get(visited).filter(|_| offspring.len() < MAX_OFFSPRING) {
-            offspring.extend(detached_from.get(next).into_iter().flatten().take(MAX_OFFSPRING));
-            visited += 1;
-        }
-        offspring.truncate(MAX_OFFSPRING);
-        offspring.retain(|&index| !has_joined[index] && !has_joined[owner]);
-        let helpers = helpers(scene, &trees, owner, &offspring);
-        for index in offspring {
-            let root = trees[index].root;
-            has_joined[index] = helpers.contains(&index);
-            if has_joined[index] {
-                let members = trees[index].members.clone();
-                trees[owner].members.extend(members);
-            } else {
-                trees[owner].spared.push(root);
-            }
+    for (index, tree) in trees.iter().enumerate() {
+        let Some(root) = scene.table.get(tree.root) else { continue };
+        if let Some(starter) = starting_tree(scene, root, index, &tree_of, &mut oldest_holders) {
+            detached_from.entry(starter).or_default().push(index);
         }
     }
-    trees.into_iter().zip(has_joined).filter(|(_, joined)| !joined).map(|(tree, _)| tree).collect()
+    helpers::join(scene, trees, &tree_of, &detached_from)
 }
 
-/// The tree that detached this orphan. Where lineage is unknown, a private channel tells.
+/// The older tree that detached this orphan. Where lineage is unknown, a private channel tells.
 fn starting_tree(
     scene: &Scene<'_>,
     root: &Process,
+    own: usize,
     tree_of: &FxHashMap<Key, usize>,
+    oldest_holders: &mut FxHashMap<Channel, Option<usize>>,
 ) -> Option<usize> {
     let channels = &scene.facts.channels;
-    match root.orphaning() {
-        Some(Adoption { cause: Cause::Unknown, .. }) if root.origin.is_none() => {
-            let ends = channels.private(root.key).map(|channel| channels.ends(channel));
-            let ends = ends.filter(|ends| ends.len() <= MAX_ENDS).flatten();
-            ends.filter_map(|end| tree_of.get(&end.holder).copied()).min()
+    let older_tree_of = |key| tree_of.get(&key).copied().filter(|&index| index < own);
+    match root.orphaning()? {
+        Adoption { cause: Cause::Unknown, .. } if root.origin.is_none() => {
+            let oldest_holder = |channel| {
+                *oldest_holders.entry(channel).or_insert_with(|| {
+                    let ends = Some(channels.ends(channel));
+                    let ends = ends.filter(|ends| ends.len() <= helpers::MAX_ENDS)?;
+                    ends.filter_map(|end| tree_of.get(&end.holder).copied()).min()
+                })
+            };
+            channels.private(root.key).filter_map(oldest_holder).filter(|&index| index < own).min()
         }
-        Some(_) => {
-            scene.table.ancestors(root).find_map(|ancestor| tree_of.get(&ancestor.key).copied())
-        }
-        None => None,
+        _ => scene.table.ancestors(root).find_map(|ancestor| older_tree_of(ancestor.key)),
     }
-}
-
-/// Those of `offspring` that share a channel with the owner, or with another helper, and with
-/// nothing else. A listener has clients that no channel shows.
-fn helpers(
-    scene: &Scene<'_>,
-    trees: &[OrphanTree],
-    owner: usize,
-    offspring: &[usize],
-) -> FxHashSet<usize> {
-    let channels = &scene.facts.channels;
-    let partners = |index: usize| -> FxHashSet<Key> {
-        let held = trees[index].members.iter().flat_map(|&member| channels.private(member));
-        let holders = held.flat_map(|channel| channels.ends(channel)).map(|end| end.holder);
-        holders.filter(|&holder| !scene.has_ended(holder)).collect()
-    };
-    let is_quiet = |index: usize| {
-        trees[index].members.iter().all(|&one| {
-            channels.listens(one) == Some(false)
-                && channels.private(one).all(|channel| channels.ends(channel).len() <= MAX_ENDS)
-        })
-    };
-    let mut candidates: Vec<_> = offspring
-        .iter()
-        .filter(|&&index| is_quiet(index))
-        .map(|&index| (index, partners(index)))
-        .collect();
-    let mut connected = FxHashSet::default();
-    while connected.len() != candidates.len() {
-        let mut inside: FxHashSet<Key> = trees[owner].members.iter().copied().collect();
-        connected.clear();
-        while let Some((index, _)) = candidates
-            .iter()
-            .find(|(index, partners)| !connected.contains(index) && !partners.is_disjoint(&inside))
-        {
-            connected.insert(*index);
-            inside.extend(&trees[*index].members);
-        }
-        candidates
-            .retain(|(index, partners)| connected.contains(index) && partners.is_subset(&inside));
-    }
-    connected
 }
 
 impl Scene<'_> {

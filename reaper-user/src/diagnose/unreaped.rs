@@ -1,10 +1,9 @@
 //! `unreaped-orphans` and `unreaped-children`: zombies, by who fails to collect them.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use reaper_common::record::flag;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::finding::{Subject, agree, evidence_of_adoption};
 use super::{Case, Finding, Sight, advice, origins, orphaned_at};
@@ -12,9 +11,6 @@ use crate::duration::brief;
 use crate::lineage::{AdopterClass, Key, Parentage, Process};
 use crate::report::{Evidence, Kind, ProcessRef};
 use crate::text::counted;
-
-/// How long a scan of descriptors may be put off.
-const SCAN_IS_DUE_WITHIN: Duration = Duration::from_secs(30);
 
 /// `held` are the workload's `output-held` findings.
 pub(super) fn find(case: Case<'_>, held: &[Finding]) -> Vec<Finding> {
@@ -29,20 +25,25 @@ pub(super) fn find(case: Case<'_>, held: &[Finding]) -> Vec<Finding> {
         };
         let culprit_name = scene.table.get(culprit).map_or("", Process::name);
         // These are about to move on, or are part of a stuck exit.
-        let is_in_passing =
-            scene.has_ended(culprit) || scene.census.dying_namespaces.contains(&seen.pid_namespace);
-        if !is_in_passing && !case.ignores(kind, &[zombie.name(), culprit_name]) {
+        let is_in_passing = scene.has_ended(culprit)
+            || scene.census.dying_namespaces.contains_key(&seen.pid_namespace);
+        if !is_in_passing && !case.ignores(kind, zombie, culprit_name) {
             groups.entry((kind, culprit)).or_default().push(zombie);
         }
     }
     if groups.keys().any(|(kind, _)| *kind == Kind::UnreapedChildren) {
         let unjudged = starters_of_unjudged_orphans(case);
+        let mut commands_of = FxHashMap::default();
+        for finding in held {
+            let reader = finding.report.reader.as_ref().map(|reader| reader.pid);
+            *commands_of.entry(reader).or_default() += finding.trees.len();
+        }
         groups.retain(|&(kind, parent), zombies| {
             kind != Kind::UnreapedChildren
-                || !scene
-                    .table
-                    .get(parent)
-                    .is_some_and(|parent| is_still_reading(parent, zombies, held, &unjudged))
+                || !scene.table.get(parent).is_some_and(|parent| {
+                    let commands = commands_of.get(&Some(parent.pid)).copied().unwrap_or(0);
+                    is_still_reading(parent, zombies, commands, &unjudged)
+                })
         });
     }
     let findings = groups
@@ -56,13 +57,9 @@ pub(super) fn find(case: Case<'_>, held: &[Finding]) -> Vec<Finding> {
 fn is_still_reading(
     parent: &Process,
     zombies: &[&Process],
-    held: &[Finding],
+    commands: usize,
     unjudged: &FxHashSet<Key>,
 ) -> bool {
-    let is_reader = |finding: &&Finding| {
-        finding.report.reader.as_ref().is_some_and(|reader| reader.pid == parent.pid)
-    };
-    let commands: usize = held.iter().filter(is_reader).map(|finding| finding.trees.len()).sum();
     let judged = zombies.iter().filter(|zombie| !unjudged.contains(&zombie.key)).count();
     judged <= commands
         && !parent.was_seen(flag::STOPPED)
@@ -73,9 +70,7 @@ fn is_still_reading(
 fn starters_of_unjudged_orphans(case: Case<'_>) -> FxHashSet<Key> {
     let (scene, grace) = (case.scene, case.scene.observe.orphan_grace);
     let unjudged = case.processes(&case.tally.orphans).filter(|orphan| {
-        let is_scanned = scene.facts.channels.listens(orphan.key).is_some();
-        let patience = if is_scanned { grace } else { grace + SCAN_IS_DUE_WITHIN };
-        scene.now - orphaned_at(orphan) < patience
+        scene.now - orphaned_at(orphan) < grace || !scene.facts.channels.was_scanned(orphan.key)
     });
     let starters = unjudged
         .flat_map(|orphan| scene.table.ancestors(orphan).take_while(|one| one.ending.is_some()));

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::report::Action;
 use crate::text::shown_path;
@@ -56,22 +56,36 @@ fn write(path: &Path, action: &Action) -> io::Result<()> {
 }
 
 /// The last record of each of the latest actions that `keep` accepts, oldest first.
-pub fn search(path: &Path, keep: impl Fn(&Action) -> bool) -> Vec<Action> {
+pub fn search(path: &Path, keep: impl Fn(&Action) -> bool) -> Result<Vec<Action>> {
     let mut rotated = path.as_os_str().to_owned();
     rotated.push(".1");
-    let lines = [Path::new(&rotated), path].into_iter().filter_map(last_lines).flatten();
     let mut found: Vec<Action> = Vec::new();
-    for action in lines.filter_map(|line| serde_json::from_slice(&line).ok()).filter(keep) {
-        found.retain(|earlier| earlier.id != action.id);
-        found.push(action);
-        found.drain(..found.len().saturating_sub(MAX_FOUND));
+    for path in [Path::new(&rotated), path] {
+        let take = |action: Action| {
+            if keep(&action) {
+                found.retain(|earlier| earlier.id != action.id);
+                found.push(action);
+                found.drain(..found.len().saturating_sub(MAX_FOUND));
+            }
+        };
+        read_end(path, take).with_context(|| format!("cannot read {}", shown_path(path)))?;
     }
-    found
+    Ok(found)
 }
 
-fn last_lines(path: &Path) -> Option<impl Iterator<Item = Vec<u8>> + use<>> {
-    let length = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len();
-    let mut file = File::open(path).ok()?;
-    file.seek(SeekFrom::Start(length.saturating_sub(SEARCHED_BYTES))).ok()?;
-    Some(BufReader::new(file).split(b'\n').map_while(Result::ok))
+fn read_end(path: &Path, mut take: impl FnMut(Action)) -> Result<()> {
+    let about = match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        about => about?,
+    };
+    ensure!(about.is_file(), "it is not a regular file");
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(about.len().saturating_sub(SEARCHED_BYTES)))?;
+    for line in BufReader::new(file).split(b'\n') {
+        // The first line is most likely cut, and a full disk may have cut others.
+        if let Ok(action) = serde_json::from_slice(&line?) {
+            take(action);
+        }
+    }
+    Ok(())
 }

@@ -1,62 +1,79 @@
-//! The processes that are never signalled, whoever asks.
+//! The processes that are never signalled, whoever asks. A guard that lacks a fact spares.
 
-use procfs::process::Process as ProcEntry;
+use rustc_hash::FxHashSet;
 
+use crate::config::{Candidate, Cover};
 use crate::diagnose::Scene;
 use crate::lineage::Process;
-use crate::program::Role;
 use crate::report::Kind;
 use crate::workload::Workload;
-
-const MAX_ANCESTORS: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protection {
     Own,
     Moved,
     Runtime,
+    MayBeHandover,
+    MayBeSession,
     Entered,
-    Ignored,
-    MayBeIgnored,
+    Ignored(Cover),
     Init,
 }
 
 /// What an action is about.
 #[derive(Clone, Copy)]
-pub struct Ground<'a> {
+pub struct GuardContext<'a> {
     pub workload: &'a Workload,
     pub kind: Kind,
     /// The PIDs of reaper, of the command that asked, and of their ancestors.
-    pub own: &'a [u32],
+    pub own: &'a FxHashSet<u32>,
 }
 
 impl Protection {
-    pub fn of(scene: &Scene<'_>, ground: Ground<'_>, process: &Process) -> Option<Self> {
-        let Ground { workload, own, .. } = ground;
-        Some(match () {
-            () if own.contains(&process.pid) => Self::Own,
-            () if !process.is_watched()
-                || process.pid == 0
-                || process.workload() != Some(workload.id) =>
-            {
-                Self::Moved
-            }
-            () if process.role() == Role::Runtime => Self::Runtime,
-            () if scene.is_entered(process) => Self::Entered,
-            () => {
-                let init = process.is_init().then_some(Self::Init);
-                return Self::of_name(scene, ground, process.name()).or(init);
-            }
-        })
+    pub fn of(scene: &Scene<'_>, context: GuardContext<'_>, process: &Process) -> Option<Self> {
+        if context.own.contains(&process.pid) {
+            return Some(Self::Own);
+        }
+        let is_in_workload =
+            process.is_watched() && process.workload() == Some(context.workload.id);
+        if !is_in_workload || process.pid == 0 {
+            return Some(Self::Moved);
+        }
+        if process.role().is_runtime() {
+            return Some(Self::Runtime);
+        }
+        if scene.is_entered(process) {
+            return Some(Self::Entered);
+        }
+        if let Some(ignored) = Self::of_ignored(scene, context, process, process) {
+            return Some(ignored);
+        }
+        if process.is_init() {
+            return Some(Self::Init);
+        }
+        let may_be_handover = process.adoption.as_ref().is_some_and(|one| one.may_be_handover);
+        may_be_handover.then_some(Self::MayBeHandover)
     }
 
-    /// What the ignore entries say of this name.
-    pub fn of_name(scene: &Scene<'_>, ground: Ground<'_>, name: &str) -> Option<Self> {
-        let Ground { workload, kind, .. } = ground;
-        match scene.ignores.cover(workload, kind, &[name]) {
-            true => Some(Self::Ignored),
-            false => scene.ignores.may_cover(workload, kind, &[name]).then_some(Self::MayBeIgnored),
-        }
+    /// What the ignore entries say of `leaked`, under the name of `named`: itself, or its culprit.
+    pub fn of_ignored(
+        scene: &Scene<'_>,
+        context: GuardContext<'_>,
+        leaked: &Process,
+        named: &Process,
+    ) -> Option<Self> {
+        // No zombie's command line can be read. Only an interpreter's would have said more.
+        let is_plain_zombie =
+            leaked.key == named.key && named.ending.is_some() && !named.program.is_interpreter();
+        let cgroups = scene.cgroups_to_ignore_by(leaked);
+        let candidate = Candidate {
+            workload: context.workload,
+            kind: context.kind,
+            name: named.name(),
+            name_is_known: named.name_is_known() || (named.is_unread() && is_plain_zombie),
+            cgroups: cgroups.as_deref(),
+        };
+        scene.ignores.spare(candidate).map(Self::Ignored)
     }
 
     /// A browser's sandbox is a namespace, and what runs in it is as abandoned as the browser.
@@ -68,22 +85,23 @@ impl Protection {
         match self {
             Self::Own => "reaper runs in it or below it",
             Self::Moved => "it is in another workload",
-            Self::Runtime => "it is a container runtime",
+            Self::Runtime => "it is a container runtime, or a helper of one",
+            Self::MayBeHandover => {
+                "names suggest that a runtime or a service manager started it and means to keep it"
+            }
+            Self::MayBeSession => "names suggest that it belongs to a login or a scheduled job",
             Self::Entered => "it is a live exec command",
-            Self::Ignored => "the configuration ignores it",
-            Self::MayBeIgnored => {
+            Self::Ignored(Cover::Certain) => "the configuration ignores it",
+            Self::Ignored(Cover::UnknownCgroup) => {
+                "its cgroup's path is unknown, so an ignore entry may cover it"
+            }
+            Self::Ignored(Cover::UnknownContainer) => {
                 "its container's names are unknown, so an ignore entry may cover it"
+            }
+            Self::Ignored(Cover::UnknownName) => {
+                "its name or its culprit's is unknown, so an ignore entry by name may cover it"
             }
             Self::Init => "it is a PID namespace's init",
         }
     }
-}
-
-/// From `/proc`, because the table knows nothing beyond `--cgroup`.
-pub fn with_ancestors(pids: &[u32]) -> Vec<u32> {
-    let parent = |&pid: &u32| Some(ProcEntry::new(pid as i32).ok()?.stat().ok()?.ppid as u32);
-    let upwards = |&pid: &u32| {
-        std::iter::successors(Some(pid), parent).take_while(|&pid| pid != 0).take(MAX_ANCESTORS)
-    };
-    pids.iter().flat_map(upwards).collect()
 }

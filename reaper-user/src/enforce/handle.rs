@@ -18,24 +18,30 @@ pub struct Identity {
     pub start_ticks: u64,
 }
 
-/// A pidfd whose process was identified after the open.
+/// A pidfd.
 #[derive(Debug)]
 pub struct Handle(OwnedFd);
 
 impl Handle {
-    /// `None` if the process is gone, whoever has its PID now. A zombie is not gone.
-    pub fn open(identity: Identity) -> io::Result<Option<Self>> {
-        let Some(pid) = i32::try_from(identity.pid).ok().and_then(Pid::from_raw) else {
+    /// Whoever has this PID now, if anybody. It never blocks, and the caller must show afterwards
+    /// that the process which it means still had the PID.
+    pub fn of_pid(pid: u32) -> io::Result<Option<Self>> {
+        let Some(pid) = i32::try_from(pid).ok().and_then(Pid::from_raw) else {
             return Ok(None);
         };
-        let pidfd = match pidfd_open(pid, PidfdFlags::empty()) {
-            Ok(pidfd) => pidfd,
+        match pidfd_open(pid, PidfdFlags::empty()) {
+            Ok(pidfd) => Ok(Some(Self(pidfd))),
             // The last two, depending on the kernel, when the number is now a thread's.
-            Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => return Ok(None),
-            Err(errno) => return Err(errno.into()),
-        };
-        let handle = Self(pidfd);
-        match Process::new(pid.as_raw_pid()).and_then(|process| process.stat()) {
+            Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => Ok(None),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    /// `None` if the process is gone, whoever has its PID now. A zombie is not gone.
+    /// This blocks while the process is stuck in exec.
+    pub fn open(identity: Identity) -> io::Result<Option<Self>> {
+        let Some(handle) = Self::of_pid(identity.pid)? else { return Ok(None) };
+        match Process::new(identity.pid as i32).and_then(|process| process.stat()) {
             Ok(stat) => Ok((stat.starttime == identity.start_ticks).then_some(handle)),
             Err(_) if handle.is_reaped() => Ok(None),
             Err(ProcError::Io(error, _)) => Err(error),

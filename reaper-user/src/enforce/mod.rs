@@ -1,6 +1,7 @@
-//! The actions, and the guards around them. `guards`, `plan` and `policy` decide, and do no I/O
-//! beyond [`guards::with_ancestors`]; the others act.
+//! The actions, and the guards around them. `guards`, `plan`, `policy` and `terminate` decide, and
+//! do no I/O; the others read or act.
 
+pub mod ancestors;
 pub mod audit;
 pub mod collect;
 pub mod guards;

@@ -35,7 +35,7 @@ impl Policy {
         scene: &Scene<'_>,
         enforce: &Enforce,
         findings: impl Iterator<Item = &'a Finding>,
-        own: impl FnOnce() -> Vec<u32>,
+        own: &FxHashSet<u32>,
     ) -> Verdict {
         self.forget_the_past(scene, enforce.mode);
         let mut verdict = Verdict::default();
@@ -45,14 +45,12 @@ impl Policy {
         if enforce.mode == Mode::Off || findings.is_empty() {
             return verdict;
         }
-        let own = own();
         for finding in findings {
             let roots = finding.trees.iter().filter(|tree| !self.pretended.contains(&tree.root));
             let roots: Vec<_> =
                 roots.filter_map(|tree| scene.table.get(tree.root)).map(Identity::from).collect();
             for (number, rule) in (1..).zip(enforce.rules()) {
-                let mandate =
-                    Mandate { authority: Authority::Rule(rule), own: &own, only: Some(&roots) };
+                let mandate = Mandate { authority: Authority::Rule(rule), own, only: Some(&roots) };
                 let planned = plan::make(scene, finding, &mandate);
                 if planned.plan.refusal.is_none() {
                     verdict.chosen = self.has_room(enforce, scene.now).then_some((number, planned));

@@ -1,246 +1,385 @@
 //! Ends a plan's trees: SIGTERM, then SIGKILL, until no member or child of one is left.
 //!
-//! The caller drains the kernel's events before each step, so a member that forks, moves or
-//! calls exec is judged again before it gets a signal.
+//! This only decides. The engine goes round these steps, each of which costs what has changed:
+//! [`Termination::take_due`], open those PIDs, bring the table up to date,
+//! [`Termination::take_in`], and then [`Termination::signal_after_guards`] for each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use reaper_common::record::flag;
 use rustc_hash::FxHashSet;
 use rustix::process::Signal;
 
-use super::guards::{Ground, Protection};
-use super::handle::{Handle, Identity};
+use super::guards::{GuardContext, Protection};
 use super::plan::Planned;
 use crate::clock::Moment;
 use crate::diagnose::{Facts, Scene};
 use crate::lineage::{Key, Process, Table, WorkloadId};
 use crate::report::{Action, Kind, ProcessRef, Spared};
 
-/// From the first SIGKILL until whatever is left counts as a survivor.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
-/// So that what is known of a member is never more than a few milliseconds old.
-const SIGNALS_PER_STEP: usize = 64;
+/// From the last SIGKILL that was owed until whatever is left counts as a survivor.
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 /// A tree that forks for the whole grace can end any number of processes.
 const MAX_LISTED: usize = 65_536;
 
 pub struct Termination {
     workload: WorkloadId,
     kind: Kind,
-    own: Vec<u32>,
-    kill_at: Moment,
-    killing_since: Option<Moment>,
-    is_last_step: bool,
+    own: FxHashSet<u32>,
+    grace: Duration,
     members: BTreeMap<Key, Member>,
-    /// Left alone, and so are their descendants.
+    /// Those that are owed a SIGTERM and a whole grace. The planned ones come first.
+    owed: VecDeque<Key>,
+    /// Those that are due any other signal.
+    due: VecDeque<Key>,
+    /// Those that have ended or are missing. They can still hold memory and descriptors.
+    ending: VecDeque<Key>,
+    /// When the last planned member got its SIGTERM.
+    warned_at: Option<Moment>,
+    /// A whole grace after the last SIGTERM that was owed.
+    kill_at: Option<Moment>,
+    killing: Option<Killing>,
+    /// Left alone, and so is what they start.
     spared: FxHashSet<Key>,
     /// Namespace inits: left alone, but their descendants are not.
     passed_over: FxHashSet<Key>,
     spared_late: Vec<Spared>,
+    unreachable: Vec<Spared>,
     freed: Vec<ProcessRef>,
     freed_bytes: Option<u64>,
 }
 
+#[derive(Clone, Copy)]
+struct Killing {
+    since: Moment,
+    give_up_at: Moment,
+}
+
 struct Member {
     process: ProcessRef,
-    identity: Identity,
     memory: Option<u64>,
     is_planned: bool,
-    sent: Option<Signal>,
-    failure: Option<String>,
+    /// Otherwise it was forked in answer to SIGTERM, and shares the grace of the others.
+    has_own_grace: bool,
+    termed_at: Option<Moment>,
+    was_killed: bool,
+    is_queued: bool,
+    is_ending: bool,
 }
 
 impl Member {
-    fn new(process: &Process, memory: Option<u64>, is_planned: bool) -> Self {
+    fn new(process: &Process, has_own_grace: bool) -> Self {
         Self {
             process: process.into(),
-            identity: process.into(),
-            memory,
-            is_planned,
-            sent: None,
-            failure: None,
+            memory: None,
+            is_planned: false,
+            has_own_grace,
+            termed_at: None,
+            was_killed: false,
+            is_queued: false,
+            is_ending: false,
         }
     }
 
-    fn send(&mut self, signal: Signal) {
-        let sent = Handle::open(self.identity).and_then(|handle| {
-            let Some(handle) = handle else { return Ok(()) };
-            handle.signal(signal)?;
-            // A stopped process handles SIGTERM only once it runs.
-            if signal == Signal::TERM { handle.signal(Signal::CONT) } else { Ok(()) }
-        });
-        self.sent = Some(signal);
-        self.failure = sent
-            .err()
-            .filter(|error| error.raw_os_error() != Some(libc::ESRCH))
-            .map(|error| error.to_string());
-    }
-
-    /// The record of an exit comes before the memory and the descriptors are released.
-    fn is_gone(&self, process: Option<&Process>) -> bool {
-        process.is_none_or(|process| {
-            !process.is_alive() || process.seen.is_none() && self.sent.is_some()
-        }) && Handle::open(self.identity)
-            .is_ok_and(|handle| handle.is_none_or(|handle| handle.has_exited()))
+    fn is_owed(&self) -> bool {
+        self.has_own_grace && self.termed_at.is_none()
     }
 }
 
 impl Termination {
+    /// From here on the table follows the members, until [`Self::end`].
     pub fn begin(
         table: &mut Table,
         facts: &Facts,
         planned: &Planned,
-        own: &[u32],
-        term_grace: Duration,
+        own: FxHashSet<u32>,
+        grace: Duration,
     ) -> Self {
         let is_init = |key: &Key| {
-            table
-                .get(*key)
-                .is_some_and(|one| one.is_init() && one.workload() == Some(planned.workload))
+            let process = table.get(*key);
+            process.is_some_and(|one| one.is_init() && one.workload() == Some(planned.workload))
         };
-        let targets = planned.targets.iter().filter_map(|&key| table.get(key));
-        let members = targets
-            .map(|one| (one.key, Member::new(one, facts.memory_of([one.key].into_iter()), true)))
-            .collect();
-        let (passed_over, spared) = planned.spared.iter().copied().partition(is_init);
-        table.condemn(&planned.targets);
+        let (passed_over, spared): (FxHashSet<_>, FxHashSet<_>) =
+            planned.spared.iter().copied().partition(is_init);
+        let mut members = BTreeMap::new();
+        for process in planned.targets.iter().filter_map(|&key| table.get(key)) {
+            let memory = facts.memory_of([process.key].into_iter());
+            let member =
+                Member { memory, is_planned: true, is_queued: true, ..Member::new(process, true) };
+            members.insert(process.key, member);
+        }
+        // With any children that came after the diagnosis.
+        let mut pending = planned.targets.clone();
+        while let Some(key) = pending.pop() {
+            let children = table.get(key).into_iter().flat_map(|one| table.children(one));
+            pending.extend(children.map(|child| child.key).filter(|child| {
+                !(members.contains_key(child)
+                    || spared.contains(child)
+                    || passed_over.contains(child))
+            }));
+            table.follow(key);
+        }
         Self {
             workload: planned.workload,
             kind: planned.plan.kind,
-            own: own.into(),
-            kill_at: Moment::now() + term_grace,
-            killing_since: None,
-            is_last_step: false,
+            own,
+            grace,
             members,
+            owed: planned.targets.iter().copied().collect(),
+            due: VecDeque::new(),
+            ending: VecDeque::new(),
+            warned_at: None,
+            kill_at: None,
+            killing: None,
             spared,
             passed_over,
             spared_late: Vec::new(),
+            unreachable: Vec::new(),
             freed: Vec::new(),
             freed_bytes: None,
         }
     }
 
-    /// Call before the drain, so that no SIGKILL rests on what was known during the grace.
-    /// Says whether this step is the last.
-    pub fn check_the_time(&mut self) -> bool {
-        let now = Moment::now();
-        self.killing_since = self.killing_since.or((now >= self.kill_at).then_some(now));
-        self.is_last_step = self.killing_since.is_some_and(|since| now - since >= KILL_PATIENCE);
-        self.is_last_step
+    /// Admits new children, and lets go of whoever is protected by now. `changed` is oldest first.
+    pub fn take_in(&mut self, scene: &Scene<'_>, changed: &[Key]) {
+        for &key in changed {
+            let process = scene.table.get(key);
+            if let Some(process) = process.filter(|process| process.ending.is_none()) {
+                self.judge(scene, process);
+            }
+            let Some(member) = self.members.get_mut(&key) else { continue };
+            if process.is_some_and(is_there) {
+                self.enqueue(scene.table, key);
+            } else if !std::mem::replace(&mut member.is_ending, true) {
+                self.ending.push_back(key);
+                let children = process.into_iter().flat_map(|one| scene.table.children(one));
+                children.for_each(|child| self.enqueue(scene.table, child.key));
+            }
+        }
     }
 
-    /// Takes in the members' new children and lets go of whoever is protected by now. Gives the
-    /// processes whose children need no longer be followed.
-    pub fn sort_out(&mut self, scene: &Scene<'_>) -> Vec<Key> {
-        let table = scene.table;
-        let present = self
-            .members
-            .keys()
-            .filter_map(|&key| table.get(key))
-            .flat_map(|member| table.children(member));
-        let mut candidates: Vec<_> = table.condemned().chain(present).collect();
-        candidates.sort_unstable_by_key(|process| process.key);
-        candidates.dedup_by_key(|process| process.key);
-        let ground = scene.workloads.get(self.workload).map(|workload| Ground {
-            workload,
-            kind: self.kind,
-            own: &self.own,
-        });
-        let mut pardoned = Vec::new();
-        for process in candidates {
-            let key = process.key;
-            if process.ending.is_some() || self.passed_over.contains(&key) {
-                continue;
-            }
-            let is_sheltered = self.spared.contains(&key)
-                || (!self.members.get(&key).is_some_and(|member| member.is_planned)
-                    && table
-                        .ancestors(process)
-                        .take_while(|one| !self.members.contains_key(&one.key))
-                        .any(|one| self.spared.contains(&one.key)));
-            let protection = ground
-                .map_or(Some(Protection::Moved), |ground| Protection::of(scene, ground, process));
-            if !is_sheltered && protection.is_none() {
-                let member =
-                    self.members.entry(key).or_insert_with(|| Member::new(process, None, false));
-                member.process.name.replace_range(.., process.name());
-                continue;
-            }
-            if let Some((member, protection)) = self.members.remove(&key).zip(protection) {
-                self.spared_late
-                    .push(Spared { process: member.process, reason: protection.reason().into() });
-            }
-            self.spared.insert(key);
-            pardoned.push(key);
+    fn judge(&mut self, scene: &Scene<'_>, process: &Process) {
+        let (key, table) = (process.key, scene.table);
+        if self.spared.contains(&key) || self.passed_over.contains(&key) {
+            return;
         }
-        pardoned
+        if !self.members.contains_key(&key) {
+            let mut ancestors = table.ancestors(process).map(|ancestor| ancestor.key);
+            let is_known = |key: &Key| self.members.contains_key(key) || self.spared.contains(key);
+            if ancestors.find(is_known).is_some_and(|nearest| self.spared.contains(&nearest)) {
+                self.spared.insert(key);
+                return;
+            }
+        }
+        if let Some(protection) = self.protection(scene, process) {
+            return self.spare(table, process, protection);
+        }
+        let has_own_grace = self.deserves_own_grace(process);
+        let member = self.members.entry(key).or_insert_with(|| Member::new(process, has_own_grace));
+        member.process.name.replace_range(.., process.name());
     }
 
-    /// Sends the signals that are due. Gives how long to wait, or `None` at the end.
-    pub fn step(&mut self, table: &Table) -> Option<Duration> {
-        let is_killing = self.killing_since.is_some();
-        let signal = if is_killing { Signal::KILL } else { Signal::TERM };
-        let has_parent_in_tree = |process: &Process| {
-            table.parent_of(process).is_some_and(Process::is_alive)
-                && self.members.contains_key(&process.parent)
+    fn protection(&self, scene: &Scene<'_>, process: &Process) -> Option<Protection> {
+        let Some(workload) = scene.workloads.get(self.workload) else {
+            return Some(Protection::Moved);
         };
-        let is_due = |&(&key, member): &(&Key, &Member)| {
-            // What a member starts in answer to SIGTERM is its clean-up, and has the grace too.
-            let is_due = |process| is_killing || member.is_planned || !has_parent_in_tree(process);
-            member.sent != Some(signal)
-                && table.get(key).is_some_and(|process| process.is_alive() && is_due(process))
-        };
-        let due: Vec<_> = self
-            .members
-            .iter()
-            .filter(is_due)
-            .map(|(&key, _)| key)
-            .take(SIGNALS_PER_STEP)
-            .collect();
-        for key in &due {
-            self.members.entry(*key).and_modify(|member| member.send(signal));
+        Protection::of(scene, GuardContext { workload, kind: self.kind, own: &self.own }, process)
+    }
+
+    /// With its descendants. One that has moved takes along only what it has started since the plan.
+    fn spare(&mut self, table: &Table, process: &Process, protection: Protection) {
+        let mut pending = vec![(process, protection.reason())];
+        while let Some((process, reason)) = pending.pop() {
+            if !self.spared.insert(process.key) {
+                continue;
+            }
+            let member = self.members.remove(&process.key);
+            if let Some(member) = member.filter(|_| self.spared_late.len() < MAX_LISTED) {
+                self.spared_late.push(Spared { process: member.process, reason: reason.into() });
+            }
+            let stays = |child: &Process| {
+                let is_planned = self.members.get(&child.key).is_some_and(|one| one.is_planned);
+                child.ending.is_some() || (is_planned && protection == Protection::Moved)
+            };
+            let sheltered = table.children(process).filter(|child| !stays(child));
+            pending
+                .extend(sheltered.map(|child| (child, "it belongs to a process that is spared")));
         }
-        if due.len() == SIGNALS_PER_STEP && !self.is_last_step {
-            return Some(Duration::ZERO);
+    }
+
+    /// Only until the planned members have had their SIGTERM, or a tree that forks would never end.
+    fn deserves_own_grace(&self, newborn: &Process) -> bool {
+        let is_before = |moment: Option<Moment>| moment.is_none_or(|at| newborn.started() < at);
+        let parent = self.members.get(&newborn.parent);
+        is_before(self.warned_at)
+            && parent.is_none_or(|parent| parent.has_own_grace && is_before(parent.termed_at))
+    }
+
+    fn enqueue(&mut self, table: &Table, key: Key) {
+        let is_due = self.signal_for(table, key).is_some();
+        if let Some(member) = self.members.get_mut(&key).filter(|one| is_due && !one.is_queued) {
+            member.is_queued = true;
+            if member.is_owed() { &mut self.owed } else { &mut self.due }.push_back(key);
         }
-        let before = self.members.len();
-        for (_, member) in
-            self.members.extract_if(.., |&key, member| member.is_gone(table.get(key)))
+    }
+
+    /// What to send the member now. The guards go by more than the member's own records.
+    pub fn signal_after_guards(&mut self, scene: &Scene<'_>, key: Key) -> Option<Signal> {
+        self.signal_for(scene.table, key)?;
+        self.judge(scene, scene.table.get(key)?);
+        self.signal_for(scene.table, key)
+    }
+
+    fn signal_for(&self, table: &Table, key: Key) -> Option<Signal> {
+        let member = self.members.get(&key)?;
+        let process = table.get(key).filter(|process| is_there(process))?;
+        if member.is_owed() {
+            return Some(Signal::TERM);
+        }
+        if self.killing.is_some() {
+            return (!member.was_killed).then_some(Signal::KILL);
+        }
+        // What a member starts in answer to SIGTERM is its clean-up, for as long as it lives.
+        let is_clean_up = self.members.contains_key(&process.parent)
+            && table.parent_of(process).is_some_and(is_there);
+        (member.termed_at.is_none() && !member.was_killed && !is_clean_up).then_some(Signal::TERM)
+    }
+
+    /// The next members to signal, with their PIDs.
+    pub fn take_due(&mut self, table: &Table, now: Moment, most: usize) -> Vec<(Key, u32)> {
+        let is_planned = |key: &Key| self.members.get(key).is_none_or(|member| member.is_planned);
+        if self.warned_at.is_none() && !self.owed.iter().any(is_planned) {
+            self.warned_at = Some(now);
+        }
+        let kill_at = *self.kill_at.get_or_insert(now + self.grace);
+        if self.killing.is_none() && self.owed.is_empty() && now >= kill_at {
+            self.killing = Some(Killing { since: now, give_up_at: now + KILL_TIMEOUT });
+            let keys: Vec<_> = self.members.keys().copied().collect();
+            keys.into_iter().for_each(|key| self.enqueue(table, key));
+        }
+        let mut due = Vec::new();
+        while due.len() < most
+            && let Some(key) = self.owed.pop_front().or_else(|| self.due.pop_front())
         {
-            if (member.is_planned || member.sent.is_some()) && self.freed.len() < MAX_LISTED {
-                self.freed_bytes = self
-                    .freed_bytes
-                    .into_iter()
-                    .chain(member.memory)
-                    .reduce(|sum, size| sum + size);
-                self.freed.push(member.process);
+            if let Some(member) = self.members.get_mut(&key) {
+                member.is_queued = false;
+                due.push((key, member.process.pid));
             }
         }
-        // The last member may have forked since the drain, which only one more step can show.
-        let is_over = before == 0 || self.is_last_step;
-        (!is_over).then_some(Duration::from_millis(if is_killing { 1 } else { 10 }))
+        due
     }
 
+    pub fn note_sent(&mut self, key: Key, signal: Signal, now: Moment) {
+        let Some(member) = self.members.get_mut(&key) else { return };
+        if signal == Signal::KILL {
+            member.was_killed = true;
+            if let Some(killing) =
+                self.killing.as_mut().filter(|one| Moment(key.started) < one.since)
+            {
+                killing.give_up_at = now + KILL_TIMEOUT;
+            }
+            return;
+        }
+        member.termed_at = Some(now);
+        if member.has_own_grace {
+            self.kill_at = Some(now + self.grace);
+            self.killing = None;
+        }
+    }
+
+    /// It gets no further signal, least of all a SIGKILL with no SIGTERM before it.
+    pub fn note_failure(&mut self, key: Key, error: &std::io::Error) {
+        if let Some(member) = self.members.remove(&key) {
+            let reason = format!("it cannot be signalled: {error}");
+            self.unreachable.push(Spared { process: member.process, reason });
+            self.passed_over.insert(key);
+        }
+    }
+
+    /// Asks `has_exited` of at most so many PIDs.
+    pub fn confirm_ends(&mut self, table: &Table, most: usize, has_exited: impl Fn(u32) -> bool) {
+        for _ in 0..self.ending.len().min(most) {
+            let Some(key) = self.ending.pop_front() else { break };
+            let Some(member) = self.members.get_mut(&key) else { continue };
+            let process = table.get(key);
+            if process.is_some_and(is_there) {
+                member.is_ending = false;
+            } else if process.is_none_or(was_reaped) || has_exited(member.process.pid) {
+                self.free(key);
+            } else {
+                self.ending.push_back(key);
+            }
+        }
+    }
+
+    fn free(&mut self, key: Key) {
+        let Some(member) = self.members.remove(&key) else { return };
+        let was_meant = member.is_planned || member.termed_at.is_some() || member.was_killed;
+        if was_meant && self.freed.len() < MAX_LISTED {
+            let sizes = self.freed_bytes.into_iter().chain(member.memory);
+            self.freed_bytes = sizes.reduce(|sum, size| sum + size);
+            self.freed.push(member.process);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    /// Never while one that was there when the killing began waits for its signal.
+    pub fn is_overdue(&self, now: Moment) -> bool {
+        self.killing.is_some_and(|Killing { since, give_up_at }| {
+            let is_new = |key: &Key| Moment(key.started) >= since;
+            now >= give_up_at && self.owed.is_empty() && self.due.front().is_none_or(is_new)
+        })
+    }
+
+    /// How long nothing but the kernel's records can be news.
+    pub fn pause(&self) -> Duration {
+        match self.killing {
+            _ if !self.owed.is_empty() || !self.due.is_empty() => Duration::ZERO,
+            Some(_) => Duration::from_millis(1),
+            None => Duration::from_millis(10),
+        }
+    }
+
+    /// The table must be from a snapshot that has just been taken in, for the survivors' sake.
     pub fn end(self, table: &mut Table, action: &mut Action) {
-        table.condemn(&[]);
+        table.unfollow_all();
         (action.freed, action.freed_bytes) = (self.freed, self.freed_bytes);
         action.plan.spared.extend(self.spared_late);
-        for (key, member) in self.members {
-            let reason = match (member.failure, table.get(key)) {
-                (Some(failure), _) => format!("it cannot be signalled: {failure}"),
-                _ if is_in_d_state(member.identity.pid) => {
-                    "it is in uninterruptible sleep (D state), and ends when that does".into()
-                }
-                (_, Some(process)) if process.ending.is_some() => "it is still exiting".into(),
-                _ => "it outlasted SIGKILL".into(),
-            };
+        action.survivors.extend(self.unreachable);
+        for (key, member) in self.members.into_iter().take(MAX_LISTED) {
+            let reason = why_it_survives(&member, table.get(key)).into();
             action.survivors.push(Spared { process: member.process, reason });
         }
     }
 }
 
-/// As `ps` has it, which counts the v1 freezer too.
-fn is_in_d_state(pid: u32) -> bool {
-    let stat = procfs::process::Process::new(pid as i32).and_then(|process| process.stat());
-    stat.is_ok_and(|stat| stat.state == 'D')
+fn is_there(process: &Process) -> bool {
+    process.is_alive() && !process.is_missing()
+}
+
+/// Its PID may be another's by now. One that was only missed may have left `--cgroup` instead.
+fn was_reaped(process: &Process) -> bool {
+    !process.is_watched() && process.ending.as_ref().is_some_and(|ending| ending.status.is_some())
+}
+
+fn why_it_survives(member: &Member, process: Option<&Process>) -> &'static str {
+    let was_seen = |flag| process.is_some_and(|process| process.was_seen(flag));
+    if process.is_none_or(|process| !process.is_watched() || process.is_missing()) {
+        return "reaper has lost sight of it, and its PID is still in use";
+    }
+    if member.was_killed && was_seen(flag::BLOCKED) {
+        return "it is in uninterruptible sleep (D state), and ends when that does";
+    }
+    if was_seen(flag::EXITING) || process.is_some_and(|process| process.ending.is_some()) {
+        return "it is still exiting";
+    }
+    match (member.was_killed, member.termed_at) {
+        (true, _) => "it was sent SIGKILL, and has not ended yet",
+        (false, Some(_)) => "it was sent SIGTERM, and the action ended before its SIGKILL",
+        (false, None) => "the action ended before it was sent any signal",
+    }
 }

@@ -13,7 +13,9 @@ use crate::report::{Event, FindingChange, Happening, SCHEMA, Severity};
 use crate::workload::is_within;
 
 const MAX_SUBSCRIBERS: usize = 16;
+/// For one subscriber, and for all together.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
+const MAX_QUEUED_IN_ALL: usize = 16 << 20;
 const LOG_PERIOD: Duration = Duration::from_secs(10);
 /// Reparents and gaps in a period. Findings and actions are always logged.
 const MAX_LOGGED: u32 = 20;
@@ -75,11 +77,13 @@ impl Feed {
             Happening::Exec { args, .. } => args.take(),
             _ => None,
         };
+        self.subscribers.retain(|subscriber| subscriber.strong_count() > 0);
+        let room = MAX_QUEUED_BYTES.min(MAX_QUEUED_IN_ALL / self.subscribers.len().max(1));
         for subscriber in self.subscribers.iter().filter_map(Weak::upgrade) {
             if let Happening::Exec { args: shown, .. } = &mut event.happening {
                 *shown = args.as_ref().filter(|_| subscriber.interest.args).cloned();
             }
-            subscriber.offer(&event);
+            subscriber.offer(&event, room);
         }
         if let Some(budget) = self.log.as_mut().filter(|_| event.is_shown_by_default()) {
             budget.log(&event);
@@ -125,7 +129,7 @@ impl LogBudget {
 }
 
 impl Subscriber {
-    fn offer(&self, event: &Event) {
+    fn offer(&self, event: &Event, room: usize) {
         let is_elsewhere =
             self.interest.within.as_ref().is_some_and(|within| match &event.cgroup {
                 Some(cgroup) => !is_within(cgroup, within),
@@ -134,7 +138,7 @@ impl Subscriber {
         if is_elsewhere || !(self.interest.all || event.is_shown_by_default()) {
             return;
         }
-        if self.queue.borrow().len() < MAX_QUEUED_BYTES {
+        if self.queue.borrow().len() < room {
             self.enqueue(event);
         } else {
             self.dropped.set(self.dropped.get() + 1);

@@ -10,6 +10,8 @@ use crate::report::{ActionKind, ActionResult};
 
 /// Workloads past this share one overflow series.
 const MAX_WITH_OWN_SERIES: usize = 2000;
+/// A container can make any number of containers within itself, and must not take all the room.
+const MAX_WITH_NESTED: usize = MAX_WITH_OWN_SERIES / 2;
 
 #[derive(Default)]
 pub struct Ledger {
@@ -25,6 +27,7 @@ struct Account {
     series: Option<Series>,
     opened: Option<Moment>,
     is_active: bool,
+    is_nested: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,10 +105,15 @@ impl Ledger {
         *self.accounts.entry(workload).or_default().opened.get_or_insert(now)
     }
 
+    pub fn note_nested(&mut self, workload: WorkloadId) {
+        self.accounts.entry(workload).or_default().is_nested = true;
+    }
+
     /// One that had to share the overflow series gets its own once there is room.
     pub fn export(&mut self, workload: WorkloadId) {
         let account = self.accounts.entry(workload).or_default();
-        let has_room = self.with_own_series < MAX_WITH_OWN_SERIES;
+        let most = if account.is_nested { MAX_WITH_NESTED } else { MAX_WITH_OWN_SERIES };
+        let has_room = self.with_own_series < most;
         if account.series == Some(Series::Overflow) && has_room {
             self.closed_overflow.get_or_insert_default().add(&account.counts);
             account.series = None;
@@ -165,6 +173,19 @@ mod tests {
         ledger.close(WorkloadId(0));
         ledger.export(WorkloadId(last.0 + 1));
         assert!(ledger.has_own_series(WorkloadId(last.0 + 1)));
+    }
+
+    #[test]
+    fn nested_containers_leave_room_for_others() {
+        let mut ledger = Ledger::default();
+        for id in (0..5000).map(WorkloadId) {
+            ledger.note_nested(id);
+            ledger.export(id);
+        }
+        ledger.export(WorkloadId(5000));
+        assert!(
+            !ledger.has_own_series(WorkloadId(4999)) && ledger.has_own_series(WorkloadId(5000))
+        );
     }
 
     #[test]

@@ -1,34 +1,40 @@
 //! Drives the rest on one thread: drains the kernel, takes snapshots, probes, diagnoses and acts.
 //!
 //! Its tasks share one [`State`], which none holds across an `await`. Whatever can block runs on
-//! a [`Worker`](worker::Worker), so nothing stalls the drain.
+//! a [`Pool`], so nothing stalls the drain.
 
 mod act;
+mod container_names;
 mod feed;
 mod ledger;
+mod overflow_log;
 mod probes;
+mod reload;
+mod signals;
 mod state;
 pub mod views;
 mod worker;
 mod world;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
 pub use act::{Approval, Order};
 use anyhow::Result;
+use container_names::LookUps;
 pub use feed::{Interest, Subscriber};
 pub use ledger::{Counts, Series};
 use probes::Probes;
+use reload::Reloads;
 pub use state::State;
 use tokio::io::unix::AsyncFd;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
-use worker::Workers;
+use worker::Pool;
 
-use crate::clock::cpu_time;
+use crate::clock::{Moment, cpu_time};
 use crate::enforce::policy::Policy;
 use crate::kernel::Source;
 
@@ -46,7 +52,16 @@ pub struct Engine {
     pub state: RefCell<State>,
     probes: RefCell<Probes>,
     policy: RefCell<Policy>,
-    workers: Workers,
+    look_ups: RefCell<LookUps>,
+    reloads: Reloads,
+    /// For what a workload can hold up.
+    readers: Pool,
+    /// For reaper's own files, and the helper of `collect`.
+    control: Pool,
+    /// Held for the length of a review.
+    reviewing: tokio::sync::Mutex<()>,
+    /// When the latest fresh review that succeeded began.
+    fresh_since: Cell<Moment>,
     /// Held for the length of an action.
     acting: tokio::sync::Mutex<()>,
 }
@@ -77,7 +92,12 @@ impl Engine {
             state: RefCell::new(state),
             probes: <_>::default(),
             policy: <_>::default(),
-            workers: Workers::start()?,
+            look_ups: <_>::default(),
+            reloads: <_>::default(),
+            readers: Pool::start("reader", 3, 64)?,
+            control: Pool::start("control", 2, 8)?,
+            reviewing: <_>::default(),
+            fresh_since: <_>::default(),
             acting: <_>::default(),
         });
         engine.state.borrow_mut().snapshot()?;
@@ -92,8 +112,14 @@ impl Engine {
         Ok(engine)
     }
 
-    /// Brings the findings up to date.
+    /// Brings the findings up to date. Callers that wait together share one review.
     pub async fn review(&self, depth: Depth) -> Result<()> {
+        let asked_at = Moment::now();
+        let _turn = self.reviewing.lock().await;
+        let began = Moment::now();
+        if self.fresh_since.get() > asked_at {
+            return Ok(());
+        }
         self.state.borrow_mut().catch_up(depth)?;
         if self.probe(depth).await {
             self.state.borrow_mut().catch_up(Depth::Routine)?;
@@ -104,6 +130,9 @@ impl Engine {
             state.catch_up(Depth::Fresh)?;
         }
         state.diagnose(depth);
+        if depth == Depth::Fresh {
+            self.fresh_since.set(began);
+        }
         Ok(())
     }
 
@@ -149,7 +178,7 @@ impl Engine {
             let before = cpu_time();
             report(self.review(Depth::Routine).await);
             cost = cpu_time() - before;
-            self.apply_policy();
+            report(self.apply_policy().await);
             rests_left = if self.state.borrow().is_at_rest() { SKIPPED_AT_REST } else { 0 };
         }
     }

@@ -1,32 +1,41 @@
 //! Reads what no record says: older processes' names, containers' names, and orphans' descriptors
-//! and memory. Each probe paces itself by what it cost.
+//! and memory. Each probe paces itself by what it cost, and one that fails leaves what was known.
 
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use anyhow::{Result, anyhow};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::Instant;
 
 use super::state::Model;
+use super::worker::Lane;
 use super::{Depth, Engine};
+use crate::bounds::Bound;
 use crate::clock::{Moment, cpu_time};
-use crate::diagnose::{Channels, OrphanTree, orphaned_at};
-use crate::lineage::{Key, WorkloadId};
+use crate::diagnose::{ChannelScan, Channels, OrphanTree, orphaned_at};
+use crate::lineage::{Key, Process, Unnamed, WorkloadId};
 use crate::program::Program;
 use crate::workload::memory::proportional_size;
-use crate::workload::names;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
+const SCAN_TIMEOUT: Duration = Duration::from_secs(6);
 /// A younger orphan is probably about to exit, and not worth a walk of its page tables.
 const MEASURE_AFTER: Duration = Duration::from_secs(5);
+/// Shared out among the workloads, each of which gets at least [`MIN_MEASURED`].
 const MAX_MEASURED_AT_ONCE: usize = 4096;
+const MIN_MEASURED: usize = 64;
 
 #[derive(Default)]
 pub struct Probes {
+    names: Pace,
     channels: Pace,
     /// Of the orphans that the latest scan was for.
     scanned: u64,
     memory: Pace,
-    look_ups: FxHashMap<WorkloadId, LookUp>,
 }
 
 #[derive(Default)]
@@ -35,31 +44,29 @@ struct Pace {
     cost: Duration,
 }
 
-struct LookUp {
-    due: Moment,
-    pause: Duration,
-}
-
 impl Pace {
     /// News may cost 2% of a core, and renewing what is known 0.03%.
     fn is_due(&self, has_news: bool) -> bool {
         let pause = match has_news {
-            true => (self.cost * 50).min(Duration::from_secs(30)),
-            false => (self.cost * 3000).clamp(Duration::from_secs(5), Duration::from_secs(300)),
+            true => self.cost * 50,
+            false => (self.cost * 3000).max(Duration::from_secs(5)),
         };
-        Moment::now() - self.at >= pause
+        Moment::now() - self.at >= pause.min(Duration::from_secs(300))
     }
 }
 
-fn costed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    let before = cpu_time();
-    (work(), cpu_time() - before)
+/// What came of reading a file of each of many processes.
+struct Readings<I, T> {
+    results: Vec<(I, T)>,
+    /// The workloads whose reads did not finish.
+    stuck: Vec<WorkloadId>,
+    cost: Duration,
 }
 
 impl Engine {
     /// Whether there was anything to wait for.
     pub(super) async fn probe(&self, depth: Depth) -> bool {
-        let (named, placed) = tokio::join!(self.name_processes(), self.name_containers(depth));
+        let (named, placed) = tokio::join!(self.name_processes(depth), self.name_containers(depth));
         if named {
             // Which processes are suspects depends on their command lines.
             self.state.borrow_mut().take_census();
@@ -69,110 +76,141 @@ impl Engine {
         named || placed || scanned || measured
     }
 
-    async fn name_processes(&self) -> bool {
-        let unnamed: Vec<_> = self.state.borrow().model.table.unnamed().collect();
-        if unnamed.is_empty() {
+    /// Each workload's processes in turn on one thread, so that a stuck one holds up no others'.
+    async fn read_each<I: Send + 'static, T: Send + 'static>(
+        &self,
+        wanted: impl IntoIterator<Item = (Option<WorkloadId>, I)>,
+        read: fn(&I) -> Option<T>,
+    ) -> Readings<I, T> {
+        let mut lanes: BTreeMap<_, (Vec<_>, Vec<_>)> = BTreeMap::new();
+        for (id, item) in wanted {
+            let workloads = &self.state.borrow().model.world.workloads;
+            let container = id.and_then(|id| workloads.get(id)?.container_id.clone());
+            let (ids, items) =
+                lanes.entry(container.map_or(Lane::Workload(id), Lane::Container)).or_default();
+            ids.extend(id.filter(|id| ids.last() != Some(id)));
+            items.push(item);
+        }
+        let submit = |(lane, (ids, items)): (Lane, (Vec<WorkloadId>, Vec<I>))| {
+            let job = move |results: &UnboundedSender<_>| {
+                for item in items {
+                    let before = cpu_time();
+                    let found = read(&item);
+                    if results.send((item, found, cpu_time() - before)).is_err() {
+                        return;
+                    }
+                }
+            };
+            (ids, self.readers.submit(lane, job))
+        };
+        let (jobs, deadline): (Vec<_>, _) =
+            (lanes.into_iter().map(submit).collect(), Instant::now() + READ_TIMEOUT);
+        let mut readings =
+            Readings { results: Vec::new(), stuck: Vec::new(), cost: Duration::ZERO };
+        for (ids, job) in jobs {
+            let (results, is_whole) = match job {
+                Some(job) => job.results_by(deadline).await,
+                None => (Vec::new(), false),
+            };
+            for (item, found, cost) in results {
+                readings.results.extend(found.map(|found| (item, found)));
+                readings.cost += cost;
+            }
+            if !is_whole {
+                readings.stuck.extend(ids);
+            }
+        }
+        readings
+    }
+
+    async fn name_processes(&self, depth: Depth) -> bool {
+        if depth == Depth::Routine && !self.probes.borrow().names.is_due(true) {
             return false;
         }
-        let by_comm: Vec<_> =
-            unnamed.iter().map(|(key, _, comm)| (*key, Program::named(comm))).collect();
-        let read = move || {
-            unnamed
-                .into_iter()
-                .map(|(key, pid, comm)| (key, Program::of_process(pid, &comm)))
-                .collect()
-        };
-        let programs = self.workers.memory.run(PATIENCE, read).await.unwrap_or(by_comm);
+        let unnamed: Vec<_> = self.state.borrow().model.table.unnamed().collect();
+        let is_any = !unnamed.is_empty();
+        let (stuck, cost) = self.read_names(unnamed).await;
+        self.probes.borrow_mut().names = Pace { at: Moment::now(), cost };
+        self.state.borrow_mut().model.facts.stuck = stuck.into_iter().collect();
+        is_any
+    }
+
+    /// One that cannot be read stays unread. Gives the workloads that are stuck, and the cost.
+    pub(super) async fn read_names(
+        &self,
+        mut unnamed: Vec<Unnamed>,
+    ) -> (Vec<WorkloadId>, Duration) {
+        unnamed.sort_unstable_by_key(|one| (one.is_blocked, one.key));
+        let wanted = unnamed.into_iter().map(|one| (one.workload, one));
+        let readings = self.read_each(wanted, |one| Program::of_process(one.pid, &one.comm)).await;
         let mut state = self.state.borrow_mut();
         // If a PID was reused meanwhile, this shows that its first owner has ended.
         state.drain();
-        for (key, program) in programs {
-            state.model.table.name(key, program);
+        for (asked, program) in readings.results {
+            state.model.table.name(&asked, program);
         }
-        true
-    }
-
-    async fn name_containers(&self, depth: Depth) -> bool {
-        let (now, mut ids) = (Moment::now(), Vec::new());
-        let sources = {
-            let (model, look_ups) =
-                (&self.state.borrow().model, &mut self.probes.borrow_mut().look_ups);
-            let workloads = &model.world.workloads;
-            look_ups.retain(|&id, _| {
-                workloads.get(id).is_some_and(|workload| workload.names.is_none())
-            });
-            look_ups.shrink_to(look_ups.len() * 4);
-            for workload in
-                workloads.iter().filter(|one| one.names.is_none() && one.ended.is_none())
-            {
-                let Some(id) = &workload.container_id else { continue };
-                let look_up = look_ups
-                    .entry(workload.id)
-                    .or_insert(LookUp { due: now, pause: Duration::from_millis(500) });
-                if look_up.due <= now {
-                    *look_up = LookUp {
-                        due: now + look_up.pause,
-                        pause: (look_up.pause * 2).min(Duration::from_secs(120)),
-                    };
-                } else if depth == Depth::Routine {
-                    continue;
-                }
-                ids.push(id.clone());
-            }
-            if ids.is_empty() {
-                return false;
-            }
-            model.config.names.clone()
-        };
-        let look_up =
-            move || names::look_up(&sources, &ids.iter().map(String::as_str).collect::<Vec<_>>());
-        let found = self.workers.names.run(PATIENCE, look_up).await.unwrap_or_default();
-        for workload in self
-            .state
-            .borrow_mut()
-            .model
-            .world
-            .workloads
-            .iter_mut()
-            .filter(|one| one.names.is_none())
-        {
-            workload.names = workload.container_id.as_ref().and_then(|id| found.get(id)).cloned();
-        }
-        true
+        (readings.stuck, readings.cost)
     }
 
     async fn scan_descriptors(&self, depth: Depth) -> bool {
         let began = Moment::now();
-        let (subjects, scan) = {
+        let (mut scan, passes, earlier) = {
             let (state, probes) = (&mut *self.state.borrow_mut(), &mut *self.probes.borrow_mut());
-            let grace = state.model.config.observe.orphan_grace;
-            let roots = orphans_older_than(&state.model, grace);
+            let model = &mut state.model;
+            let roots = orphans_older_than(model, model.config.observe.orphan_grace);
             let signature = roots.iter().fold(0, |all, root| all ^ FxBuildHasher.hash_one(root));
             if roots.is_empty() {
-                (state.model.facts.channels, probes.scanned) = (Channels::default(), 0);
+                (model.facts.channels, model.facts.scan_failure) = <_>::default();
+                probes.scanned = 0;
                 return false;
             }
-            if depth == Depth::Routine && !probes.channels.is_due(signature != probes.scanned) {
+            let has_news = signature != probes.scanned || model.facts.scan_failure.is_some();
+            if depth == Depth::Routine && !probes.channels.is_due(has_news) {
                 return false;
             }
             (probes.scanned, probes.channels.at) = (signature, began);
-            // Young orphans can be an old one's helpers, and adopters show what was inherited.
-            let roots = orphans_older_than(&state.model, Duration::ZERO);
-            let adopters =
-                roots.iter().filter_map(|&root| Some(state.model.table.get(root)?.parent));
-            let subjects: FxHashSet<_> =
-                members(&state.model, &roots).map(|(key, _)| key).chain(adopters).collect();
-            (subjects, state.source.descriptors())
+            // Young orphans can be an old one's helpers.
+            let roots = orphans_older_than(model, Duration::ZERO);
+            let adopters = roots.iter().filter_map(|&root| Some(model.table.get(root)?.parent));
+            let subjects =
+                members(model, &roots).filter_map(|one| Some((one.key, one.workload()?)));
+            let scan = ChannelScan::new(subjects.collect(), adopters.collect(), began);
+            (scan, [(); 2].map(|()| state.source.descriptors()), model.facts.channels.clone())
         };
-        let read = move || costed(|| anyhow::Ok(Channels::around(subjects, scan?()?, began)));
-        let timed_out = || (Err(anyhow::anyhow!("it took too long")), PATIENCE);
+        let read = move || -> Result<Channels> {
+            let ([first, second], deadline) = (passes, began + SCAN_TIMEOUT);
+            first?(deadline, &mut |descriptor| scan.take_in_first_pass(descriptor))?;
+            if scan.end_first_pass() {
+                second?(deadline, &mut |descriptor| scan.take_in_second_pass(descriptor))?;
+            }
+            Ok(scan.finish(&earlier))
+        };
+        let costed = move || {
+            let before = cpu_time();
+            (read(), cpu_time() - before)
+        };
+        let outcome =
+            self.readers.run(Lane::Descriptors, SCAN_TIMEOUT + READ_TIMEOUT, costed).await;
         let (channels, cost) =
-            self.workers.descriptors.run(PATIENCE * 2, read).await.unwrap_or_else(timed_out);
+            outcome.unwrap_or_else(|| (Err(anyhow!("it does not respond")), Duration::ZERO));
         self.probes.borrow_mut().channels.cost = cost;
-        self.state.borrow_mut().model.facts.channels = channels.unwrap_or_else(|error| {
-            log::warn!("cannot list pipes and sockets, so held output goes unseen: {error:#}");
-            Channels::default()
-        });
+        let Model { facts, world, .. } = &mut self.state.borrow_mut().model;
+        match channels {
+            Ok(channels) => {
+                channels
+                    .cut
+                    .iter()
+                    .for_each(|&id| world.overflows.count(Some(id), Bound::Descriptors));
+                (facts.channels, facts.scan_failure) = (Arc::new(channels), None);
+            }
+            Err(error) => {
+                if facts.scan_failure.replace(format!("{error:#}")).is_none() {
+                    log::warn!(
+                        "cannot list pipes and sockets, so new held output goes unseen: {error:#}"
+                    );
+                }
+            }
+        }
         true
     }
 
@@ -180,24 +218,31 @@ impl Engine {
         let wanted = {
             let (model, pace) =
                 (&mut self.state.borrow_mut().model, &mut self.probes.borrow_mut().memory);
-            let age = if depth == Depth::Fresh {
-                Duration::ZERO
-            } else {
-                model.config.observe.orphan_grace.min(MEASURE_AFTER)
+            let age = match depth {
+                Depth::Fresh => Duration::ZERO,
+                Depth::Routine => model.config.observe.orphan_grace.min(MEASURE_AFTER),
             };
-            let mut wanted: Vec<_> = members(model, &orphans_older_than(model, age)).collect();
+            let roots = orphans_older_than(model, age);
+            let members = members(model, &roots).map(|one| (one.workload(), (one.key, one.pid)));
+            let mut wanted: Vec<_> = members.collect();
             let Model { table, facts, .. } = model;
             facts.memory.retain(|&key, _| table.get(key).is_some_and(|process| process.is_alive()));
             facts.memory.shrink_to(facts.memory.len() * 4);
             if pace.is_due(depth == Depth::Fresh) {
                 pace.at = Moment::now();
-                wanted.sort_by_key(|(key, _)| facts.memory.contains_key(key));
+                wanted.sort_by_key(|(_, (key, _))| facts.memory.contains_key(key));
             } else {
-                wanted.retain(|(key, _)| !facts.memory.contains_key(key));
+                wanted.retain(|(_, (key, _))| !facts.memory.contains_key(key));
             }
-            wanted.truncate(MAX_MEASURED_AT_ONCE);
+            let mut counts: FxHashMap<_, usize> = wanted.iter().map(|&(id, _)| (id, 0)).collect();
+            let share = (MAX_MEASURED_AT_ONCE / counts.len().max(1)).max(MIN_MEASURED);
+            wanted.retain(|&(id, _)| {
+                let count = counts.entry(id).or_default();
+                *count += 1;
+                *count <= share
+            });
             // If the read hangs, they are not tried again at once.
-            for &(key, _) in &wanted {
+            for &(_, (key, _)) in &wanted {
                 facts.memory.entry(key).or_default();
             }
             wanted
@@ -205,18 +250,10 @@ impl Engine {
         if wanted.is_empty() {
             return false;
         }
-        let read = move || {
-            costed(|| {
-                wanted
-                    .into_iter()
-                    .map(|(key, pid)| (key, proportional_size(pid)))
-                    .collect::<Vec<_>>()
-            })
-        };
-        let (sizes, cost) =
-            self.workers.memory.run(PATIENCE, read).await.unwrap_or((Vec::new(), PATIENCE));
+        let readings = self.read_each(wanted, |&(_, pid)| proportional_size(pid)).await;
         let pace = &mut self.probes.borrow_mut().memory;
-        pace.cost = cost.max(pace.cost / 2);
+        pace.cost = readings.cost.max(pace.cost / 2);
+        let sizes = readings.results.into_iter().map(|((key, _), size)| (key, Some(size)));
         self.state.borrow_mut().model.facts.memory.extend(sizes);
         true
     }
@@ -231,10 +268,8 @@ fn orphans_older_than(model: &Model, age: Duration) -> Vec<Key> {
         .collect()
 }
 
-/// With their PIDs.
-fn members<'a>(model: &'a Model, roots: &'a [Key]) -> impl Iterator<Item = (Key, u32)> {
-    let trees = roots
-        .iter()
-        .filter_map(|&root| Some(OrphanTree::under(&model.table, model.table.get(root)?)));
-    trees.flat_map(|tree| tree.members).filter_map(|key| Some((key, model.table.get(key)?.pid)))
+/// Each once.
+fn members<'a>(model: &'a Model, roots: &[Key]) -> impl Iterator<Item = &'a Process> + use<'a> {
+    let trees = OrphanTree::all_under(&model.table, roots.iter().copied());
+    trees.into_iter().flat_map(|tree| tree.members).filter_map(|key| model.table.get(key))
 }

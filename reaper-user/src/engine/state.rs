@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Depth;
+use super::overflow_log::OverflowLog;
 use super::world::World;
 use crate::clock::{Moment, cpu_time};
 use crate::config::Config;
@@ -31,6 +32,7 @@ pub struct State {
     pub pressure: Pressure,
     pub tracker: Tracker,
     pub totals: Totals,
+    pub overflow_log: OverflowLog,
     /// Whether this is the daemon, or one command observing by itself.
     pub role: report::Source,
     pub started: Moment,
@@ -100,6 +102,7 @@ impl State {
             pressure: Pressure::default(),
             tracker: Tracker::default(),
             totals: Totals::default(),
+            overflow_log: OverflowLog::default(),
             role,
             started: Moment::now(),
             snapshot_cost: Duration::ZERO,
@@ -113,7 +116,7 @@ impl State {
     }
 
     /// Applies the events so far, and says how many there were.
-    pub(super) fn drain(&mut self) -> u64 {
+    pub fn drain(&mut self) -> u64 {
         // Records from after a loss must not be judged as if nothing were missing.
         self.check_for_loss();
         let (Model { table, world, .. }, mut count) = (&mut self.model, 0);
@@ -175,8 +178,28 @@ impl State {
         Ok(())
     }
 
+    /// Whether there are events, and not only snapshots.
+    pub(super) fn is_watching(&self) -> bool {
+        matches!(self.source, Source::Ebpf(_))
+    }
+
+    /// Whether the events show each fork, exec, exit and move, as far as they have been applied.
+    pub(super) fn has_events(&self) -> bool {
+        self.is_watching() && !self.model.table.is_in_gap()
+    }
+
+    /// Afterwards, a process that the table has as alive and not missing was so at `moment`, with
+    /// the name and the cgroups that the table gives it or later ones.
+    pub(super) fn catch_up_to(&mut self, moment: Moment) -> Result<()> {
+        self.drain();
+        if self.has_events() && self.source.is_drained_up_to(moment) {
+            return Ok(());
+        }
+        self.snapshot()
+    }
+
     /// Whether a snapshot now keeps them within one part in `parts` of a core.
-    fn can_afford_snapshot(&self, parts: u32) -> bool {
+    pub(super) fn can_afford_snapshot(&self, parts: u32) -> bool {
         let pause =
             (self.snapshot_cost * parts).clamp(Duration::from_millis(100), SNAPSHOT_WITH_ZOMBIES);
         Moment::now() - self.model.looked_at >= pause
@@ -212,7 +235,7 @@ impl State {
         } else {
             Depth::Routine
         })?;
-        self.keep_books();
+        self.expire_workloads();
         Ok(())
     }
 
@@ -258,8 +281,19 @@ impl State {
             let happening = Happening::Finding { change, finding: Box::new(finding) };
             self.model.world.feed.publish(Moment::now(), Some(about), happening);
         }
-        self.keep_books();
+        self.log_overflows();
+        self.expire_workloads();
         self.model.world.feed.flush_log();
+    }
+
+    fn log_overflows(&mut self) {
+        let Model { table, world, .. } = &mut self.model;
+        let of_cgroups = &mut world.workloads.cgroups.overflows;
+        let all =
+            [&mut table.overflows, of_cgroups, &mut world.overflows, &mut self.tracker.overflows];
+        for overflows in all.map(std::mem::take) {
+            self.overflow_log.take_in(overflows, &world.workloads, Moment::now());
+        }
     }
 
     fn read_limits(&mut self, depth: Depth) {
@@ -287,10 +321,10 @@ impl State {
     }
 
     /// Gives workloads their series, and forgets those that have ended.
-    fn keep_books(&mut self) {
+    fn expire_workloads(&mut self) {
         let Model { world, census, .. } = &mut self.model;
         let troubled: HashSet<_> = self.tracker.open().map(|finding| finding.workload).collect();
-        for (id, cgroup) in world.keep_books(census, &troubled, Moment::now()) {
+        for (id, cgroup) in world.expire_workloads(census, &troubled, Moment::now()) {
             if self.pressure.forget(id).is_some_and(|gauge| gauge.refused > 0) {
                 if self.refused_before.len() == MAX_REFUSED_BEFORE {
                     self.refused_before.clear();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::feed::Feed;
 use super::ledger::Ledger;
+use crate::bounds::Overflows;
 use crate::clock::Moment;
 use crate::diagnose::Census;
 use crate::kernel::Viewpoint;
@@ -24,6 +25,8 @@ pub struct World {
     pub workloads: Workloads,
     pub ledger: Ledger,
     pub feed: Feed,
+    /// Those of the probes.
+    pub overflows: Overflows,
 }
 
 impl World {
@@ -32,11 +35,12 @@ impl World {
             workloads: Workloads::new(viewpoint),
             ledger: Ledger::default(),
             feed: Feed::new(is_logged),
+            overflows: Overflows::default(),
         }
     }
 
     /// Gives the workloads that it has forgotten, with their cgroups.
-    pub fn keep_books(
+    pub fn expire_workloads(
         &mut self,
         census: &Census,
         troubled: &HashSet<WorkloadId>,
@@ -53,6 +57,9 @@ impl World {
                     || now - self.ledger.opened(workload.id, now) >= SERIES_AFTER
                     || tally.zombie_count() + tally.orphans.len() > 0
             });
+            if workload.nested_id.is_some() {
+                self.ledger.note_nested(workload.id);
+            }
             if deserves_series || troubled.contains(&workload.id) {
                 self.ledger.export(workload.id);
             }
@@ -84,6 +91,10 @@ impl Surroundings for World {
     fn notify(&mut self, table: &Table, process: &Process, at: Moment, event: Event<'_>) {
         let is_orphaning = matches!(&event, Event::Reparent(reparent) if reparent.adoption.cause != Cause::Handover);
         if let Some(workload) = process.workload() {
+            if is_orphaning && self.workloads.get(workload).is_some_and(|it| it.nested_id.is_some())
+            {
+                self.ledger.note_nested(workload);
+            }
             self.ledger.count(workload, &event);
         }
         if is_orphaning || self.feed.wants_all() {

@@ -16,11 +16,12 @@ pub use programs::{NoPrivilege, Programs, require_privilege, require_release};
 use reaper_common::record::{Descriptor, Key};
 pub use record::Record;
 
-/// A list of descriptors that can be read on another thread.
-pub type DescriptorScan = Box<dyn FnOnce() -> Result<Vec<Descriptor>> + Send>;
+use crate::clock::Moment;
 
-/// More open pipes and sockets than this, and no conclusion is drawn from any.
-const MAX_DESCRIPTORS: usize = 500_000;
+/// One pass over every open pipe and socket, for another thread. It fails at the deadline.
+pub type DescriptorPass = Box<dyn FnOnce(Moment, &mut dyn FnMut(Descriptor)) -> Result<()> + Send>;
+
+const TOO_SLOW: &str = "it took too long";
 
 pub enum Source {
     Ebpf(Box<Programs>),
@@ -34,7 +35,7 @@ pub struct Viewpoint {
     pub own: Key,
     /// The ids of the cgroups that are `/` in each hierarchy.
     pub cgroup_roots: [u64; 2],
-    /// Their paths, up to the real roots.
+    /// Their paths and those of PID 1's cgroups, up to the real roots.
     pub cgroups: Vec<reaper_common::record::Cgroup>,
     /// The ids of cgroups whose directories are known.
     pub directories: Vec<(u64, Mount)>,
@@ -50,6 +51,11 @@ impl Source {
         }
     }
 
+    /// Whether every event from before `moment` has been handed over, or counted as lost.
+    pub fn is_drained_up_to(&self, moment: Moment) -> bool {
+        matches!(self, Self::Ebpf(programs) if programs.ring.is_drained_up_to(moment))
+    }
+
     /// Hands over every watched process, in no useful order.
     pub fn snapshot(&mut self, each: impl FnMut(Record<'_>)) -> Result<()> {
         match self {
@@ -58,7 +64,7 @@ impl Source {
         }
     }
 
-    pub fn descriptors(&mut self) -> Result<DescriptorScan> {
+    pub fn descriptors(&mut self) -> Result<DescriptorPass> {
         match self {
             Self::Ebpf(programs) => programs.descriptors(),
             Self::Proc(_) => Ok(Box::new(proc_scan::descriptors)),

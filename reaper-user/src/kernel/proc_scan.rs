@@ -6,23 +6,28 @@ use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use procfs::FromRead;
 use procfs::process::Stat;
 use reaper_common::record::{
-    Cgroup, Change, Descriptor, Header, Key, MAX_CGROUP_DEPTH, PIDS_V1, Sighting, class, flag,
+    Cgroup, Change, DEEPER_CGROUPS, Descriptor, Header, Key, MAX_CGROUP_DEPTH, PIDS_V1, Sighting,
+    class, flag,
 };
+use rustix::thread::CapabilitySet;
 
 use super::mounts::hierarchy_of;
-use super::{MAX_DESCRIPTORS, Mounts, Record, Scope, Viewpoint};
+use super::{Mounts, Record, Scope, TOO_SLOW, Viewpoint};
 use crate::clock::Moment;
 use crate::text::{printable, raw};
 
 const PF_EXITING: u32 = 0x4;
 const PF_KTHREAD: u32 = 0x20_0000;
+const MAX_ANCESTORS: usize = 64;
 
 pub struct ProcScan {
     scope: Option<(usize, String)>,
+    /// Stands in for each process's count of execs, since any may have made one between two looks.
+    looks: u16,
 }
 
 struct Row {
@@ -45,24 +50,32 @@ impl ProcScan {
         };
         let located =
             mounts.list.iter().filter_map(|at| Some((id_of(at.root.as_ref()?), at.clone())));
+        let of_init = |(hierarchy, path): (usize, Option<String>)| {
+            path.map_or(Vec::new(), |path| components(hierarchy, &path).collect())
+        };
         let viewpoint = Viewpoint {
             own: stat(std::process::id()).map(|stat| key(&stat)).context("/proc is not mounted")?,
             cgroup_roots: [id_of(""); 2],
-            cgroups: Vec::new(),
+            cgroups: (0..).zip(paths_of(1)).flat_map(of_init).collect(),
             directories: located.collect(),
             scope: scope.as_ref().map(|(hierarchy, path)| (*hierarchy, id_of(path))),
         };
-        Ok((Self { scope }, viewpoint))
+        Ok((Self { scope, looks: 0 }, viewpoint))
     }
 
-    pub fn snapshot(&self, mut each: impl FnMut(Record<'_>)) -> Result<()> {
+    pub fn snapshot(&mut self, mut each: impl FnMut(Record<'_>)) -> Result<()> {
+        self.looks = self.looks.wrapping_add(1);
         let rows: HashMap<_, _> = pids()?.filter_map(|pid| Some((pid, row(pid)?))).collect();
         let key_of = |pid| rows.get(&pid).map_or(Key::default(), |row: &Row| row.sighting.task.key);
         let mut announced = std::collections::HashSet::new();
         for row in rows.values() {
             let mut sighting = row.sighting;
             (sighting.task.parent, sighting.tracer) = (key_of(row.parent), key_of(row.tracer));
-            let mut paths = row.paths.each_ref();
+            sighting.task.execs = self.looks;
+            // A path can be too long for /proc to show, and is then most likely below an ancestor's.
+            let upwards = std::iter::successors(Some(row), |row| rows.get(&row.parent));
+            let shown = upwards.take(MAX_ANCESTORS).find(|row| row.paths != [None, None]);
+            let mut paths = shown.unwrap_or(row).paths.each_ref();
             // A zombie's v1 path reads as the root. Its parent's is the best guess.
             if sighting.task.flags & (flag::ZOMBIE | flag::EXITING) != 0 {
                 paths[PIDS_V1] = rows.get(&row.parent).map_or(&None, |row| &row.paths[PIDS_V1]);
@@ -117,7 +130,10 @@ fn row(pid: u32) -> Option<Row> {
     };
     let own_numbers = numbers("NSpid:");
     let is_zombie = stat.state == 'Z' && stat.num_threads <= 1;
+    let is_admin = is_admin(&status);
     let flags = [
+        (flag::ADMIN, is_admin),
+        (flag::HOST_ADMIN, is_admin && is_in_hosts_user_namespace(pid)),
         (flag::SESSION_LEADER, stat.session == stat.pid),
         (flag::TERMINAL, stat.tty_nr != 0),
         (flag::ZOMBIE, is_zombie),
@@ -139,19 +155,38 @@ fn row(pid: u32) -> Option<Row> {
     };
     let task = &mut sighting.task;
     (task.key, task.pid, task.ns_pid) = (key(&stat), pid, *own_numbers.last().unwrap_or(&pid));
-    task.level = own_numbers.len().saturating_sub(1) as u32;
+    task.level = own_numbers.len().saturating_sub(1) as u16;
     task.flags = flags.iter().filter(|(_, holds)| *holds).map(|(flag, _)| flag).sum();
     fill(&mut task.comm, fs::read(format!("/proc/{pid}/comm")).ok()?.strip_suffix(b"\n")?);
+    let tracer = numbers("TracerPid:").pop().unwrap_or(0);
+    Some(Row { sighting, parent: stat.ppid as u32, tracer, paths: paths_of(pid) })
+}
+
+fn is_admin(status: &str) -> bool {
+    let digits = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    let bits = digits.and_then(|digits| u64::from_str_radix(digits.trim(), 16).ok());
+    CapabilitySet::from_bits_retain(bits.unwrap_or(0)).contains(CapabilitySet::SYS_ADMIN)
+}
+
+fn is_in_hosts_user_namespace(pid: u32) -> bool {
+    text(pid, "uid_map").is_some_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
+}
+
+/// Cut as the kernel programs cut them.
+fn paths_of(pid: u32) -> [Option<String>; 2] {
     let mut paths = [None, None];
-    let lines = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
+    let lines = fs::read(format!("/proc/{pid}/cgroup")).unwrap_or_default();
     // Escaped, since a lossy decoding would name another cgroup.
     for line in lines.split(|&byte| byte == b'\n').map(printable) {
         if let Some((hierarchy, path)) = hierarchy_of(&line).zip(line.splitn(3, ':').nth(2)) {
-            paths[hierarchy] = Some(path.trim_end_matches(" (deleted)").to_owned());
+            let path = path.trim_end_matches(" (deleted)");
+            paths[hierarchy] = Some(match path.match_indices('/').nth(MAX_CGROUP_DEPTH - 2) {
+                Some((at, _)) => format!("{}/{DEEPER_CGROUPS}", &path[..at]),
+                None => path.to_owned(),
+            });
         }
     }
-    let tracer = numbers("TracerPid:").pop().unwrap_or(0);
-    Some(Row { sighting, parent: stat.ppid as u32, tracer, paths })
+    paths
 }
 
 /// Stands in for the kernel's id, which only a visible directory would give away.
@@ -176,23 +211,34 @@ fn fill(buffer: &mut [u8], text: &[u8]) {
     buffer[..length].copy_from_slice(&text[..length]);
 }
 
-/// The pipes, stdout and stderr of the processes whose descriptors this user may list.
-pub fn descriptors() -> Result<Vec<Descriptor>> {
-    let of_process = |pid| {
-        let holder = key(&stat(pid)?);
-        let entries = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();
-        Some(entries.filter_map(move |entry| descriptor(holder, &entry)))
-    };
-    let found: Vec<_> = pids()?.filter_map(of_process).flatten().take(MAX_DESCRIPTORS).collect();
-    anyhow::ensure!(found.len() < MAX_DESCRIPTORS, "more than {MAX_DESCRIPTORS} are open");
-    Ok(found)
+/// The pipes, sockets, stdout and stderr of the processes whose descriptors this user may list.
+pub fn descriptors(deadline: Moment, each: &mut dyn FnMut(Descriptor)) -> Result<()> {
+    for pid in pids()? {
+        let Some(holder) = stat(pid).as_ref().map(key) else { continue };
+        let mut is_shown = false;
+        for entry in fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten() {
+            ensure!(Moment::now() <= deadline, TOO_SLOW);
+            let Ok(target) = fs::read_link(entry.path()) else { continue };
+            is_shown = true;
+            if let Some(found) = descriptor(holder, &entry, &target.to_string_lossy()) {
+                each(found);
+            }
+        }
+        if !is_shown {
+            each(Descriptor { holder, class: class::UNKNOWN, ..Descriptor::default() });
+        }
+    }
+    Ok(())
 }
 
-fn descriptor(holder: Key, entry: &fs::DirEntry) -> Option<Descriptor> {
+fn descriptor(holder: Key, entry: &fs::DirEntry, target: &str) -> Option<Descriptor> {
     let number = entry.file_name().to_str()?.parse().ok()?;
-    let target = fs::read_link(entry.path()).ok()?;
-    let is_pipe = target.to_str().is_some_and(|target| target.starts_with("pipe:"));
-    if !is_pipe && !matches!(number, 1 | 2) {
+    let (is_pipe, is_output) = (target.starts_with("pipe:"), matches!(number, 1 | 2));
+    let header = Header { value: number, ..Header::default() };
+    if target.starts_with("socket:") && !is_output {
+        return Some(Descriptor { header, holder, class: class::UNKNOWN, ..Descriptor::default() });
+    }
+    if !is_pipe && !is_output {
         return None;
     }
     let file = fs::metadata(entry.path()).ok()?;
@@ -204,6 +250,5 @@ fn descriptor(holder: Key, entry: &fs::DirEntry) -> Option<Descriptor> {
         }
         _ => class::OTHER,
     };
-    let header = Header { value: number, ..Header::default() };
     Some(Descriptor { header, holder, inode: file.ino(), class, ..Descriptor::default() })
 }

@@ -1,6 +1,7 @@
 //! Loads and attaches the kernel programs, and runs the iterators.
 
 use std::fs::File;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -13,7 +14,8 @@ use rustix::thread::CapabilitySet;
 
 use super::record::read_all;
 use super::ring::{RING_BYTES, Ring};
-use super::{DescriptorScan, Layout, MAX_DESCRIPTORS, Mounts, Record, Scope, Viewpoint};
+use super::{DescriptorPass, Layout, Mounts, Record, Scope, TOO_SLOW, Viewpoint};
+use crate::clock::Moment;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.o");
 
@@ -97,7 +99,8 @@ impl Programs {
         drop(btf);
         let mut map = |name| ebpf.take_map(name).with_context(|| format!("no map {name}"));
         let (records, lost) = (map("RECORDS")?.try_into()?, map("LOST")?.try_into()?);
-        Ok(Self { ebpf, loaded, ring: Ring { records, diagnostics }, lost })
+        let ring = Ring { records, diagnostics, taken_up_to: Moment(0) };
+        Ok(Self { ebpf, loaded, ring, lost })
     }
 
     fn locate(&mut self) -> Result<Viewpoint> {
@@ -117,18 +120,14 @@ impl Programs {
         read_all(self.open_iterator("snapshot")?, each).context("cannot list the processes")
     }
 
-    pub fn descriptors(&mut self) -> Result<DescriptorScan> {
+    pub fn descriptors(&mut self) -> Result<DescriptorPass> {
         let file = self.open_iterator("descriptors")?;
-        Ok(Box::new(move || {
-            let mut descriptors = Vec::new();
-            read_all(file, |record| match record {
-                Record::Descriptor(one) if descriptors.len() < MAX_DESCRIPTORS => {
-                    descriptors.push(one)
+        Ok(Box::new(move |deadline, each| {
+            Ok(read_all(Until(file, deadline), |record| {
+                if let Record::Descriptor(descriptor) = record {
+                    each(descriptor);
                 }
-                _ => {}
-            })?;
-            ensure!(descriptors.len() < MAX_DESCRIPTORS, "more than {MAX_DESCRIPTORS} are open");
-            Ok(descriptors)
+            })?)
         }))
     }
 
@@ -143,6 +142,14 @@ impl Programs {
         let dropped = self.lost.get(&0, 0).map_or(0, |per_cpu| per_cpu.iter().sum());
         let programs = self.loaded.iter().filter_map(|name| self.ebpf.program(name)?.fd().ok());
         dropped + programs.map(|program| recursion_misses(program.as_fd())).sum::<u64>()
+    }
+}
+
+struct Until(File, Moment);
+
+impl Read for Until {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if Moment::now() > self.1 { Err(io::Error::other(TOO_SLOW)) } else { self.0.read(buffer) }
     }
 }
 

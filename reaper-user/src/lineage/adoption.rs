@@ -1,9 +1,9 @@
 //! Notices that a process has another parent, and judges why.
 
-use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::time::Duration;
 
 use reaper_common::record::{Key, Link, flag};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::process::{Birth, Ending, Process};
@@ -44,6 +44,25 @@ pub struct Adoption {
     pub parent_ending: Option<Ending>,
     /// The parent was an interactive shell or in another workload, and so not its owner.
     pub parent_was_no_owner: bool,
+    /// Only names say that it was a hand-over. So it counts as an orphan, but is never touched.
+    pub may_be_handover: bool,
+}
+
+/// A dying parent's children, by the PIDs that its adopter knows them by.
+#[derive(Default)]
+pub(super) struct ChildrenByNumber {
+    parent: Key,
+    adopter: Key,
+    children: FxHashMap<u32, Key>,
+}
+
+/// Why an adoption would be no orphaning.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Handover {
+    No,
+    /// By what a workload can choose for itself: its programs' and its cgroups' names.
+    Claimed,
+    Proven,
 }
 
 pub struct Reparent<'a> {
@@ -113,20 +132,20 @@ impl Table {
 
     pub(super) fn zombie_adopted(&mut self, link: &Link, world: &mut impl Surroundings) {
         let Some((parent, adopter)) = self.get(link.from).zip(self.get(link.to)) else { return };
-        let number = link.header.value;
-        let is_it = |child: &&Process| {
-            child.exiting_since.is_some()
-                && match adopter.level {
-                    0 => child.key.tgid == u64::from(number),
-                    level if level == child.level => child.ns_pid == number,
-                    _ => adopter.pid == adopter.ns_pid && child.pid == number,
-                }
+        // One record comes for each of what can be thousands of zombies.
+        let known = &self.children_by_number;
+        if (known.parent, known.adopter) != (link.from, link.to) {
+            let numbered = |child: &Process| Some((number_for(adopter, child)?, child.key));
+            let children = self.children(parent).filter_map(numbered).collect();
+            self.children_by_number =
+                ChildrenByNumber { parent: link.from, adopter: link.to, children };
+        }
+        let child = self.children_by_number.children.get(&link.header.value);
+        let is_its_zombie = |child: &&Process| {
+            child.is_watched() && child.parent == link.from && child.exiting_since.is_some()
         };
-        let younger = parent.children.range((Excluded(self.last_adopted_zombie), Unbounded));
-        let older = parent.children.range((Unbounded, Included(self.last_adopted_zombie)));
-        let zombie = younger.chain(older).filter_map(|&key| self.get(key)).find(is_it);
+        let zombie = child.and_then(|&key| self.get(key)).filter(is_its_zombie);
         if let Some(key) = zombie.map(|zombie| zombie.key) {
-            self.last_adopted_zombie = key;
             self.observe_parent(key, link.to, Moment(link.header.time));
             self.settle(key, Moment(link.header.time), world);
         }
@@ -190,11 +209,18 @@ impl Table {
         let from = self.get(from);
         let parent_ending = from.and_then(|parent| parent.ending.clone());
         if !parent_ending.as_ref().is_some_and(|ending| ending.teardown) {
+            let handover = from.map_or(Handover::No, |parent| self.handover(child, parent, to));
+            let cause = match from {
+                _ if handover == Handover::Proven => Cause::Handover,
+                Some(parent) => self.cause(child, parent),
+                None => Cause::Unknown,
+            };
             let adoption = Adoption {
                 at: parent_ending.as_ref().map_or(since, |ending| ending.at),
-                cause: from.map_or(Cause::Unknown, |parent| self.cause(child, parent, to)),
+                cause,
+                may_be_handover: handover == Handover::Claimed,
                 parent_was_no_owner: from
-                    .is_some_and(|from| from.is_interactive_shell() || from.place != child.place),
+                    .is_some_and(|from| from.is_interactive_shell() || !from.has_same_owner(child)),
                 parent_ending,
             };
             let reparent = Reparent { from, to, adoption: &adoption };
@@ -211,19 +237,29 @@ impl Table {
         self.drop_unsettled(key);
     }
 
-    fn cause(&self, child: &Process, parent: &Process, adopter: Option<&Process>) -> Cause {
+    fn handover(&self, child: &Process, parent: &Process, adopter: Option<&Process>) -> Handover {
+        let claim = |is_claimed: bool, is_proven: bool| match (is_claimed, is_proven) {
+            (false, _) => Handover::No,
+            (true, false) => Handover::Claimed,
+            (true, true) => Handover::Proven,
+        };
         let is_adopted_from_outside = adopter.is_none_or(|adopter| adopter.place != child.place);
         let is_top = child.is_init() || child.came_from_outside(parent);
-        if (is_top && is_adopted_from_outside) || parent.role() == Role::Runtime {
-            return Cause::Handover;
-        }
+        let has_crossed_a_border =
+            child.is_init() || child.level > parent.level || !child.has_same_owner(parent);
+        let has_exited_well = parent.ending.as_ref().is_some_and(|ending| ending.status == Some(0));
+        let is_service_main =
+            has_exited_well && adopter.is_some_and(|adopter| self.is_service_main(child, adopter));
+        claim(is_top && is_adopted_from_outside, has_crossed_a_border)
+            .max(claim(parent.role().is_runtime(), parent.is_privileged()))
+            .max(claim(is_service_main, is_adopted_from_outside))
+    }
+
+    fn cause(&self, child: &Process, parent: &Process) -> Cause {
         match parent.ending.as_ref().and_then(|ending| ending.status) {
             None => Cause::Unknown,
             Some(status) if status & 0x7f != 0 => Cause::ParentKilled,
             Some(1..) => Cause::ParentFailed,
-            _ if adopter.is_some_and(|adopter| self.is_service_main(child, adopter)) => {
-                Cause::Handover
-            }
             _ if child.leads_session() || self.started_a_session(parent) => Cause::Detached,
             _ => Cause::ParentExited,
         }
@@ -246,5 +282,14 @@ impl Table {
                     !starter.is_alive() || (is_brief && starter.name() == child.name())
                 },
             )
+    }
+}
+
+/// The child's PID in the adopter's namespace, if that is one of the three that reaper knows.
+fn number_for(adopter: &Process, child: &Process) -> Option<u32> {
+    match adopter.level {
+        0 => Some(child.key.tgid as u32),
+        level if level == child.level => Some(child.ns_pid),
+        _ => (adopter.pid == adopter.ns_pid).then_some(child.pid),
     }
 }

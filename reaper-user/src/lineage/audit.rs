@@ -29,7 +29,8 @@ impl Table {
                 () if process.standing == Standing::Gone && is_unneeded(process) => {
                     "the dead that nobody needs are forgotten"
                 }
-                () if gone != self.gone => "the dead are counted right",
+                () if gone != self.gone.total() => "the dead are counted right",
+                () if self.len() - gone != self.present.total() => "the others are counted right",
                 () if self.is_unsettled(process.key) && !process.is_watched() => {
                     "only the watched are unsettled"
                 }

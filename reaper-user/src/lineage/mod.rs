@@ -6,16 +6,20 @@
 mod adoption;
 #[cfg(test)]
 mod audit;
+mod follow;
 mod process;
+mod quota;
 mod records;
 mod snapshot;
 mod table;
+
+use std::num::NonZeroU64;
 
 pub use adoption::{AdopterClass, Adoption, Cause, Reparent};
 pub use process::{Ending, Parentage, Process, Who};
 pub use reaper_common::record::Key;
 pub use snapshot::Snapshot;
-pub use table::Table;
+pub use table::{Table, Unnamed};
 
 use crate::clock::Moment;
 
@@ -34,6 +38,8 @@ pub enum WorkloadKind {
 pub struct Place {
     pub workload: WorkloadId,
     pub kind: WorkloadKind,
+    /// Stands for the outermost container, whose owner is free to make any cgroup below it.
+    pub container: Option<NonZeroU64>,
 }
 
 pub enum Event<'a> {

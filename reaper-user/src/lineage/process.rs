@@ -7,17 +7,21 @@ use reaper_common::record::{Key, Task, flag};
 
 use super::{Adoption, Cause, Place, WorkloadId, WorkloadKind};
 use crate::clock::Moment;
-use crate::program::{Program, Prompt, Role};
+use crate::program::{Certainty, Program, Prompt, Role};
+
+const PRIVILEGE: u32 = flag::ADMIN | flag::HOST_ADMIN;
 
 #[derive(Debug)]
 pub struct Process {
     pub key: Key,
     pub pid: u32,
     pub ns_pid: u32,
-    pub level: u32,
+    pub level: u16,
     pub program: Program,
     /// `None` outside `--cgroup`, and while its cgroup's path is unknown.
     pub place: Option<Place>,
+    /// The ids of its own cgroups, which can be below its workload's.
+    pub cgroups: [u64; 2],
     /// Who would get its exit status now.
     pub parent: Key,
     /// Who forked it, as far as is known. Kept in the table for as long as this process is.
@@ -39,9 +43,10 @@ pub struct Process {
     pub(super) flags: u32,
     pub(super) had_terminal: bool,
     pub(super) comm: [u8; 16],
-    /// The name is only the kernel's 15 bytes so far.
-    pub(super) needs_name: bool,
-    pub(super) cgroups: [u64; 2],
+    /// The kernel's count of its execs, when it got its name.
+    pub(super) execs: u16,
+    /// The flags of privilege that it has shown since its last exec.
+    pub(super) privilege: u32,
     pub(super) read_at: Moment,
     pub(super) exec_at: Moment,
     pub(super) was_missed: bool,
@@ -169,7 +174,8 @@ impl Process {
             flags: task.flags,
             had_terminal: task.flags & flag::TERMINAL != 0,
             comm: task.comm,
-            needs_name: false,
+            execs: task.execs,
+            privilege: task.flags & PRIVILEGE,
             cgroups: task.cgroups,
             read_at: Moment(0),
             exec_at: Moment(0),
@@ -189,8 +195,55 @@ impl Process {
         &self.program.name
     }
 
+    pub fn name_is_known(&self) -> bool {
+        self.program.certainty == Certainty::Known
+    }
+
+    /// Whether its command line is yet to be read.
+    pub fn is_unread(&self) -> bool {
+        self.program.certainty == Certainty::Unread
+    }
+
+    /// Takes in an exec of which there was no record, if there was one, and says so.
+    pub(super) fn notice_missed_exec(&mut self, task: &Task) -> bool {
+        if self.execs == task.execs {
+            return false;
+        }
+        if self.comm != task.comm {
+            self.program = Program::named(&task.comm);
+        }
+        self.program.certainty = Certainty::Unread;
+        self.take_exec(task);
+        true
+    }
+
+    pub(super) fn take_exec(&mut self, task: &Task) {
+        self.comm = task.comm;
+        self.execs = task.execs;
+        self.privilege = task.flags & PRIVILEGE;
+    }
+
+    pub(super) fn note_privilege(&mut self, task: &Task) {
+        if self.execs == task.execs {
+            self.privilege |= task.flags & PRIVILEGE;
+        }
+    }
+
+    /// By its name alone, which the process chooses.
     pub fn role(&self) -> Role {
         Role::of(self.name())
+    }
+
+    /// Whether it may make containers. Inside one, only the host can give that right: anybody can
+    /// have it in a user namespace of their own, which is enough for a rootless runtime.
+    pub fn is_privileged(&self) -> bool {
+        let is_contained = self.is_in(WorkloadKind::Container) || self.pid != self.ns_pid;
+        self.privilege & if is_contained { flag::HOST_ADMIN } else { flag::ADMIN } != 0
+    }
+
+    /// It has a runtime's name, and a runtime's privilege too.
+    pub fn is_proven_runtime(&self) -> bool {
+        self.role().is_runtime() && self.is_privileged()
     }
 
     pub fn started(&self) -> Moment {
@@ -231,9 +284,11 @@ impl Process {
 
     pub fn can_adopt(&self) -> bool {
         // /proc does not show the subreaper flag, so the usual ones go by name too.
-        self.is_init()
-            || self.flags & flag::SUBREAPER != 0
-            || matches!(self.role(), Role::Runtime | Role::ServiceManager | Role::Init)
+        self.is_init_or_subreaper() || self.role().is_known_adopter()
+    }
+
+    pub fn is_init_or_subreaper(&self) -> bool {
+        self.is_init() || self.flags & flag::SUBREAPER != 0
     }
 
     pub fn leads_session(&self) -> bool {
@@ -246,6 +301,11 @@ impl Process {
             Prompt::OnTerminal => self.had_terminal,
             Prompt::Always => true,
         }
+    }
+
+    /// Only its command line would tell.
+    pub fn may_be_interactive_shell(&self) -> bool {
+        self.is_unread() && self.program.is_shell()
     }
 
     /// Whether the latest snapshot showed any of these flags.
@@ -297,7 +357,9 @@ impl Process {
             _ if self.pid == 1 => "it is the host's init",
             _ if !self.is_watched() => "it is outside --cgroup",
             _ if self.is_missing() => "it has ended, or left --cgroup",
-            Role::Runtime => "it is a container runtime, which needs exit statuses",
+            Role::Runtime | Role::RuntimeHelper => {
+                "it is a container runtime, which needs exit statuses"
+            }
             Role::ServiceManager | Role::Init => {
                 "it is an init or a service manager, which needs exit statuses"
             }
@@ -312,5 +374,11 @@ impl Process {
     pub fn came_from_outside(&self, starter: &Process) -> bool {
         self.level > starter.level
             || (self.is_in(WorkloadKind::Container) && self.place != starter.place)
+    }
+
+    /// Whether the two are in one workload, or in cgroups below one container.
+    pub fn has_same_owner(&self, other: &Process) -> bool {
+        let container = |process: &Process| process.place?.container;
+        self.place == other.place || container(self).is_some_and(|id| Some(id) == container(other))
     }
 }

@@ -33,9 +33,7 @@ impl Table {
 
     fn fork(&mut self, Change { header, task }: &Change, world: &mut impl Surroundings) {
         let at = Moment(header.time);
-        if self.condemned.contains(&task.parent) {
-            self.condemned.insert(task.key);
-        }
+        self.followed.note_fork(task.parent, task.key);
         if let Some(known) = self.get(task.key) {
             // The snapshot can even have met it after it left `--cgroup`.
             if known.is_outside() {
@@ -45,16 +43,23 @@ impl Table {
         } else {
             let is_in_gap = self.is_in_gap();
             let parent = self.get_mut(task.parent);
-            // The parent's exec may have been among the lost records.
-            let is_misnamed = is_in_gap && parent.as_ref().is_some_and(|one| one.comm != task.comm);
             let mut child = match parent.as_ref() {
-                Some(parent) if !parent.needs_name && !parent.is_outside() && !is_misnamed => {
-                    Process { comm: parent.comm, ..Process::new(task, parent.program.clone()) }
-                }
-                _ => Process { needs_name: true, ..Process::new(task, Program::named(&task.comm)) },
+                Some(parent) if !parent.is_unread() && !parent.is_outside() => Process {
+                    comm: if is_in_gap { parent.comm } else { task.comm },
+                    execs: parent.execs,
+                    ..Process::new(task, parent.program.clone())
+                },
+                _ => Process::new(task, Program::unread(&task.comm)),
             };
+            // The parent's exec was among the lost records, or a sibling made this child.
+            let is_misnamed = child.notice_missed_exec(task);
+            if let Some(parent) =
+                parent.as_ref().filter(|one| one.execs == task.execs || !is_in_gap)
+            {
+                child.privilege = parent.privilege;
+            }
             (child.birth, child.read_at) = (Birth::Witnessed, at);
-            child.has_gap = parent.is_none() || is_misnamed;
+            child.has_gap = parent.is_none() || (is_misnamed && is_in_gap);
             if let Some(parent) = parent {
                 parent.had_terminal |= child.had_terminal;
                 child.place = parent.place.filter(|_| parent.cgroups == task.cgroups);
@@ -79,13 +84,14 @@ impl Table {
 
     /// A snapshot can show a process before the record of its fork is applied.
     fn learn_of_birth(&mut self, task: &Task, at: Moment) {
-        let parent = self.get(task.parent).filter(|one| !one.needs_name && one.comm == task.comm);
+        let parent =
+            self.get(task.parent).filter(|one| !one.is_unread() && one.execs == task.execs);
         let program = parent.map(|parent| parent.program.clone());
         self.set_origin(task.key, Some(task.parent));
         let Some(child) = self.get_mut(task.key) else { return };
         (child.birth, child.has_gap) = (Birth::Witnessed, child.origin.is_none());
-        if let Some(program) = program.filter(|_| child.needs_name && child.comm == task.comm) {
-            (child.program, child.needs_name) = (program, false);
+        if let Some(program) = program.filter(|_| child.is_unread() && child.execs == task.execs) {
+            child.program = program;
         }
         child.adoption = None;
         if child.parent != task.parent {
@@ -97,7 +103,7 @@ impl Table {
         let (task, at) = (&change.task, Moment(change.header.time));
         let Some(process) = self.refresh(task, at, world) else { return };
         process.program = process.program.after_exec(&task.comm, arguments);
-        (process.comm, process.needs_name) = (task.comm, false);
+        process.take_exec(task);
         (process.exec_at, process.collects_adopted) = (at, false);
         process.had_terminal = task.flags & flag::TERMINAL != 0;
         self.tell(task.key, at, Event::Exec(arguments), world);
@@ -109,6 +115,7 @@ impl Table {
         if process.ending.as_ref().is_some_and(|ending| ending.witnessed) {
             return;
         }
+        process.notice_missed_exec(task);
         process.end(at, Some(header.value), task.flags, true);
         if !process.children.is_empty() {
             self.bereave_children(task.key, at);
@@ -145,28 +152,24 @@ impl Table {
         };
         if process.ending.take_if(|ending| ending.status.is_none() && ending.at < seen_at).is_some()
         {
+            let workload = process.workload();
             (process.standing, process.place) = (Standing::Outside, None);
             (process.exiting_since, process.has_gap) = (None, true);
-            self.gone -= 1;
+            self.gone.remove(workload);
+            self.present.add(None);
         }
     }
 
     pub(super) fn meet_outsider(&mut self, Change { header, task }: &Change) {
         self.revive(task.key, Moment(header.time));
         if self.get(task.key).is_none() {
-            let program = Program::named(&task.comm);
-            let outsider = Process::new(task, program);
-            self.insert(Process {
-                standing: Standing::Outside,
-                needs_name: task.pid != 0,
-                ..outsider
-            });
+            let outsider = Process::new(task, Program::unread(&task.comm));
+            self.insert(Process { standing: Standing::Outside, ..outsider });
         }
         if let Some(process) = self.get_mut(task.key).filter(|process| process.is_outside()) {
             (process.flags, process.read_at) = (task.flags, Moment(header.time));
-            if std::mem::replace(&mut process.comm, task.comm) != task.comm {
-                (process.program, process.needs_name) = (Program::named(&task.comm), task.pid != 0);
-            }
+            process.notice_missed_exec(task);
+            process.note_privilege(task);
         }
     }
 
@@ -240,23 +243,28 @@ impl Table {
                 self.set_origin(task.key, Some(task.parent));
                 let process = self.get_mut(task.key)?;
                 (process.standing, process.birth) = (Standing::Watched, Birth::Unexamined);
-                (process.needs_name, process.adoption) = (true, None);
-                (process.program, process.comm) = (Program::named(&task.comm), task.comm);
+                process.adoption = None;
+                process.program = Program::unread(&task.comm);
+                process.take_exec(task);
             }
             None => {
-                let found = Process::new(task, Program::named(&task.comm));
-                self.insert(Process { needs_name: true, has_gap: self.snapshots > 0, ..found });
+                let found = Process::new(task, Program::unread(&task.comm));
+                let place = world.place(task.cgroups);
+                self.insert(Process { place, has_gap: self.snapshots > 0, ..found });
             }
         }
+        self.followed.note_change(task.key);
         let process = self.get_mut(task.key)?;
+        process.note_privilege(task);
         if at >= process.read_at {
             (process.read_at, process.flags, process.was_missed) = (at, task.flags, false);
             process.had_terminal |= task.flags & flag::TERMINAL != 0;
             if process.cgroups != task.cgroups || process.place.is_none() {
-                (process.cgroups, process.place) = (task.cgroups, world.place(task.cgroups));
+                process.cgroups = task.cgroups;
+                self.set_place(task.key, world.place(task.cgroups));
             }
         }
-        Some(process)
+        self.get_mut(task.key)
     }
 
     fn tell(&self, key: Key, at: Moment, event: Event<'_>, world: &mut impl Surroundings) {

@@ -12,7 +12,6 @@ use super::process::{Birth, Process, Seen};
 use super::table::is_unneeded;
 use super::{Adoption, Cause, Surroundings, Table, WorkloadKind};
 use crate::clock::Moment;
-use crate::program::{Program, Role};
 
 /// How late the record of a reap may be. With lazy RCU it takes over ten seconds.
 const LATEST_FREE: Duration = Duration::from_secs(60);
@@ -105,16 +104,13 @@ impl Table {
         self.shrink();
     }
 
-    /// Only after the second drain is it known whether an exec may have been among lost records.
+    /// Only after the second drain is it known that an exec has no record.
     fn compare_name(&mut self, Sighting { header, task, .. }: &Sighting) {
         let is_in_gap = self.is_in_gap();
-        if let Some(process) =
-            self.get_mut(task.key).filter(|one| one.exec_at < Moment(header.time))
-            && std::mem::replace(&mut process.comm, task.comm) != task.comm
-            && (is_in_gap || process.has_gap)
-        {
-            process.program = Program::named(&task.comm);
-            (process.needs_name, process.has_gap) = (true, true);
+        let Some(process) = self.get_mut(task.key) else { return };
+        // A process can change its comm with no exec, and keeps its name then.
+        if process.exec_at < Moment(header.time) && process.notice_missed_exec(task) {
+            process.has_gap |= is_in_gap;
         }
     }
 
@@ -133,13 +129,13 @@ impl Table {
             let is_top = child.is_init()
                 || child.came_from_outside(adopter)
                 || (is_oldest_of_workload && child.is_in(WorkloadKind::Service));
-            let is_handover =
-                (is_top && adopter.place != child.place) || child.role() == Role::Runtime;
+            let is_handover = (is_top && adopter.place != child.place) || child.is_proven_runtime();
             Adoption {
                 at: Moment(sighting.header.time),
                 cause: if is_handover { Cause::Handover } else { Cause::Unknown },
                 parent_ending: None,
                 parent_was_no_owner: false,
+                may_be_handover: false,
             }
         });
         let birth = if parent.is_some() && !can_adopt { Birth::Own } else { Birth::Doubtful };
@@ -166,6 +162,7 @@ impl Table {
         process.has_gap |= is_in_gap && process.ending.is_none();
         let was_missed = std::mem::replace(&mut process.was_missed, true);
         let (parent, ended) = (process.parent, process.ending.as_ref().map(|ending| ending.at));
+        self.followed.note_change(key);
         let is_gone = match ended {
             // A walk of the PIDs can step over a process while one of its threads calls exec.
             None => was_missed,

@@ -2,18 +2,24 @@
 
 use std::collections::VecDeque;
 
-use reaper_common::record::Key;
-use rustc_hash::{FxHashMap, FxHashSet};
+use reaper_common::record::{Key, flag};
+use rustc_hash::FxHashMap;
 
-use super::adoption::Unsettled;
+use super::adoption::{ChildrenByNumber, Unsettled};
+use super::follow::Followed;
 use super::process::{Process, Standing};
+use super::quota::Quota;
+use super::{Place, WorkloadId};
+use crate::bounds::{Bound, Overflows};
 use crate::clock::Moment;
 use crate::program::Program;
 
-/// Past this, new processes are not tracked. It is a quarter of the largest `pid_max`.
+/// Past either, new processes are not tracked. The second is a quarter of the largest `pid_max`.
+const MAX_PROCESSES_OF_A_WORKLOAD: usize = 1 << 18;
 const MAX_PROCESSES: usize = 1 << 20;
-/// Past this, a reaped process is forgotten even if a descendant refers to it.
-const MAX_DEAD_ANCESTORS: usize = 65_536;
+/// Past either, a reaped process is forgotten even if a descendant refers to it.
+const MAX_DEAD_OF_A_WORKLOAD: usize = 1 << 16;
+const MAX_DEAD: usize = 1 << 17;
 /// A longer run of dead ancestors is shortened near its young end.
 const MAX_DEAD_RUN: usize = 8;
 /// Reaped orphans and killed processes, kept so that `explain` can tell their story.
@@ -21,22 +27,68 @@ const MAX_REMEMBERED: usize = 1024;
 /// How far any walk up the lineage goes.
 const MAX_ANCESTRY: usize = 64;
 
-#[derive(Default)]
 pub struct Table {
     processes: FxHashMap<Key, Box<Process>>,
-    pub(super) gone: usize,
+    /// Of all entries but the dead ancestors.
+    pub(super) present: Quota,
+    pub(super) gone: Quota,
     /// The fewest that were gone since all dead runs were last shortened.
     fewest_gone: usize,
+    pub overflows: Overflows,
     pub(super) remembered: VecDeque<Key>,
-    pub(super) condemned: FxHashSet<Key>,
+    pub(super) followed: Followed,
     pub(super) unsettled: FxHashMap<Key, Unsettled>,
-    /// The zombie whose adoption was reported last. Its siblings follow in order of birth.
-    pub(super) last_adopted_zombie: Key,
+    /// Of the parent whose zombies were adopted last.
+    pub(super) children_by_number: ChildrenByNumber,
     pub(super) snapshots: u64,
     /// Since when the table has had a doubt that only a snapshot can settle.
     pub(super) doubt_since: Option<Moment>,
     /// Records were lost, and no snapshot has begun since.
     pub(super) gap_at: Option<Moment>,
+}
+
+/// A live process whose command line is yet to be read.
+#[derive(Clone, Copy)]
+pub struct Unnamed {
+    pub key: Key,
+    pub pid: u32,
+    pub comm: [u8; 16],
+    pub workload: Option<WorkloadId>,
+    /// It is in uninterruptible sleep, so a read may well wait.
+    pub is_blocked: bool,
+    execs: u16,
+}
+
+impl Unnamed {
+    pub fn of(process: &Process) -> Option<Self> {
+        (process.is_unread() && process.ending.is_none() && process.pid != 0).then(|| Self {
+            key: process.key,
+            pid: process.pid,
+            comm: process.comm,
+            workload: process.workload(),
+            is_blocked: process.was_seen(flag::BLOCKED),
+            execs: process.execs,
+        })
+    }
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self {
+            processes: <_>::default(),
+            present: Quota::new(MAX_PROCESSES_OF_A_WORKLOAD, MAX_PROCESSES),
+            gone: Quota::new(MAX_DEAD_OF_A_WORKLOAD, MAX_DEAD),
+            fewest_gone: 0,
+            overflows: <_>::default(),
+            remembered: <_>::default(),
+            followed: <_>::default(),
+            unsettled: <_>::default(),
+            children_by_number: <_>::default(),
+            snapshots: 0,
+            doubt_since: None,
+            gap_at: None,
+        }
+    }
 }
 
 impl Table {
@@ -83,18 +135,15 @@ impl Table {
         self.unsettled.contains_key(&key)
     }
 
-    /// The live processes whose command lines have yet to be read.
-    pub fn unnamed(&self) -> impl Iterator<Item = (Key, u32, [u8; 16])> {
-        let unnamed = self.all().filter(|process| process.needs_name && process.ending.is_none());
-        unnamed.map(|process| (process.key, process.pid, process.comm))
+    pub fn unnamed(&self) -> impl Iterator<Item = Unnamed> {
+        self.all().filter_map(Unnamed::of)
     }
 
-    /// Does nothing if an exec has named the process meanwhile, or it has ended.
-    pub fn name(&mut self, key: Key, program: Program) {
-        if let Some(process) =
-            self.get_mut(key).filter(|one| one.needs_name && one.ending.is_none())
-        {
-            (process.program, process.needs_name) = (program, false);
+    /// Does nothing if the process has called exec meanwhile, or has ended.
+    pub fn name(&mut self, asked: &Unnamed, program: Program) {
+        let Some(process) = self.get_mut(asked.key) else { return };
+        if process.is_unread() && process.execs == asked.execs && process.ending.is_none() {
+            process.program = program;
         }
     }
 
@@ -105,26 +154,14 @@ impl Table {
         }
     }
 
-    /// Follows these processes and all that they fork from now on, in place of any before.
-    pub fn condemn(&mut self, keys: &[Key]) {
-        self.condemned = keys.iter().copied().collect();
-    }
-
-    pub fn pardon(&mut self, keys: &[Key]) {
-        for key in keys {
-            self.condemned.remove(key);
-        }
-    }
-
-    pub fn condemned(&self) -> impl Iterator<Item = &Process> {
-        self.condemned.iter().filter_map(|&key| self.get(key))
-    }
-
-    /// Adds a process under its parent, which becomes its origin.
+    /// Adds a process under its parent, which becomes its origin. False if there is no room.
     pub(super) fn insert(&mut self, mut process: Process) -> bool {
-        if self.processes.len() >= MAX_PROCESSES {
+        if !self.present.has_room(process.workload()) {
+            self.overflows.count(process.workload(), Bound::Processes);
             return false;
         }
+        self.present.add(process.workload());
+        self.followed.note_fork(process.parent, process.key);
         if let Some(parent) = self.get_mut(process.parent).filter(|_| !process.is_outside()) {
             parent.children.insert(process.key);
             parent.holds += 1;
@@ -132,6 +169,15 @@ impl Table {
         }
         self.processes.insert(process.key, Box::new(process));
         true
+    }
+
+    /// Only for a process that is not gone.
+    pub(super) fn set_place(&mut self, key: Key, place: Option<Place>) {
+        let Some(process) = self.get_mut(key) else { return };
+        let former = process.workload();
+        process.place = place;
+        self.present.remove(former);
+        self.present.add(place.map(|place| place.workload));
     }
 
     pub(super) fn set_parent(&mut self, key: Key, parent: Key) {
@@ -180,19 +226,23 @@ impl Table {
     /// Takes a watched process out of the running: it was reaped, or has left `--cgroup`.
     pub(super) fn retire(&mut self, key: Key, standing: Standing) {
         let Some(process) = self.get_mut(key) else { return };
-        (process.standing, process.seen, process.needs_name) = (standing, None, false);
+        (process.standing, process.seen) = (standing, None);
         let was_killed = process.ending.as_ref().is_some_and(|end| end.signalled.is_some());
         let is_memorable = was_killed || process.orphaning().is_some();
-        let parent = process.parent;
-        if standing == Standing::Outside {
-            process.place = None;
-            return self.leave_parent(key, parent);
-        }
+        let (parent, workload) = (process.parent, process.workload());
+        let is_needed = !is_unneeded(process);
         self.leave_parent(key, parent);
-        self.condemned.remove(&key);
-        self.fewest_gone = self.fewest_gone.min(self.gone);
-        self.gone += 1;
-        if self.gone > MAX_DEAD_ANCESTORS {
+        if standing == Standing::Outside {
+            self.followed.note_change(key);
+            return self.set_place(key, None);
+        }
+        self.followed.note_reap(key);
+        self.fewest_gone = self.fewest_gone.min(self.gone.total());
+        let has_room = !(is_needed || is_memorable) || self.gone.has_room(workload);
+        self.present.remove(workload);
+        self.gone.add(workload);
+        if !has_room {
+            self.overflows.count(workload, Bound::DeadAncestors);
             return self.forget(key);
         }
         if is_memorable {
@@ -201,7 +251,7 @@ impl Table {
         if !self.forget_if_unneeded(key) {
             self.shorten_dead_run(key);
         }
-        if self.gone > self.fewest_gone * 2 + MAX_REMEMBERED {
+        if self.gone.total() > self.fewest_gone * 2 + MAX_REMEMBERED {
             self.shorten_dead_runs();
         }
     }
@@ -212,7 +262,7 @@ impl Table {
         let mut gone: Vec<_> = gone.map(|process| process.key).collect();
         gone.sort_unstable();
         gone.into_iter().for_each(|key| self.shorten_dead_run(key));
-        self.fewest_gone = self.gone;
+        self.fewest_gone = self.gone.total();
     }
 
     fn remember(&mut self, key: Key) {
@@ -249,7 +299,10 @@ impl Table {
     /// Keys are never reused, so one that is left dangling only ends a lineage early.
     pub(super) fn forget(&mut self, mut key: Key) {
         while let Some(process) = self.processes.remove(&key) {
-            self.gone -= usize::from(process.standing == Standing::Gone);
+            match process.standing {
+                Standing::Gone => self.gone.remove(process.workload()),
+                Standing::Watched | Standing::Outside => self.present.remove(process.workload()),
+            }
             let Some(origin) = process.origin.and_then(|origin| self.get_mut(origin)) else {
                 break;
             };
@@ -264,9 +317,12 @@ impl Table {
     /// Gives back the room that a storm took.
     pub(super) fn shrink(&mut self) {
         // The last reaps of a storm can close up runs without doubling the dead.
-        if self.gone > MAX_REMEMBERED * 2 {
+        if self.gone.total() > MAX_REMEMBERED * 2 {
             self.shorten_dead_runs();
         }
+        self.present.shrink();
+        self.gone.shrink();
+        self.children_by_number = ChildrenByNumber::default();
         self.processes.shrink_to(self.processes.len() * 2);
         self.unsettled.shrink_to(self.unsettled.len() * 2);
     }
@@ -281,7 +337,7 @@ mod tests {
     use reaper_common::record::Task;
 
     use super::*;
-    use crate::lineage::{Adoption, Cause};
+    use crate::lineage::{Adoption, Cause, WorkloadKind};
 
     /// What is left of a chain of orphans, when the reap of every `nth` is learnt of last.
     fn left_of_chain(links: u64, nth: u64) -> usize {
@@ -292,6 +348,7 @@ mod tests {
             cause: Cause::ParentExited,
             parent_ending: None,
             parent_was_no_owner: false,
+            may_be_handover: false,
         };
         for link in 1..=links {
             let task = Task { key: key(link), parent: key(link - 1), ..Task::default() };
@@ -306,6 +363,34 @@ mod tests {
         late.for_each(|link| table.retire(key(link), Standing::Gone));
         table.shrink();
         table.len()
+    }
+
+    fn in_workload(number: u64, workload: u64, parent: u64) -> Process {
+        let key = |number| Key { started: number, tgid: number };
+        let task = Task { key: key(number), parent: key(parent), ..Task::default() };
+        let place =
+            Place { workload: WorkloadId(workload), kind: WorkloadKind::Other, container: None };
+        Process { place: Some(place), ..Process::new(&task, Program::default()) }
+    }
+
+    #[test]
+    fn a_workload_that_fills_its_share_is_counted_and_leaves_room_for_others() {
+        let mut table =
+            Table { present: Quota::new(10, 100), gone: Quota::new(3, 100), ..Table::default() };
+        let mut orphan = |number, workload| {
+            let parent = in_workload(number, workload, 0);
+            let key = parent.key;
+            table.insert(parent);
+            let is_tracked = table.insert(in_workload(number + 1, workload, number));
+            table.retire(key, Standing::Gone);
+            (is_tracked, table.get(key).is_some())
+        };
+        let flood: Vec<_> = (1..=12).map(|number| orphan(number * 2, 1)).collect();
+        assert_eq!((flood[2], flood[3], flood[11]), ((true, true), (true, false), (false, false)));
+        assert_eq!(orphan(100, 2), (true, true));
+        let of_flood = |bound| (Some(WorkloadId(1)), bound);
+        let counted = [(of_flood(Bound::Processes), 3), (of_flood(Bound::DeadAncestors), 6)];
+        assert_eq!(table.overflows, Overflows(counted.into()));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use super::Prompt;
 pub struct Interpreter {
     /// Without version suffixes.
     names: &'static [&'static str],
-    is_shell: bool,
+    pub is_shell: bool,
     /// Short options after which no argument is a script.
     inline: &'static str,
     /// Short options that take a value.
@@ -27,6 +27,8 @@ pub struct Interpreter {
 pub struct Job<'a> {
     pub script: Option<&'a [u8]>,
     pub prompt: Prompt,
+    /// The arguments ended before they said what to run.
+    pub is_open: bool,
 }
 
 const BARE: Interpreter = Interpreter {
@@ -87,7 +89,8 @@ impl Interpreter {
     pub fn job<'a>(&self, mut arguments: impl Iterator<Item = &'a [u8]>) -> Job<'a> {
         if let Some(word) = self.introducer {
             let next = arguments.skip_while(|argument| *argument != word.as_bytes()).nth(1);
-            return Job { script: next.filter(|path| self.has_ending(path)), ..Job::default() };
+            let script = next.filter(|path| self.has_ending(path));
+            return Job { script, is_open: next.is_none(), ..Job::default() };
         }
         let mut job = Job::default();
         let mut may_be_a_value = false;
@@ -140,6 +143,7 @@ impl Interpreter {
         if self.is_shell && job.script.is_none() && job.prompt == Prompt::Never {
             job.prompt = Prompt::OnTerminal;
         }
+        job.is_open = job.script.is_none();
         job
     }
 

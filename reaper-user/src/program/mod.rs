@@ -3,26 +3,40 @@
 
 mod interpreter;
 mod role;
+mod running;
 
-use std::fs::File;
-use std::io::Read;
 use std::sync::Arc;
 
-use interpreter::Interpreter;
+use interpreter::{Interpreter, Job};
+use reaper_common::record::MAX_ARGUMENT_BYTES;
 pub use role::Role;
+pub use running::command_line;
 
 use crate::text::{printable, until_nul};
 
 const MAX_NAME_BYTES: usize = 64;
-const MAX_COMMAND_LINE_BYTES: u64 = 4096;
+/// The kernel cuts a program's name to this length.
+pub const COMM_BYTES: usize = 15;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
     /// Already printable.
     pub name: Arc<str>,
+    pub certainty: Certainty,
     pub prompt: Prompt,
     /// A browser under remote control, which is of no use without its owner.
     pub headless_browser: bool,
+}
+
+/// Whether a name is the one that the process got at its last exec.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Certainty {
+    #[default]
+    Known,
+    /// The name stands in until the command line can be read.
+    Unread,
+    /// The command line was read, and no longer says. A title has replaced it, or it is too long.
+    Lost,
 }
 
 /// Whether the program is a shell that takes its commands from a person.
@@ -37,28 +51,22 @@ pub enum Prompt {
 }
 
 impl Program {
-    /// A program of which only the kernel's 15-byte name is known.
+    /// A program that goes by the kernel's 15-byte name.
     pub fn named(comm: &[u8]) -> Self {
         let name = until_nul(comm);
         Self { name: printable(&name[..name.len().min(MAX_NAME_BYTES)]).into(), ..Self::default() }
     }
 
+    /// A program of which only the kernel's name is known so far.
+    pub fn unread(comm: &[u8]) -> Self {
+        Self { certainty: Certainty::Unread, ..Self::named(comm) }
+    }
+
     /// `command_line` is NUL-terminated arguments; a last one that was cut short is ignored.
     pub fn identify(comm: &[u8], command_line: &[u8]) -> Self {
         let comm = until_nul(comm);
-        let mut arguments = command_line
-            .split_inclusive(|&byte| byte == 0)
-            .map_while(|argument| argument.strip_suffix(b"\0"));
-        let invoked_as = file_name(arguments.next().unwrap_or_default());
-        if invoked_as == b"busybox" {
-            let applet = command_line.splitn(2, |&byte| byte == 0).nth(1);
-            return Self::identify(comm, applet.unwrap_or_default());
-        }
-        // A script run through its `#!` line has its own name as comm, and a login shell has a dash.
-        let invoked_as = invoked_as.strip_prefix(b"-").unwrap_or(invoked_as);
-        match Interpreter::recognise(invoked_as) {
-            Some(interpreter) => {
-                let job = interpreter.job(arguments);
+        match interpreted(command_line) {
+            Some((_, job)) => {
                 Self { prompt: job.prompt, ..Self::named(job.script.map_or(comm, file_name)) }
             }
             None => Self {
@@ -68,32 +76,55 @@ impl Program {
         }
     }
 
+    /// `command_line` is from the record of the exec, which may not have all of it.
+    pub fn after_exec(&self, comm: &[u8], command_line: &[u8]) -> Self {
+        let mut program = self.replaced_by(comm, command_line);
+        let lacks_script = match interpreted(command_line) {
+            Some((_, job)) => job.is_open && command_line.len() == MAX_ARGUMENT_BYTES,
+            None => command_line.first() == Some(&0) && program.is_interpreter(),
+        };
+        if lacks_script {
+            program.certainty = Certainty::Unread;
+        }
+        program
+    }
+
     /// Running `/proc/self/exe` or a descriptor leaves a comm that names nothing. A multi-call
     /// program such as busybox then goes by its first argument, and any other stays what it was.
-    pub fn after_exec(&self, comm: &[u8], command_line: &[u8]) -> Self {
-        let is_a_name = |name: &[u8]| name != b"exe" && !name.iter().all(u8::is_ascii_digit);
+    fn replaced_by(&self, comm: &[u8], command_line: &[u8]) -> Self {
         let first_word = command_line.split(|&byte| byte == 0 || byte == b' ').next();
         match file_name(first_word.unwrap_or_default()) {
             _ if is_a_name(until_nul(comm)) => Self::identify(comm, command_line),
-            applet if is_a_name(applet) && Role::of(&self.name) != Role::Runtime => {
+            applet if is_a_name(applet) && !Role::of(&self.name).is_runtime() => {
                 Self::identify(applet, command_line)
             }
             _ => self.clone(),
         }
     }
 
-    /// Reads a live process's command line. This can block while the process is stuck on its memory.
-    pub fn of_process(pid: u32, comm: &[u8]) -> Self {
-        Self::identify(comm, &command_line(pid))
+    /// Whether the name is an interpreter's own, and not that of a script.
+    pub fn is_interpreter(&self) -> bool {
+        Interpreter::recognise(self.name.as_bytes()).is_some()
+    }
+
+    pub fn is_shell(&self) -> bool {
+        Interpreter::recognise(self.name.as_bytes()).is_some_and(|known| known.is_shell)
     }
 }
 
-/// The start of a process's NUL-separated arguments; empty if it is gone or a zombie.
-pub fn command_line(pid: u32) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    let _ = File::open(format!("/proc/{pid}/cmdline"))
-        .and_then(|file| file.take(MAX_COMMAND_LINE_BYTES).read_to_end(&mut bytes));
-    bytes
+fn is_a_name(name: &[u8]) -> bool {
+    name != b"exe" && !name.iter().all(u8::is_ascii_digit)
+}
+
+/// `None` unless the command line is an interpreter's.
+fn interpreted(command_line: &[u8]) -> Option<(&'static Interpreter, Job<'_>)> {
+    let mut arguments = command_line
+        .split_inclusive(|&byte| byte == 0)
+        .map_while(|argument| argument.strip_suffix(b"\0"));
+    let invoked_as = arguments.by_ref().map(file_name).find(|name| name != b"busybox")?;
+    // A script run through its `#!` line has its own name as comm, and a login shell has a dash.
+    let interpreter = Interpreter::recognise(invoked_as.strip_prefix(b"-").unwrap_or(invoked_as))?;
+    Some((interpreter, interpreter.job(arguments)))
 }
 
 fn file_name(path: &[u8]) -> &[u8] {
@@ -181,6 +212,25 @@ mod tests {
     #[test]
     fn a_cut_argument_is_not_a_name() {
         assert_eq!(&*Program::identify(b"node", b"node\0/srv/priv").name, "node");
+    }
+
+    #[test]
+    fn an_exec_record_that_ends_before_the_script_leaves_the_name_unread() {
+        let long = |start: &str| {
+            let mut line = start.replace(' ', "\0").into_bytes();
+            line.resize(MAX_ARGUMENT_BYTES, b'x');
+            line
+        };
+        for (comm, line, certainty) in [
+            ("java", long("java -cp "), Certainty::Unread),
+            ("node", vec![0; 40], Certainty::Unread),
+            ("java", long("java -jar app.jar "), Certainty::Known),
+            ("sh", long("sh -c "), Certainty::Known),
+            ("make", long("make "), Certainty::Known),
+        ] {
+            let program = Program::default().after_exec(comm.as_bytes(), &line);
+            assert_eq!(program.certainty, certainty, "{comm}");
+        }
     }
 
     #[test]

@@ -17,11 +17,11 @@ labelled!(State {
 });
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tree {
+pub struct Tree<Nodes = Vec<Node>> {
     pub schema: u32,
     pub source: Source,
     /// Each one follows the process that forked it.
-    pub processes: Vec<Node>,
+    pub processes: Nodes,
     /// How many more there are than fit.
     pub omitted: usize,
 }
@@ -80,6 +80,9 @@ pub struct Story {
     pub ancestors: Vec<Node>,
     pub findings: Vec<Finding>,
     pub actions: Vec<Action>,
+    /// What is missing from it, and why.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 impl From<&Ending> for Death {

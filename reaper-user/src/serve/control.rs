@@ -12,34 +12,35 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
+use super::outbox::Outbox;
 use super::protocol::{MAX_REQUEST_BYTES, Request, Welcome};
 use super::warning::Warning;
 use crate::duration::brief;
 use crate::engine::views::{self, Within};
-use crate::engine::{Depth, Engine, Interest, Order, Subscriber};
-use crate::report::{Action, Story};
+use crate::engine::{Depth, Engine, Interest, Order, State, Subscriber};
+use crate::report::Action;
 use crate::workload::is_within;
 
 const MAX_CLIENTS: usize = 64;
 /// For the first request to begin, and for any to end. Between requests a person may be thinking.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
-/// An answer can be megabytes, which a client that does not read would keep in memory.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(30);
 /// Only the approval of a long plan is larger, and those are read one at a time.
 const SMALL_REQUEST_BYTES: u64 = 64 << 10;
+/// An action can be megabytes. A longer one than this is in memory for one client at a time.
+const SHORT_ACTION_PROCESSES: usize = 100;
 
 static LARGE_REQUEST: Mutex<()> = Mutex::const_new(());
+static PAST_ACTIONS: Mutex<()> = Mutex::const_new(());
+static PLAN: Mutex<()> = Mutex::const_new(());
 
 pub async fn serve(engine: Rc<Engine>, listener: UnixListener) {
-    let (clients, mut warning) = (Rc::new(()), Warning::default());
+    // Each client holds the outbox, which so counts them.
+    let (outbox, mut warning) = (Rc::new(Outbox::default()), Warning::default());
     loop {
         match listener.accept().await {
-            Ok((stream, _)) if Rc::strong_count(&clients) <= MAX_CLIENTS => {
-                let (engine, seat) = (engine.clone(), clients.clone());
-                spawn_local(async move {
-                    converse(&engine, stream).await;
-                    drop(seat);
-                });
+            Ok((stream, _)) if Rc::strong_count(&outbox) <= MAX_CLIENTS => {
+                let (engine, outbox) = (engine.clone(), outbox.clone());
+                spawn_local(async move { converse(&engine, &outbox, stream).await });
             }
             Ok((stream, _)) => {
                 let why = format!("{MAX_CLIENTS} clients are connected already");
@@ -56,9 +57,14 @@ pub async fn serve(engine: Rc<Engine>, listener: UnixListener) {
     }
 }
 
+/// For an engine that has only this one client.
+pub async fn serve_one(engine: &Engine, stream: UnixStream) {
+    converse(engine, &Outbox::default(), stream).await
+}
+
 /// Until the client hangs up. An action that has begun is finished even then.
-pub async fn converse(engine: &Engine, stream: UnixStream) {
-    let mut session = Session { engine, stream: BufReader::new(stream), within: None };
+async fn converse(engine: &Engine, outbox: &Outbox, stream: UnixStream) {
+    let mut session = Session { engine, outbox, stream: BufReader::new(stream), within: None };
     if let Err(error) = session.run().await {
         log::debug!("a control connection ended: {error:#}");
     }
@@ -66,6 +72,7 @@ pub async fn converse(engine: &Engine, stream: UnixStream) {
 
 struct Session<'a> {
     engine: &'a Engine,
+    outbox: &'a Outbox,
     stream: BufReader<UnixStream>,
     within: Option<String>,
 }
@@ -107,21 +114,28 @@ impl Session<'_> {
         let view = Within(within.as_deref());
         match request {
             Request::Hello { cgroup } => {
-                let welcome = self.welcome(cgroup).await;
+                let welcome = self.welcome(cgroup);
                 self.reply(welcome).await
             }
             Request::Status { all, fresh } => {
                 let reviewed = if fresh { engine.review(Depth::Fresh).await } else { Ok(()) };
-                let status = reviewed.map(|()| views::status(&engine.state.borrow(), view, all));
-                self.reply(status).await
+                self.reply_from(reviewed, false, |state| {
+                    line_of(Ok(views::status(state, view, all)))
+                })
+                .await
             }
             Request::Tree { target } => {
-                let reviewed = engine.review(Depth::Fresh).await;
-                let tree = reviewed
-                    .and_then(|()| views::tree(&engine.state.borrow(), view, target.as_deref()));
-                self.reply(tree).await
+                let tree = |state: &State| line_of(views::tree(state, view, target.as_deref()));
+                self.reply_from(engine.review(Depth::Fresh).await, false, tree).await
             }
-            Request::Explain { target } => self.reply(explain(engine, view, &target).await).await,
+            Request::Explain { target } => {
+                let reviewed = engine.review(Depth::Fresh).await;
+                let turn = self.outbox.wait_for(PAST_ACTIONS.lock()).await;
+                let actions = engine.past_actions(concerning(&target)).await;
+                let turn = actions.iter().flatten().any(is_long).then_some(turn);
+                let story = |state: &State| line_of(views::story(state, view, &target, &actions));
+                self.reply_from(reviewed, turn.is_some(), story).await
+            }
             Request::Watch { all, args } => {
                 let subscribed = engine.state.borrow_mut().model.world.feed.subscribe(Interest {
                     all,
@@ -136,22 +150,23 @@ impl Session<'_> {
             Request::Clean { finding, force, approved } => {
                 let caller = self.stream.get_ref().peer_cred()?;
                 let (caller_pid, caller_uid) = (caller.pid().unwrap_or(0) as u32, caller.uid());
-                let action = engine
-                    .clean(Order { finding, force, approved, within, caller_pid, caller_uid })
-                    .await;
-                self.reply(action).await
+                let order = Order { finding, force, approved, within, caller_pid, caller_uid };
+                let turn = self.outbox.wait_for(PLAN.lock()).await;
+                let action = engine.clean(order).await;
+                let turn = action.as_ref().is_ok_and(is_long).then_some(turn);
+                self.outbox.write(&mut self.stream, &line_of(action)?, turn.is_some()).await
             }
         }
     }
 
     /// A cgroup is covered if it is all watched, and is more than a part of one workload.
-    async fn welcome(&mut self, cgroup: Option<(usize, u64)>) -> Result<Welcome> {
+    fn welcome(&mut self, cgroup: Option<(usize, u64)>) -> Result<Welcome> {
         let is_scope = |(hierarchy, id)| {
             self.engine.state.borrow().model.world.workloads.is_scope(hierarchy, id)
         };
         let narrower = cgroup.filter(|&cgroup| !is_scope(cgroup));
         if narrower.is_some() {
-            self.engine.review(Depth::Routine).await?;
+            self.engine.state.borrow_mut().drain();
         }
         let model = &self.engine.state.borrow().model;
         let workloads = &model.world.workloads;
@@ -180,12 +195,20 @@ impl Session<'_> {
 
     async fn reply(&mut self, answer: Result<impl Serialize>) -> Result<()> {
         let line = line_of(answer)?;
-        timeout(ANSWER_PATIENCE, self.stream.write_all(&line)).await??;
-        if line.len() > 1 << 20 {
-            drop(line);
-            crate::allocator::give_back();
+        self.outbox.write(&mut self.stream, &line, false).await
+    }
+
+    async fn reply_from(
+        &mut self,
+        reviewed: Result<()>,
+        holds_a_turn: bool,
+        build: impl Fn(&State) -> Result<Vec<u8>>,
+    ) -> Result<()> {
+        if reviewed.is_err() {
+            return self.reply(reviewed).await;
         }
-        Ok(())
+        let build = || build(&self.engine.state.borrow());
+        self.outbox.send(&mut self.stream, holds_a_turn, build).await
     }
 }
 
@@ -195,12 +218,13 @@ fn line_of(answer: Result<impl Serialize>) -> Result<Vec<u8>> {
     Ok(line)
 }
 
-async fn explain(engine: &Engine, within: Within<'_>, target: &str) -> Result<Story> {
+fn concerning(target: &str) -> impl Fn(&Action) -> bool + use<> {
     let (pid, id) = (target.parse().ok(), target.to_owned());
-    let concerns = move |action: &Action| {
+    move |action| {
         pid.map_or(action.plan.finding == id || action.id == id, |pid| action.touches(pid))
-    };
-    let actions = engine.past_actions(concerns).await;
-    engine.review(Depth::Fresh).await?;
-    views::story(&engine.state.borrow(), within, target, actions)
+    }
+}
+
+fn is_long(action: &Action) -> bool {
+    action.plan.size() + action.plan.spared.len() + action.freed.len() > SHORT_ACTION_PROCESSES
 }

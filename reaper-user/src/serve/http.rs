@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::ToSocketAddrs;
 use std::rc::Rc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -31,13 +32,26 @@ const MAX_CONNECTIONS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 /// For one request and its answer.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// While clients have this much yet to read, further ones share the newest of those answers.
+const MAX_UNREAD_BYTES: usize = 16 << 20;
 
 /// The engine is there once the programs are attached and the first snapshot is in.
 #[derive(Default)]
 pub struct Site {
     pub engine: OnceCell<Rc<Engine>>,
     /// The latest metrics, for as long as they answer further scrapes.
-    latest: Rc<RefCell<Option<Bytes>>>,
+    latest: Rc<RefCell<Option<Answer>>>,
+    /// Oldest first. Each goes with the last connection that has yet to send it.
+    unread: RefCell<Vec<Weak<String>>>,
+}
+
+#[derive(Clone)]
+struct Answer(Arc<String>);
+
+impl AsRef<[u8]> for Answer {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
 }
 
 pub fn bind(address: &str) -> Result<std::net::TcpListener> {
@@ -97,7 +111,7 @@ impl Site {
                 (StatusCode::SERVICE_UNAVAILABLE, "starting\n".into())
             }
             ("/metrics", Some(engine)) => match self.metrics(engine) {
-                Ok(text) => (StatusCode::OK, text),
+                Ok(answer) => (StatusCode::OK, Bytes::from_owner(answer)),
                 Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}\n").into()),
             },
             _ => (StatusCode::NOT_FOUND, "reaper serves /metrics, /healthz and /readyz\n".into()),
@@ -114,13 +128,14 @@ impl Site {
     }
 
     /// A flood of scrapes shares answers, and so takes at most a fifth of the engine's time.
-    fn metrics(&self, engine: &Engine) -> Result<Bytes> {
-        if let Some(text) = self.latest.borrow().clone() {
+    fn metrics(&self, engine: &Engine) -> Result<Answer> {
+        if let Some(text) = self.latest.borrow().clone().or_else(|| self.newest_if_crowded()) {
             return Ok(text);
         }
         let (before, state) = (cpu_time(), &mut *engine.state.borrow_mut());
         state.catch_up_for_scrape()?;
-        let text = Bytes::from(metrics::render(state)?);
+        let text = Answer(Arc::new(metrics::render(state)?));
+        self.unread.borrow_mut().push(Arc::downgrade(&text.0));
         let (latest, expiry) = (self.latest.clone(), sleep((cpu_time() - before) * 4));
         latest.replace(Some(text.clone()));
         spawn_local(async move {
@@ -128,5 +143,14 @@ impl Site {
             latest.take();
         });
         Ok(text)
+    }
+
+    fn newest_if_crowded(&self) -> Option<Answer> {
+        let unread = &mut *self.unread.borrow_mut();
+        unread.retain(|text| text.strong_count() > 0);
+        // Without the newest, which clients could keep alive for ever by sharing it.
+        let (newest, older) = unread.split_last()?;
+        let bytes: usize = older.iter().filter_map(Weak::upgrade).map(|text| text.len()).sum();
+        newest.upgrade().filter(|_| bytes >= MAX_UNREAD_BYTES).map(Answer)
     }
 }

@@ -100,6 +100,7 @@ impl Kernel {
             setsid_at: Some(0),
             is_subreaper: false,
             ignores_hangup: false,
+            is_privileged: true,
             files: vec![File { number: 1, class: class::OTHER, inode: 1 }],
             exec_id: 1,
             parent_exec_id: 0,

@@ -11,6 +11,7 @@ mod activity;
 mod checks;
 mod dice;
 mod exit;
+mod guards;
 mod history;
 mod kernel;
 mod observer;

@@ -6,9 +6,9 @@ use super::kernel::Kernel;
 use super::truth::{Group, Id, MICROSECOND, MILLISECOND, SECOND};
 use crate::clock::Moment;
 use crate::config::Config;
-use crate::diagnose::{Census, Channels, Facts, Scene, Sight};
+use crate::diagnose::{Census, ChannelScan, Facts, Scene, Sight};
 use crate::kernel::{Record, Viewpoint};
-use crate::lineage::{Cause, Event, Key, Place, Process, Snapshot, Surroundings, Table};
+use crate::lineage::{Cause, Event, Key, Place, Process, Snapshot, Surroundings, Table, Unnamed};
 use crate::program::Program;
 use crate::workload::Workloads;
 
@@ -38,7 +38,7 @@ pub struct Observer {
     pub listener: Listener,
     pub config: Config,
     pub census: Census,
-    facts: Facts,
+    pub facts: Facts,
     lost: u64,
     /// When the latest snapshot began.
     pub looked_at: u64,
@@ -46,6 +46,8 @@ pub struct Observer {
     pub ready_at: u64,
     /// The chance, in percent, that a process acts while a snapshot is at one PID.
     pub unrest: u64,
+    /// Those whose command lines do not answer.
+    pub stuck: Vec<Id>,
 }
 
 impl Surroundings for Listener {
@@ -92,6 +94,7 @@ impl Observer {
             looked_at: 0,
             ready_at: 0,
             unrest,
+            stuck: Vec::new(),
         };
         observer.stir(kernel);
         observer.snapshot(kernel);
@@ -195,9 +198,10 @@ impl Observer {
 
     /// `Program::of_process` goes by the comm that the table has.
     fn name_processes(&mut self, kernel: &Kernel) {
-        for (key, _, comm) in self.table.unnamed().collect::<Vec<_>>() {
-            kernel.narrate(format_args!("  names #{}", kernel.id_of(key)));
-            self.table.name(key, Program::named(&comm));
+        let is_readable = |asked: &Unnamed| !self.stuck.contains(&kernel.id_of(asked.key));
+        for asked in self.table.unnamed().filter(is_readable).collect::<Vec<_>>() {
+            kernel.narrate(format_args!("  names #{}", kernel.id_of(asked.key)));
+            self.table.name(&asked, Program::named(&asked.comm));
         }
     }
 
@@ -206,8 +210,11 @@ impl Observer {
         self.snapshot(kernel);
         self.name_processes(kernel);
         self.census = Census::take(&self.table, self.config.observe.zombie_grace);
-        let subjects = self.table.all().map(|process| process.key).collect();
-        self.facts.channels = Channels::around(subjects, kernel.descriptors(), Moment(kernel.now));
+        let subjects = self.table.all().filter_map(|one| Some((one.key, one.workload()?)));
+        let adopters = self.table.all().map(|process| process.key).collect();
+        let scan = ChannelScan::new(subjects.collect(), adopters, Moment(kernel.now));
+        self.facts.channels =
+            scan.over(kernel.descriptors().into_iter(), &self.facts.channels).into();
         kernel.narrate(format_args!("  a review"));
     }
 

@@ -39,9 +39,11 @@ impl Kernel {
             cgroups: [task.group.id(), 0],
             pid: self.pid(id),
             ns_pid: task.numbers[task.level()],
-            level: task.level() as u32,
+            level: task.level() as u16,
+            execs: task.exec_id as u16,
             flags: (u32::from(task.is_subreaper) * flag::SUBREAPER)
-                | (u32::from(task.session == id) * flag::SESSION_LEADER),
+                | (u32::from(task.session == id) * flag::SESSION_LEADER)
+                | (u32::from(task.is_privileged) * (flag::ADMIN | flag::HOST_ADMIN)),
             comm,
         }
     }

@@ -2,10 +2,11 @@
 
 use super::kernel::{Into, Kernel, Setting, Step};
 use super::observer::Observer;
-use super::rules::{self, ORPHAN_GRACE};
+use super::rules;
 use super::truth::{Group, Id, MILLISECOND, SECOND};
+use crate::config::Config;
 use crate::diagnose::{Pressure, diagnose};
-use crate::enforce::plan::{self, Authority, Mandate};
+use crate::enforce::plan::{self, Authority, Mandate, Planned};
 use crate::lineage::Process;
 
 pub struct Stage {
@@ -34,6 +35,12 @@ impl Stage {
         (Self { kernel, observer, init, app }, outcome)
     }
 
+    /// The graces are the default ones, unless the text sets them.
+    pub fn configured(mut self, toml: &str) -> Self {
+        self.observer.config = Config::parse(toml.as_bytes(), "stage.toml").unwrap();
+        self
+    }
+
     pub fn losing<T>(&mut self, what: impl FnOnce(&mut Kernel) -> T) -> T {
         self.kernel.loss = 100;
         let outcome = what(&mut self.kernel);
@@ -42,20 +49,30 @@ impl Stage {
     }
 
     pub fn rest(&mut self) {
-        self.observer.idle(&mut self.kernel, ORPHAN_GRACE + 2 * SECOND);
+        let grace = self.observer.config.observe.orphan_grace.as_nanos() as u64;
+        self.observer.idle(&mut self.kernel, grace + 2 * SECOND);
     }
 
     pub fn entry(&self, id: Id) -> &Process {
         self.observer.entry(&self.kernel, id).expect("it is in the table")
     }
 
-    /// What `reaper clean --force` would touch, over all findings.
+    /// One for each finding, by the first rule or else as `reaper clean --force` would make it.
+    pub fn plans(&self) -> Vec<Planned> {
+        let (scene, own) = (self.observer.scene(&self.kernel), &<_>::default());
+        let rule = self.observer.config.enforce.rules().next();
+        let authority = rule.map_or(Authority::Hand { force: true }, Authority::Rule);
+        let findings = diagnose(&scene, &mut Pressure::default());
+        findings
+            .iter()
+            .map(|one| plan::make(&scene, one, &Mandate { authority, own, only: None }))
+            .collect()
+    }
+
+    /// What those plans would touch, after a review.
     pub fn targets(&mut self) -> Vec<Id> {
         self.observer.review(&mut self.kernel);
-        let scene = self.observer.scene(&self.kernel);
-        let mandate = Mandate { authority: Authority::Hand { force: true }, own: &[], only: None };
-        let findings = diagnose(&scene, &mut Pressure::default());
-        let keys = findings.iter().flat_map(|one| plan::make(&scene, one, &mandate).targets);
+        let keys = self.plans().into_iter().flat_map(|planned| planned.targets);
         keys.map(|key| self.kernel.id_of(key)).collect()
     }
 }

@@ -96,6 +96,7 @@ pub struct Task {
     pub setsid_at: Option<u64>,
     pub is_subreaper: bool,
     pub ignores_hangup: bool,
+    pub is_privileged: bool,
     pub files: Vec<File>,
     pub exec_id: u64,
     pub parent_exec_id: u64,

@@ -57,7 +57,7 @@ impl Process {
     }
 
     fn open_directory(name: &str) -> io::Result<Self> {
-        let directory = open(format!("/proc/{name}"), READ | OFlags::DIRECTORY, Mode::empty())?;
+        let directory = directory_of(name)?;
         let line = read(&directory, "stat")?;
         let stat = Stat::from_read(&line[..]).map_err(io::Error::other)?;
         Ok(Self {
@@ -115,6 +115,11 @@ impl AsFd for Process {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.directory.as_fd()
     }
+}
+
+/// Enough to signal the process through, at a small part of the cost of a [`Process`].
+pub fn directory_of(pid: impl std::fmt::Display) -> rustix::io::Result<OwnedFd> {
+    open(format!("/proc/{pid}"), READ | OFlags::DIRECTORY, Mode::empty())
 }
 
 fn read(directory: impl AsFd, path: &str) -> io::Result<Vec<u8>> {

@@ -5,8 +5,9 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use reaper_common::record::{Cgroup, MAX_CGROUP_DEPTH};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::bounds::{Bound, Overflows};
 use crate::kernel::{Mount, Viewpoint};
 use crate::text::{printable, raw, until_nul};
 
@@ -17,7 +18,10 @@ pub struct Cgroups {
     nodes: FxHashMap<(usize, u64), Node>,
     /// For each hierarchy, the ids from its real root down to the one that we see as `/`.
     roots: [Vec<u64>; 2],
+    /// The cgroups that hold our PID 1, by hierarchy and id.
+    around_init: FxHashSet<(usize, u64)>,
     directories: Vec<(u64, Mount)>,
+    pub overflows: Overflows,
     generation: u64,
     left_by_sweep: usize,
 }
@@ -35,6 +39,8 @@ pub struct Chain<'a> {
     pub names: Vec<&'a str>,
     /// How many of them are our root or above it.
     pub hidden: usize,
+    /// How many of them hold our PID 1, or are hidden.
+    pub around_init: usize,
     cgroups: &'a Cgroups,
 }
 
@@ -44,7 +50,9 @@ impl Cgroups {
         let mut cgroups = Self {
             nodes: <_>::default(),
             roots: <_>::default(),
+            around_init: viewpoint.cgroups.iter().map(key_of).collect(),
             directories,
+            overflows: <_>::default(),
             generation: 0,
             left_by_sweep: 0,
         };
@@ -57,12 +65,14 @@ impl Cgroups {
     }
 
     pub fn learn(&mut self, cgroup: &Cgroup) {
-        let (key, generation) = ((cgroup.header.value as usize, cgroup.id), self.generation);
+        let (key, generation) = (key_of(cgroup), self.generation);
         if let Some(known) = self.nodes.get_mut(&key) {
             known.generation = generation;
         } else if self.nodes.len() < MAX_CGROUPS {
             let name = printable(until_nul(&cgroup.name)).into();
             self.nodes.insert(key, Node { parent: cgroup.parent, name, generation });
+        } else {
+            self.overflows.count(None, Bound::Cgroups);
         }
     }
 
@@ -87,7 +97,7 @@ impl Cgroups {
         self.nodes.contains_key(&(hierarchy, id))
     }
 
-    /// Of a cgroup nested more deeply than the kernel programs follow, only the lower part.
+    /// `None` while a link of it is unknown.
     pub fn chain(&self, hierarchy: usize, mut id: u64) -> Option<Chain<'_>> {
         let (mut ids, mut names) = (Vec::new(), Vec::new());
         while id != 0 && ids.len() < MAX_CGROUP_DEPTH {
@@ -100,8 +110,15 @@ impl Cgroups {
         names.reverse();
         let root = self.roots.get(hierarchy)?;
         let hidden = ids.iter().zip(root).take_while(|(ours, theirs)| ours == theirs).count();
-        (!ids.is_empty()).then_some(Chain { hierarchy, ids, names, hidden, cgroups: self })
+        let is_around_init = |&&id: &&u64| self.around_init.contains(&(hierarchy, id));
+        let around_init = ids.iter().take_while(is_around_init).count().max(hidden);
+        let chain = Chain { hierarchy, ids, names, hidden, around_init, cgroups: self };
+        (!chain.ids.is_empty()).then_some(chain)
     }
+}
+
+fn key_of(cgroup: &Cgroup) -> (usize, u64) {
+    (cgroup.header.value as usize, cgroup.id)
 }
 
 impl Chain<'_> {

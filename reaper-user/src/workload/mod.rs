@@ -9,20 +9,29 @@ pub mod memory;
 pub mod names;
 mod registry;
 
+use std::hash::BuildHasher;
+use std::num::NonZeroU64;
+
 pub use cgroups::is_within;
 use limits::PidsCgroups;
 use names::{Names, Runtime};
 pub use registry::Workloads;
+use rustc_hash::FxBuildHasher;
 
 use crate::clock::Moment;
-use crate::lineage::{WorkloadId, WorkloadKind};
+use crate::lineage::{Place, WorkloadId, WorkloadKind};
 
 pub struct Workload {
     pub id: WorkloadId,
     pub kind: WorkloadKind,
     /// The path from the root of its hierarchy.
     pub cgroup: String,
+    /// The outermost container's. `names` are that container's too.
     pub container_id: Option<String>,
+    /// Its own id, if it is a container within that one. Nothing vouches for this.
+    pub nested_id: Option<String>,
+    /// It is among the cgroups of a user or a guest system.
+    pub is_delegated: bool,
     pub unit: Option<String>,
     pub names: Option<Names>,
     pub pids: PidsCgroups,
@@ -31,6 +40,11 @@ pub struct Workload {
 }
 
 impl Workload {
+    fn place(&self) -> Place {
+        let digits = self.container_id.as_ref().map(|id| FxBuildHasher.hash_one(id) | 1);
+        Place { workload: self.id, kind: self.kind, container: digits.and_then(NonZeroU64::new) }
+    }
+
     pub fn namespace(&self) -> Option<&str> {
         self.names.as_ref()?.namespace.as_deref()
     }

@@ -12,6 +12,9 @@ use super::limits::{PidsCgroup, PidsCgroups};
 use crate::kernel::Viewpoint;
 use crate::lineage::{Place, WorkloadId};
 
+/// A workload's path is in each of its series and answers, and a workload can make it any length.
+const MAX_PATH_BYTES: usize = 2048;
+
 pub struct Workloads {
     pub cgroups: Cgroups,
     scope: Option<(usize, u64)>,
@@ -73,6 +76,16 @@ impl Workloads {
         is_watched.then(|| chain.path(chain.ids.len()))
     }
 
+    /// As `/proc/PID/cgroup` gives them. `None` if one is unknown.
+    pub fn paths_of(&self, ids: [u64; 2]) -> Option<Vec<String>> {
+        let hierarchies = [UNIFIED, PIDS_V1].into_iter().filter(|&hierarchy| ids[hierarchy] != 0);
+        let path = |hierarchy: usize| {
+            let chain = self.cgroups.chain(hierarchy, ids[hierarchy])?;
+            Some(chain.path(chain.ids.len()))
+        };
+        hierarchies.map(path).collect()
+    }
+
     pub fn is_scope(&self, hierarchy: usize, id: u64) -> bool {
         self.scope == Some((hierarchy, id))
     }
@@ -84,7 +97,7 @@ impl Workloads {
         }
         let found = self.identify(ids)?;
         let id = *self.by_path.entry(found.cgroup.clone()).or_insert(found.id);
-        let place = Place { workload: id, kind: found.kind };
+        let place = self.by_id.get(&id).unwrap_or(&found).place();
         match self.by_id.get_mut(&id) {
             // On a hybrid host a process moves in one hierarchy at a time, and may be half-way.
             Some(known) if found.pids.is_own || !known.pids.is_own => known.pids = found.pids,
@@ -105,7 +118,15 @@ impl Workloads {
             let chain = self.cgroups.chain(hierarchy, ids[hierarchy])?;
             let scope_at =
                 (1..=chain.ids.len()).position(|length| Some(chain.path(length)) == scope_path);
-            let boundary = Boundary::find(&chain.names, chain.hidden.max(scope_at.unwrap_or(0)));
+            let first = chain.hidden.max(scope_at.unwrap_or(0));
+            let mut boundary = Boundary::find(&chain.names, first, chain.around_init);
+            let mut bytes = 0;
+            let fits = |name: &&&str| {
+                bytes += name.len() + 1;
+                bytes <= MAX_PATH_BYTES
+            };
+            let longest = first + chain.names.iter().skip(first).take_while(fits).count();
+            boundary.length = boundary.length.min(longest);
             candidates[hierarchy] =
                 Some(Candidate { path: chain.path(boundary.length), chain, boundary });
         }
@@ -122,6 +143,8 @@ impl Workloads {
             kind: chosen.boundary.kind(),
             cgroup: chosen.path.clone(),
             container_id: chosen.boundary.container_id.map(Into::into),
+            nested_id: chosen.boundary.nested_id.map(Into::into),
+            is_delegated: chosen.boundary.is_delegated,
             unit: chosen.boundary.unit.map(Into::into),
             names: None,
             pids: pids.limits(pids.path == chosen.path),

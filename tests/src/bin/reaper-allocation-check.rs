@@ -42,5 +42,5 @@ fn is_untraced() -> Option<bool> {
 
 fn main() -> std::process::ExitCode {
     IS_CALLER.store(std::env::args().any(|one| one == "--call"), Ordering::Relaxed);
-    reaper::main()
+    reaper_tests::collect_caller()
 }

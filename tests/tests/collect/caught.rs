@@ -9,7 +9,7 @@ use reaper_tests::{Cgroup, Hierarchies, wait_for, wait_until};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde_json::Value;
 
-use crate::stage::{Stage, answer, job, reaper, refusal, start};
+use crate::stage::{Stage, answer, caller, job, reaper, refusal, start};
 use crate::task;
 
 /// An action whose helper is held by SIGSTOP, at a moment when it has diverted the adopter.
@@ -31,7 +31,7 @@ impl Caught {
 
     fn attempt(stage: &Stage) -> Option<Self> {
         let cgroup = Cgroup::new(Hierarchies::All, 10).unwrap();
-        let mut command = reaper(&stage.scratch.reaper(), "--call");
+        let mut command = reaper(&caller(&stage.scratch), "--call");
         cgroup.adopt(command.process_group(0)).unwrap();
         let mut caller = start(&mut command, &job(stage.pid(), &zombies(stage)));
         // The pauses are too short to be found by polling with sleeps.

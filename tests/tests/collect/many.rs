@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use reaper_tests::{needs, wait_until};
 
-use crate::stage::{Stage, collect_all};
+use crate::stage::{Stage, caller, collect_all};
 use crate::task;
 
 #[test]
@@ -15,7 +15,7 @@ fn ten_thousand_zombies_under_sleep_take_many_pauses() {
     let zombies = stage.leak(10_000);
     assert_eq!(zombies.len(), 10_000);
     let started = Instant::now();
-    let outcome = collect_all(&stage.scratch.reaper(), stage.pid(), &zombies);
+    let outcome = collect_all(&caller(&stage.scratch), stage.pid(), &zombies);
     let elapsed = started.elapsed();
     let (pauses, count) = (&outcome["pauses"], outcome["collected"].as_array().unwrap().len());
     let [longest, total]: [Duration; 2] = ["longest_pause", "total_pause"]

@@ -11,7 +11,7 @@ use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 use serde_json::{Value, json};
 
 use crate::freezers::Freezer;
-use crate::stage::{Stage, answer, job, reaper, start};
+use crate::stage::{Stage, answer, caller, job, reaper, start};
 use crate::state::signal_state;
 use crate::task;
 
@@ -93,7 +93,7 @@ fn an_adopter_whose_pid_was_reused() {
     let zombies = stage.leak(1);
     let mut job = job(stage.pid(), &zombies);
     job["adopter"]["start_ticks"] = json!(1);
-    let call = |option| answer(start(&mut reaper(&stage.scratch.reaper(), option), &job));
+    let call = |option| answer(start(&mut reaper(&caller(&stage.scratch), option), &job));
     assert_eq!(call("--call")["refusal"], "gone");
     assert_eq!(call("--")["end"]["Err"], "gone");
     assert!(task::is_zombie(zombies[0]));
@@ -180,7 +180,7 @@ fn a_signal_that_cuts_every_pause_short_stays_pending() {
 }
 
 fn call_without(capability: CapabilitySet, stage: &Stage, option: &str, zombies: &[u32]) -> Value {
-    let mut command = reaper(&stage.scratch.reaper(), option);
+    let mut command = reaper(&caller(&stage.scratch), option);
     // SAFETY: the hook makes one system call.
     unsafe { command.pre_exec(move || Ok(remove_capability_from_bounding_set(capability)?)) };
     answer(start(&mut command, &job(stage.pid(), zombies)))

@@ -3,7 +3,7 @@
 use reaper_tests::{Scratch, needs, wait_for};
 use serde_json::json;
 
-use crate::stage::{Stage, answer, fixture, job, reaper, refusal, start};
+use crate::stage::{Stage, answer, caller, fixture, job, reaper, refusal, start};
 use crate::task;
 
 #[test]
@@ -35,7 +35,7 @@ fn what_is_not_the_named_zombie_of_this_adopter_is_left() {
     let mut job = job(stage.pid(), &[reused, alive, foreign, wanted, wanted]);
     job["zombies"][0]["start_ticks"] = json!(1);
     let answer = wait_for("the adopter to stop in time", || {
-        let answer = answer(start(&mut reaper(&stage.scratch.reaper(), "--call"), &job));
+        let answer = answer(start(&mut reaper(&caller(&stage.scratch), "--call"), &job));
         (refusal(&answer) != "did-not-stop").then_some(answer)
     });
     assert_eq!(answer["outcome"]["collected"], json!([wanted]));
@@ -78,7 +78,7 @@ fn a_malformed_job_is_an_error() {
     needs!();
     let scratch = Scratch::default();
     for job in ["", "{\"adopter\": {\"pid\": -1}}", "{\"adopter\":{\"pid\":0,\"start_ticks\":0},"] {
-        let answer = answer(start(&mut reaper(&scratch.reaper(), "--"), &job));
+        let answer = answer(start(&mut reaper(&caller(&scratch), "--"), &job));
         let reason = answer["end"]["Err"]["failed"].as_str().unwrap();
         assert!(reason.starts_with("cannot read the job: "), "{reason}");
     }

@@ -66,12 +66,12 @@ impl Stage {
     }
 
     pub fn call(&self, option: &str, zombies: &[u32]) -> Value {
-        answer(start(&mut reaper(&self.scratch.reaper(), option), &job(self.pid(), zombies)))
+        answer(start(&mut reaper(&caller(&self.scratch), option), &job(self.pid(), zombies)))
     }
 
     #[track_caller]
     pub fn collect_all(&self, zombies: &[u32]) {
-        collect_all(&self.scratch.reaper(), self.pid(), zombies);
+        collect_all(&caller(&self.scratch), self.pid(), zombies);
     }
 
     pub fn end_input(&mut self) {
@@ -98,6 +98,10 @@ impl Stage {
 
 pub fn fixture(scratch: &Scratch) -> PathBuf {
     scratch.install("collect-fixture", "fixture")
+}
+
+pub fn caller(scratch: &Scratch) -> PathBuf {
+    scratch.install("collect-caller", "reaper")
 }
 
 pub fn job(adopter: u32, zombies: &[u32]) -> Value {

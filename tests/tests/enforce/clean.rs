@@ -114,3 +114,13 @@ fn an_ignore_entry_that_the_daemon_lacks_stops_it() {
     assert_refused(&stage.clean(&finding, &flags), "add it to the daemon's file");
     leak.root.assert_alive();
 }
+
+#[test]
+fn no_command_collects_without_a_plan() {
+    needs!();
+    let stage = Stage::new();
+    for option in ["--call", "--check"] {
+        let output = stage.reaper(&["collect-helper", option]).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{output:?}");
+    }
+}

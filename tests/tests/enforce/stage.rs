@@ -74,6 +74,16 @@ impl Stage {
         self.policy("mode = \"on\"", rules);
     }
 
+    /// `ignore` is the body of an `[[ignore]]` entry.
+    pub fn enforce_ignoring(&self, ignore: &str, rules: &[&str]) {
+        self.policy(&format!("mode = \"on\"\n[[ignore]]\n{ignore}"), rules);
+    }
+
+    /// A rule that selects whatever is abandoned here.
+    pub fn everywhere(&self) -> String {
+        format!("cgroup = \"{}/*\"", self.scope.path())
+    }
+
     pub fn start(&self) -> Daemon {
         self.daemon_with(&GRACES)
     }

@@ -2,7 +2,9 @@
 //! it dropped. The long storms are in `benches/soak.rs`.
 
 mod clients;
+mod crowds;
 mod disk;
+mod neighbours;
 mod overflow;
 mod readers;
 mod stage;

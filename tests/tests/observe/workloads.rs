@@ -122,3 +122,17 @@ fn an_orphan_counts_where_it_has_moved_to() {
     stage.expect_metric(&there, "reaper_orphans", 1);
     stage.expect_metric(&here, "reaper_orphans", 0);
 }
+
+#[test]
+fn a_leak_is_seen_however_deep_its_cgroup_is() {
+    needs!();
+    let stage = Stage::new();
+    for (depth, name) in [(30, "ab".repeat(32)), (150, "cd".repeat(32)), (30, "plain".into())] {
+        let mut above = vec![stage.lab.scope.child(&name).unwrap()];
+        (1..depth).for_each(|_| above.push(above[above.len() - 1].child("d").unwrap()));
+        let init = ["./adopter", "deaf", "./family", "double-forks", "4"];
+        let leak = stage.lab.workload_in(above[depth - 1].child("d").unwrap(), &init);
+        let cgroup = if name == "plain" { leak.path() } else { above[0].path() };
+        stage.daemon.wait_for_metric("reaper_zombies", &[("cgroup", cgroup)], 4);
+    }
+}

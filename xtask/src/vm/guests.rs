@@ -64,5 +64,10 @@ const WITH_FULL_PREEMPTION: &[&str] = &[
 ];
 
 /// Between them they run every kernel program.
-pub const QUICK_TESTS: &[&str] =
-    &["counts::a_count_falls_short", "leaks::each_way", "nested::it_reports", "remedies::"];
+pub const QUICK_TESTS: &[&str] = &[
+    "counts::a_count_falls_short",
+    "leaks::each_way",
+    "nested::it_reports",
+    "remedies::",
+    "workloads::a_leak_is_seen",
+];

@@ -115,6 +115,7 @@ impl Page {
             }
             self.past_action(action);
         }
+        story.notes.iter().for_each(|note| self.paragraph(0, note));
     }
 
     fn biography(&mut self, node: &Node) {

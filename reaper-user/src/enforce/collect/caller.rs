@@ -9,6 +9,8 @@ use std::process::{Child, Command};
 use std::thread;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use super::protocol::{HELPER_COMMAND, Job, Report};
 use super::{Collected, Left, Refusal};
 use crate::enforce::handle::Handle;
@@ -16,11 +18,17 @@ use crate::enforce::handle::Handle;
 /// A helper that reports nothing for this long is left to finish by itself. It is never killed.
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 
-pub fn run_helper(job: &Job) -> Result<Collected, Refusal> {
+pub fn run_helper(job: &Job, must_stop: impl Fn() -> bool) -> Result<Collected, Refusal> {
     let (mut helper, socket) = start()
         .map_err(|error| Refusal::Failed(format!("cannot start reaper's helper: {error}")))?;
     let mut outcome = Collected::default();
-    outcome.cut_short = match converse(socket, job, &mut outcome) {
+    let pass_on_stop = || {
+        if must_stop() {
+            // It has not been waited for, so the PID is still its own.
+            let _ = kill_process(Pid::from_child(&helper), Signal::TERM);
+        }
+    };
+    outcome.cut_short = match converse(socket, job, &mut outcome, pass_on_stop) {
         Ok(end) => end.err(),
         Err(error) if error.kind() == ErrorKind::WouldBlock => Some(Refusal::HelperStalled),
         Err(_) => Some(Refusal::HelperDied),
@@ -56,11 +64,13 @@ fn converse(
     mut socket: UnixStream,
     job: &Job,
     outcome: &mut Collected,
+    after_each_report: impl Fn(),
 ) -> io::Result<Result<(), Refusal>> {
     socket.write_all(&serde_json::to_vec(job)?)?;
     socket.shutdown(Shutdown::Write)?;
     let mut zombies = job.zombies.iter();
     for line in BufReader::new(socket).lines() {
+        after_each_report();
         let (outcomes, pause) = match serde_json::from_str(&line?)? {
             Report::Batch { outcomes, pause } => (outcomes, pause),
             Report::End(end) => return Ok(end),

@@ -29,10 +29,14 @@ pub fn check(adopter: Identity) -> Result<(), Refusal> {
 /// Blocks until the helper process has dealt with every zombie, or cannot go on.
 ///
 /// An error means that no zombie is known to be collected. A refusal that comes later is in
-/// [`Collected::cut_short`].
-pub fn collect(adopter: Identity, zombies: &[Identity]) -> Result<Collected, Refusal> {
+/// [`Collected::cut_short`]. `must_stop` is asked after each batch.
+pub fn collect(
+    adopter: Identity,
+    zombies: &[Identity],
+    must_stop: impl Fn() -> bool,
+) -> Result<Collected, Refusal> {
     check(adopter)?;
-    let outcome = caller::run_helper(&Job::new(adopter, zombies)?)?;
+    let outcome = caller::run_helper(&Job::new(adopter, zombies)?, must_stop)?;
     match outcome.cut_short {
         Some(refusal) if outcome.collected.is_empty() => Err(refusal),
         _ => Ok(outcome),

@@ -5,6 +5,7 @@ mod zombies;
 
 use rustc_hash::FxHashSet;
 
+use super::guards::GuardContext;
 use super::handle::Identity;
 use crate::config::Rule;
 use crate::diagnose::{Finding, Scene};
@@ -19,8 +20,8 @@ pub enum Authority<'a> {
 
 pub struct Mandate<'a> {
     pub authority: Authority<'a>,
-    /// See [`Ground::own`](super::guards::Ground::own).
-    pub own: &'a [u32],
+    /// See [`GuardContext::own`].
+    pub own: &'a FxHashSet<u32>,
     /// Only the trees with these roots.
     pub only: Option<&'a [Identity]>,
 }
@@ -33,7 +34,7 @@ pub struct Planned {
     /// Their descendants that must be left alone.
     pub spared: Vec<Key>,
     /// Those of the spared that are part of the finding.
-    pub remainder: Vec<(Identity, Spared)>,
+    pub remainder: Vec<(Key, Spared)>,
     /// For `collect`: the adopter and the zombies.
     pub collection: Option<(Identity, Vec<Identity>)>,
 }
@@ -42,13 +43,13 @@ pub fn make(scene: &Scene<'_>, finding: &Finding, mandate: &Mandate<'_>) -> Plan
     let Some(workload) = scene.workloads.get(finding.workload) else {
         return Planned::refusal(finding, "its workload has ended");
     };
-    let ground = super::guards::Ground { workload, kind: finding.report.kind, own: mandate.own };
+    let context = GuardContext { workload, kind: finding.report.kind, own: mandate.own };
     match (finding.report.kind, mandate.authority) {
         (Kind::Abandoned | Kind::OutputHeld | Kind::Multiplying, _) => {
-            trees::plan(scene, ground, finding, mandate)
+            trees::plan(scene, context, finding, mandate)
         }
         (Kind::UnreapedOrphans, Authority::Hand { force }) => {
-            zombies::plan(scene, ground, finding, force)
+            zombies::plan(scene, context, finding, force)
         }
         (Kind::UnreapedChildren, _) => Planned::refusal(
             finding,
@@ -111,7 +112,7 @@ impl Planned {
 
     fn spare(&mut self, process: &Process, reason: &str) {
         self.remainder
-            .push((process.into(), Spared { process: process.into(), reason: reason.into() }));
+            .push((process.key, Spared { process: process.into(), reason: reason.into() }));
         self.spare_bystander(process, reason);
     }
 

@@ -4,9 +4,9 @@ use reaper_common::record::flag;
 use rustc_hash::FxHashSet;
 
 use super::{Authority, Mandate, Planned};
-use crate::config::Rule;
+use crate::config::{Cover, Rule};
 use crate::diagnose::{Finding, OrphanTree, Scene, evidence_of_adoption, origin_of, orphaned_at};
-use crate::enforce::guards::{Ground, Protection};
+use crate::enforce::guards::{GuardContext, Protection};
 use crate::enforce::handle::Identity;
 use crate::lineage::{Cause, Process, WorkloadKind};
 use crate::program::Role;
@@ -14,7 +14,7 @@ use crate::report::{ActionKind, Evidence, Kind, PlannedTree, ProcessRef};
 
 pub fn plan(
     scene: &Scene<'_>,
-    ground: Ground<'_>,
+    context: GuardContext<'_>,
     finding: &Finding,
     mandate: &Mandate<'_>,
 ) -> Planned {
@@ -26,7 +26,7 @@ pub fn plan(
             continue;
         };
         let is_selected = match mandate.authority {
-            Authority::Rule(rule) => selects(scene, ground, rule, root),
+            Authority::Rule(rule) => selects(scene, context, rule, root),
             Authority::Hand { .. } => true,
         };
         if !is_selected || only.as_ref().is_some_and(|only| !only.contains(&Identity::from(root))) {
@@ -38,18 +38,21 @@ pub fn plan(
             .filter_map(|&key| scene.table.get(key))
             .filter(|one| is_there(one))
             .collect();
-        let objection = protection_of_all(scene, ground, finding, root, &members)
+        let objection = protection_of_all(scene, context, finding, root, &members)
             .map(Protection::reason)
             .or_else(|| match mandate.authority {
                 Authority::Hand { force: true } => None,
                 Authority::Hand { .. } => objection_to_hand(scene, finding, &members),
-                Authority::Rule(rule) => objection_to_rule(scene, ground, rule, root, &members),
+                Authority::Rule(rule) => objection_to_rule(scene, context, rule, root, &members),
             });
         match objection {
             Some(reason) => planned.spare(root, reason),
-            None => add(scene, ground, &mut planned, tree, &members),
+            None => add(scene, context, &mut planned, tree, &members),
         }
     }
+    // Each tree can bring the same warning about its adopter.
+    let mut given = FxHashSet::default();
+    planned.plan.warnings.retain(|warning| given.insert(warning.clone()));
     if planned.plan.trees.is_empty() {
         planned.plan.refusal = Some(match planned.plan.spared.first() {
             Some(spared) => format!("{} is spared: {}", spared.process, spared.reason),
@@ -62,27 +65,48 @@ pub fn plan(
 /// What spares a whole tree, and not only a part.
 fn protection_of_all(
     scene: &Scene<'_>,
-    ground: Ground<'_>,
+    context: GuardContext<'_>,
     finding: &Finding,
     root: &Process,
     members: &[&Process],
 ) -> Option<Protection> {
-    let culprit = finding.report.culprit.as_ref();
-    let holds_reaper = members.iter().any(|member| ground.own.contains(&member.pid));
-    Protection::of(scene, ground, root)
-        .or(holds_reaper.then_some(Protection::Own))
-        .or(scene.has_moved_away(root).then_some(Protection::Moved))
-        .or_else(|| Protection::of_name(scene, ground, &culprit?.name))
+    if let Some(protection) = Protection::of(scene, context, root) {
+        return Some(protection);
+    }
+    if members.iter().any(|member| context.own.contains(&member.pid)) {
+        return Some(Protection::Own);
+    }
+    if scene.has_moved_away(root) {
+        return Some(Protection::Moved);
+    }
+    if context.kind == Kind::Abandoned && scene.looks_like_a_session(root) {
+        return Some(Protection::MayBeSession);
+    }
+    finding.report.culprit.as_ref()?;
+    // Dead culprits of one name are one finding, and each tree answers to its own.
+    let Some(culprit) = finding.culprit.or(root.origin).and_then(|key| scene.table.get(key)) else {
+        return scene.ignores.select_by_name().then_some(Protection::Ignored(Cover::UnknownName));
+    };
+    if context.kind == Kind::Multiplying {
+        match culprit.role() {
+            _ if culprit.place != root.place => return Some(Protection::Moved),
+            Role::Application => {}
+            Role::Login => return Some(Protection::MayBeSession),
+            _ => return Some(Protection::MayBeHandover),
+        }
+    }
+    Protection::of_ignored(scene, context, root, culprit)
 }
 
 fn is_there(process: &Process) -> bool {
     process.is_alive() && !process.is_missing()
 }
 
-fn selects(scene: &Scene<'_>, ground: Ground<'_>, rule: &Rule, root: &Process) -> bool {
-    rule.kinds.contains(&ground.kind)
-        && rule.selector().matches_workload(ground.workload)
-        && rule.selector().matches_name(Some(root.name()))
+fn selects(scene: &Scene<'_>, context: GuardContext<'_>, rule: &Rule, root: &Process) -> bool {
+    rule.kinds.contains(&context.kind)
+        && rule.selector().matches_workload(context.workload)
+        // The name that stands in for an unread one may be that of the script's interpreter.
+        && rule.selector().matches_name(Some(root.name()).filter(|_| !root.is_unread()))
         && scene.now - orphaned_at(root) >= rule.after
 }
 
@@ -98,87 +122,112 @@ fn objection_to_hand(
     if finding.report.evidence == Evidence::Guessed {
         return Some("the finding is only guessed. Check that nothing uses it, then add --force");
     }
-    rests_on_a_gap(scene, members)
-        .then_some("part of its history was lost. Check that nothing uses it, then add --force")
+    if rests_on_a_gap(scene, members) {
+        return Some("part of its history was lost. Check that nothing uses it, then add --force");
+    }
+    let is_held = finding.report.kind == Kind::OutputHeld;
+    (is_held && !scene.facts.has_current_channels(finding.workload)).then_some(
+        "its pipes and sockets could not be listed now. Check that nothing uses it, then add --force",
+    )
 }
 
 fn objection_to_rule(
     scene: &Scene<'_>,
-    ground: Ground<'_>,
+    context: GuardContext<'_>,
     rule: &Rule,
     root: &Process,
     members: &[&Process],
 ) -> Option<&'static str> {
-    let adopter = scene
-        .table
-        .parent_of(root)
-        .filter(|adopter| Some(adopter.key) != root.origin && adopter.ending.is_none());
-    let is_witnessed =
-        evidence_of_adoption(root) == Evidence::Witnessed && root.origin_is_certain();
-    let is_settled = members.iter().all(|member| !scene.table.is_unsettled(member.key));
-    let was_left_by_a_failure = root
-        .orphaning()
-        .is_some_and(|one| matches!(one.cause, Cause::ParentKilled | Cause::ParentFailed));
-    let parent_has_gap = scene.table.origin_of(root).is_none_or(|parent| parent.has_gap);
-    let needs_name = match () {
-        () if rule.gives_a_name() => None,
-        () if ground.kind == Kind::Multiplying => {
-            Some("it is multiplying, so a rule must give its name")
-        }
-        () if ground.workload.kind != WorkloadKind::Container => {
-            Some("it is outside any container, so a rule must give its name")
-        }
-        () if members.iter().any(|one| one.was_seen(flag::IGNORES_HANGUP)) => {
-            Some("it ignores SIGHUP, so a rule must give its name")
-        }
-        () if members.iter().any(|one| scene.facts.channels.may_listen(one.key)) => {
-            Some("it may hold a listening socket, so a rule must give its name")
-        }
-        () => None,
+    if evidence_of_adoption(root) != Evidence::Witnessed || !root.origin_is_certain() {
+        return Some("its lineage was not witnessed");
+    }
+    let parent = scene.table.origin_of(root).filter(|parent| !parent.has_gap);
+    let Some(parent) = parent.filter(|_| !rests_on_a_gap(scene, members)) else {
+        return Some("part of its history was lost");
     };
-    Some(match adopter {
-        _ if !is_witnessed => "its lineage was not witnessed",
-        _ if parent_has_gap || rests_on_a_gap(scene, members) => "part of its history was lost",
-        _ if ground.kind == Kind::Abandoned && !was_left_by_a_failure => "its parent exited 0",
-        Some(adopter) if is_settled && is_an_application(adopter) && !rule.app_adopter => {
-            "its adopter is an application, not a known init; app_adopter = true allows that"
-        }
-        Some(_) if is_settled => return needs_name,
-        _ => "its adoption is not confirmed yet",
-    })
+    let cause = root.orphaning().map(|adoption| adoption.cause);
+    let was_left_by_a_failure = matches!(cause, Some(Cause::ParentKilled | Cause::ParentFailed));
+    if context.kind == Kind::Abandoned && !was_left_by_a_failure {
+        return Some("its parent exited 0");
+    }
+    if parent.may_be_interactive_shell() {
+        return Some(
+            "its parent's command line was never read, so that may have been a person's shell",
+        );
+    }
+    let is_settled = members.iter().all(|member| !scene.table.is_unsettled(member.key));
+    let is_adopter = |one: &&Process| {
+        is_settled && one.key != parent.key && one.ending.is_none() && !one.is_missing()
+    };
+    let Some(adopter) = scene.table.parent_of(root).filter(is_adopter) else {
+        return Some("its adoption is not confirmed yet");
+    };
+    if is_an_application(adopter) && !rule.app_adopter {
+        return Some(
+            "its adopter is an application, not a known init; app_adopter = true allows that",
+        );
+    }
+    let has_current_channels = scene.facts.has_current_channels(context.workload.id);
+    if context.kind == Kind::OutputHeld && !has_current_channels {
+        return Some("its pipes and sockets could not be listed now");
+    }
+    if rule.gives_a_name() {
+        return None;
+    }
+    if context.kind == Kind::Multiplying {
+        return Some("it is multiplying, so a rule must give its name");
+    }
+    if context.workload.kind != WorkloadKind::Container {
+        return Some("it is outside any container, so a rule must give its name");
+    }
+    if members.iter().any(|one| one.was_seen(flag::IGNORES_HANGUP)) {
+        return Some("it ignores SIGHUP, so a rule must give its name");
+    }
+    if !has_current_channels || members.iter().any(|one| scene.facts.channels.may_listen(one.key)) {
+        return Some("it may hold a listening socket, so a rule must give its name");
+    }
+    None
 }
 
 fn is_an_application(adopter: &Process) -> bool {
-    matches!(adopter.role(), Role::Application | Role::Login)
+    !adopter.role().is_known_adopter()
 }
 
 /// `members` has parents before their children.
 fn add(
     scene: &Scene<'_>,
-    ground: Ground<'_>,
+    context: GuardContext<'_>,
     planned: &mut Planned,
     tree: &OrphanTree,
     members: &[&Process],
 ) {
     let (mut doomed, mut sheltering) = (Vec::new(), FxHashSet::default());
+    let doubtful: FxHashSet<_> = match scene.facts.has_current_channels(context.workload.id) {
+        true => FxHashSet::default(),
+        false => tree.members[tree.descendants..].iter().collect(),
+    };
     for &member in members {
         let is_sheltered = sheltering.contains(&member.parent)
             || (member.adoption.is_some()
                 && scene.table.ancestors(member).any(|one| sheltering.contains(&one.key)));
-        let protection = Protection::of(scene, ground, member);
+        let protection = Protection::of(scene, context, member);
         if is_sheltered || protection.is_some_and(Protection::covers_descendants) {
             sheltering.insert(member.key);
         }
         match protection {
             _ if is_sheltered => planned.spare(member, "it belongs to a process that is spared"),
             Some(protection) => planned.spare(member, protection.reason()),
+            None if doubtful.contains(&member.key) => planned.spare(
+                member,
+                "its pipes and sockets could not be listed now, so it may be no helper",
+            ),
             None => doomed.push(member),
         }
     }
     for other in
         tree.spared.iter().filter_map(|&key| scene.table.get(key)).filter(|one| one.is_alive())
     {
-        let has_moved = other.workload() != Some(ground.workload.id);
+        let has_moved = other.workload() != Some(context.workload.id);
         planned.spare_bystander(
             other,
             if has_moved {
@@ -195,9 +244,7 @@ fn add(
             "{} is an application, not a known init. These may stay as zombies under it, or it may take their end for a crash of its own workers, as PostgreSQL does.",
             ProcessRef::from(adopter)
         );
-        if !planned.plan.warnings.contains(&warning) {
-            planned.plan.warnings.push(warning);
-        }
+        planned.plan.warnings.push(warning);
     }
     if let Some(server) =
         doomed.iter().find(|one| scene.facts.channels.listens(one.key) == Some(true))

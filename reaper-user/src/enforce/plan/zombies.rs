@@ -2,18 +2,23 @@
 
 use super::Planned;
 use crate::diagnose::{Finding, Scene};
-use crate::enforce::guards::{Ground, Protection};
+use crate::enforce::guards::{GuardContext, Protection};
 use crate::lineage::{Parentage, Process};
 use crate::report::{ActionKind, ProcessRef};
 
-pub fn plan(scene: &Scene<'_>, ground: Ground<'_>, finding: &Finding, force: bool) -> Planned {
+pub fn plan(
+    scene: &Scene<'_>,
+    context: GuardContext<'_>,
+    finding: &Finding,
+    force: bool,
+) -> Planned {
     let Some(adopter) = finding.culprit.and_then(|key| scene.table.get(key)) else {
         return Planned::refusal(finding, "their adopter is unknown");
     };
     let (mut planned, who) = (Planned::empty(finding), ProcessRef::from(adopter));
     (planned.plan.action, planned.plan.adopter) = (Some(ActionKind::Collect), Some(who.clone()));
     let ignored = |process: &Process| {
-        Protection::of_name(scene, ground, process.name()).map(Protection::reason)
+        Protection::of_ignored(scene, context, process, process).map(Protection::reason)
     };
     let objection = match adopter.why_not_collect_for().or_else(|| ignored(adopter)) {
         Some(reason) => Some(reason),
@@ -35,6 +40,9 @@ pub fn plan(scene: &Scene<'_>, ground: Ground<'_>, finding: &Finding, force: boo
             }
             _ if zombie.orphaning().is_none() => {
                 planned.spare(zombie, "it was handed over, and its exit status is wanted")
+            }
+            _ if zombie.orphaning().is_some_and(|adoption| adoption.may_be_handover) => {
+                planned.spare(zombie, Protection::MayBeHandover.reason())
             }
             _ if zombie.has_gap && !zombie.birth_was_witnessed() => {
                 planned.spare(zombie, "the record of its birth was lost, so it may be a hand-over")

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use reaper_common::record::flag;
+use rustc_hash::FxHashSet;
+use serde::{Serialize, Serializer};
 
 use super::{Within, no_such_finding};
 use crate::diagnose::{Finding, Scene, evidence_of_adoption};
@@ -14,8 +16,28 @@ use crate::text::printable;
 use crate::workload::Workload;
 
 const MAX_NODES: usize = 50_000;
+/// Each node repeats its workload's path and label, which the workload can make long.
+const MAX_LABEL_BYTES: usize = 16 << 20;
 
-pub fn tree(state: &State, within: Within<'_>, target: Option<&str>) -> Result<Tree> {
+/// The nodes of a tree, each made only as it is written.
+pub struct Nodes<'a> {
+    scene: Scene<'a>,
+    /// With their depths.
+    processes: Vec<(&'a Process, usize)>,
+}
+
+impl Serialize for Nodes<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let nodes = self.processes.iter().map(|&(one, depth)| node(&self.scene, one, depth));
+        serializer.collect_seq(nodes)
+    }
+}
+
+pub fn tree<'a>(
+    state: &'a State,
+    within: Within<'_>,
+    target: Option<&str>,
+) -> Result<Tree<Nodes<'a>>> {
     let scene = state.model.scene();
     let mut shown: BTreeSet<Key> = BTreeSet::new();
     for process in select(&scene, within, target)? {
@@ -28,9 +50,13 @@ pub fn tree(state: &State, within: Within<'_>, target: Option<&str>) -> Result<T
     }
     let mut pending: Vec<_> =
         below.remove(&None).into_iter().flatten().map(|root| (root, 0)).collect();
-    let mut processes = Vec::new();
-    while let Some((process, depth)) = pending.pop().filter(|_| processes.len() < MAX_NODES) {
-        processes.push(node(&scene, process, depth));
+    let (mut processes, mut label_bytes) = (Vec::new(), 0);
+    while processes.len() < MAX_NODES
+        && label_bytes < MAX_LABEL_BYTES
+        && let Some((process, depth)) = pending.pop()
+    {
+        processes.push((process, depth));
+        label_bytes += workload_of(&scene, process).map_or(0, |one| 2 * one.cgroup.len());
         pending.extend(
             below.remove(&Some(process.key)).into_iter().flatten().map(|child| (child, depth + 1)),
         );
@@ -39,7 +65,7 @@ pub fn tree(state: &State, within: Within<'_>, target: Option<&str>) -> Result<T
         schema: SCHEMA,
         source: state.role,
         omitted: shown.len() - processes.len(),
-        processes,
+        processes: Nodes { scene, processes },
     })
 }
 
@@ -58,12 +84,8 @@ fn select<'a>(
         scene.table.all().filter(|one| one.is_watched() && within.shows(workload_of(scene, one)));
     let Some(target) = target else { return Ok(watched.collect()) };
     if let Some(top) = target.parse().ok().and_then(|pid| by_pid(scene, within, pid)) {
-        let descends = |one: &&Process| {
-            std::iter::successors(Some(*one), |one| above(scene, one))
-                .take(1024)
-                .any(|one| one.key == top.key)
-        };
-        return Ok(watched.filter(descends).chain([top]).collect());
+        let descendants = descendants(scene, top);
+        return Ok(watched.filter(|one| descendants.contains(&one.key)).chain([top]).collect());
     }
     let named: BTreeSet<_> =
         scene.workloads.iter().filter(|one| one.answers_to(target)).map(|one| one.id).collect();
@@ -75,6 +97,20 @@ fn select<'a>(
         printable(target.as_bytes())
     );
     Ok(selected)
+}
+
+fn descendants(scene: &Scene<'_>, top: &Process) -> FxHashSet<Key> {
+    let mut younger: Vec<_> =
+        scene.table.all().filter(|one| one.key.started >= top.key.started).collect();
+    // Whoever is above a process is older.
+    younger.sort_unstable_by_key(|process| process.key);
+    let mut found = FxHashSet::from_iter([top.key]);
+    for process in younger {
+        if above(scene, process).is_some_and(|above| found.contains(&above.key)) {
+            found.insert(process.key);
+        }
+    }
+    found
 }
 
 /// The latest process to have that number.
@@ -95,10 +131,14 @@ pub fn story(
     state: &State,
     within: Within<'_>,
     target: &str,
-    mut actions: Vec<Action>,
+    actions: &Result<Vec<Action>>,
 ) -> Result<Story> {
     let scene = state.model.scene();
-    actions.retain(|action| within.holds(&action.plan.cgroup));
+    let note =
+        actions.as_ref().err().map(|error| format!("Past actions are not shown: {error:#}."));
+    let with_note = |text: String| note.iter().fold(text, |text, note| format!("{text}. {note}"));
+    let actions = actions.iter().flatten().filter(|action| within.holds(&action.plan.cgroup));
+    let actions: Vec<_> = actions.cloned().collect();
     let findings = state
         .tracker
         .open()
@@ -109,7 +149,7 @@ pub fn story(
             let process = by_pid(&scene, within, pid);
             let known = process.is_some() || !actions.is_empty();
             known.then_some(()).with_context(|| {
-                format!("reaper knows nothing of PID {pid}. It goes by the host's PIDs and, within --cgroup, remembers live processes, their ancestors, and the latest orphans and killed processes")
+                with_note(format!("reaper knows nothing of PID {pid}. It goes by the host's PIDs and, within --cgroup, remembers live processes, their ancestors, and the latest orphans and killed processes"))
             })?;
             let concerns = |finding: &&Finding| {
                 process.is_some_and(|process| finding.involves(process.key))
@@ -119,7 +159,7 @@ pub fn story(
         }
         Err(_) => {
             let found: Vec<_> = findings.filter(|finding| finding.report.id == target).collect();
-            ensure!(!found.is_empty() || !actions.is_empty(), no_such_finding(target));
+            ensure!(!found.is_empty() || !actions.is_empty(), with_note(no_such_finding(target)));
             let example = |one: &&Finding| {
                 one.zombies
                     .last()
@@ -144,6 +184,7 @@ pub fn story(
             .collect(),
         findings: findings.into_iter().map(|finding| finding.report.clone()).collect(),
         actions,
+        notes: note.into_iter().collect(),
     })
 }
 

@@ -5,9 +5,11 @@ use std::cmp::Reverse;
 use super::Within;
 use crate::diagnose::{Scene, Sight, Tally, origin_of, orphaned_at};
 use crate::duration::brief;
-use crate::engine::State;
+use crate::engine::{State, overflow_log};
 use crate::report::{self, Orphan, SCHEMA, Status, Tasks};
 use crate::workload::Workload;
+
+const MAX_WORKLOADS_NOTED: usize = 20;
 
 pub fn status(state: &State, within: Within<'_>, with_orphans: bool) -> Status {
     let scene = state.model.scene();
@@ -30,7 +32,7 @@ pub fn status(state: &State, within: Within<'_>, with_orphans: bool) -> Status {
         findings,
         resolved: resolved.cloned().collect(),
         orphans: with_orphans.then(orphans),
-        notes: notes(state, &scene),
+        notes: [notes(state, &scene), limits_reached(state, &scene, within)].concat(),
     }
 }
 
@@ -60,7 +62,7 @@ fn row(state: &State, workload: &Workload, tally: &Tally) -> report::Workload {
         container: workload.container().map(Into::into),
         unit: workload.unit.clone(),
         name: workload.label(),
-        processes: tally.processes,
+        processes: tally.live.len(),
         zombies: tally.zombie_count(),
         orphans: tally.orphans.len(),
         forks: counts.map(|counts| counts.forks),
@@ -124,5 +126,31 @@ fn notes(state: &State, scene: &Scene<'_>) -> Vec<String> {
             state.totals.lost
         ));
     }
+    notes
+}
+
+/// What reaper could not read or keep, and of whom.
+fn limits_reached(state: &State, scene: &Scene<'_>, within: Within<'_>) -> Vec<String> {
+    let shown = |id| scene.workloads.get(id).filter(|workload| within.holds(&workload.cgroup));
+    let overflows = state.overflow_log.recent().filter_map(|(id, bound)| {
+        let workload = id.map_or(Some(None), |id| shown(id).map(Some))?;
+        Some(overflow_log::describe(workload, bound) + ".")
+    });
+    let stuck = scene.facts.stuck.iter().filter_map(|&id| shown(id)).map(|workload| {
+        format!(
+            "{} has a process whose command line does not answer, so some names there are unknown.",
+            workload.label()
+        )
+    });
+    let mut notes: Vec<_> = overflows.chain(stuck).collect();
+    if notes.len() > MAX_WORKLOADS_NOTED {
+        let more = notes.split_off(MAX_WORKLOADS_NOTED).len();
+        notes.push(format!("There are {more} more such notes."));
+    }
+    notes.extend(scene.facts.scan_failure.iter().map(|failure| {
+        format!(
+            "Pipes and sockets could not be listed ({failure}). Findings that rest on them stay as they were, and new held output goes unseen."
+        )
+    }));
     notes
 }

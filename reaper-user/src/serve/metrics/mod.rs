@@ -119,7 +119,7 @@ const OF_WORKLOADS: [Family; 15] = [
 #[derive(Debug)]
 struct Scrape {
     rows: Vec<Row>,
-    own: [(&'static str, MetricType, &'static str, u64); 4],
+    own: [(&'static str, MetricType, &'static str, u64); 5],
 }
 
 pub fn render(state: &State) -> Result<String, fmt::Error> {
@@ -145,6 +145,12 @@ pub fn render(state: &State) -> Result<String, fmt::Error> {
             state.totals.lost,
         ),
         ("reaper_resyncs", Counter, "Snapshots taken to mend a loss.", state.totals.resyncs),
+        (
+            "reaper_overflows",
+            Counter,
+            "Times that a full table turned something away.",
+            state.overflow_log.total,
+        ),
         (
             "reaper_tracked_processes",
             Gauge,

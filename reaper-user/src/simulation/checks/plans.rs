@@ -13,7 +13,7 @@ impl Judge<'_> {
     /// `caller` stands for reaper itself.
     pub fn plans(&self, finding: &Finding, rules: &[Rule], caller: Id) {
         let (kernel, scene) = (self.kernel, self.observer.scene(self.kernel));
-        let own: Vec<_> = kernel.upwards(caller).map(|id| kernel.pid(id)).collect();
+        let own = kernel.upwards(caller).map(|id| kernel.pid(id)).collect();
         let by_hand = [false, true].map(|force| (Authority::Hand { force }, None));
         let by_rule = self.observer.config.enforce.rules().map(Authority::Rule);
         for (authority, rule) in by_rule.zip(rules.iter().map(Some)).chain(by_hand) {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Found, Host, Names, Owner, SANDBOX};
+use super::{Found, Host, Ids, Names, Owner, SANDBOX};
 
 #[derive(Deserialize)]
 struct Bundle {
@@ -23,7 +23,7 @@ struct Annotations {
     container: String,
 }
 
-pub fn read(host: &Host, state: &Path, ids: &[String]) -> Found {
+pub fn read(host: &Host, state: &Path, ids: &Ids) -> Found {
     let bundles = state.join("io.containerd.runtime.v2.task/k8s.io");
     let named = |id: &String| {
         let path = bundles.join(id).join("config.json");

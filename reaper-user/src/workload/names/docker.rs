@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Found, Host, Names, Owner, Runtime};
+use super::{Found, Host, Ids, Names, Owner, Runtime};
 
 #[derive(Deserialize)]
 struct Container {
@@ -12,7 +12,7 @@ struct Container {
     name: String,
 }
 
-pub fn read(host: &Host, data_root: &Path, ids: &[String], owner: Owner) -> Found {
+pub fn read(host: &Host, data_root: &Path, ids: &Ids, owner: Owner) -> Found {
     let named = |id: &String| {
         let path = data_root.join("containers").join(id).join("config.v2.json");
         let name = host.json::<Container>(&path, owner.max_file_bytes())?.name;

@@ -21,7 +21,10 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn open(root: &Path) -> Option<Self> {
+    /// With no `root`, PID 1's if that can be read, else our own.
+    pub fn open(root: Option<&Path>) -> Option<Self> {
+        let of_init = || Some(Path::new("/proc/1/root")).filter(|root| root.is_dir());
+        let root = root.or_else(of_init).unwrap_or(Path::new("/"));
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         Some(Self { root: rustix::fs::open(root, flags, Mode::empty()).ok()? })
     }

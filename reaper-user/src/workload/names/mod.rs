@@ -5,15 +5,13 @@ mod containerd;
 mod docker;
 mod host;
 mod kubelet;
-mod patience;
 mod sources;
 mod storage;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
-use std::path::Path;
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 pub use sources::Sources;
 
@@ -22,8 +20,6 @@ use crate::text::printable;
 
 /// The longest name that Kubernetes allows. Longer ones are cut, before escaping.
 const MAX_NAME_BYTES: usize = 253;
-/// How long one configured path may take. Only a hung filesystem comes near it.
-const PATIENCE: Duration = Duration::from_secs(2);
 /// What CRI-O, cri-dockerd and cAdvisor call a pod's sandbox. No real container has capitals.
 const SANDBOX: &str = "POD";
 
@@ -44,44 +40,35 @@ pub enum Runtime {
 }
 
 type Found = Vec<(String, Names)>;
+pub type Ids = BTreeSet<String>;
 /// Finds what it can of these ids in one runtime's directory.
-type Reader = fn(&Host, &Path, &[String]) -> Found;
+type Reader = fn(&Host, &Path, &Ids) -> Found;
 
-/// The names of these containers, by full id. Ids that no source knows are absent.
-///
-/// Blocks. A path that hangs costs one call [`PATIENCE`], and is skipped until it recovers.
-pub fn look_up(sources: &Sources, container_ids: &[&str]) -> HashMap<String, Names> {
-    let mut names = HashMap::new();
-    // Ids become parts of paths, so nothing else may pass for one.
-    let mut wanted: Vec<_> =
-        container_ids.iter().filter(|id| is_container_id(id)).map(|&id| id.to_owned()).collect();
-    let root = sources.root();
-    for (pattern, reader) in sources.readers() {
-        if wanted.is_empty() {
-            break;
-        }
-        let key = (root.clone(), pattern.to_owned());
-        let ((root, pattern), ids) = (key.clone(), wanted.clone());
-        let found = patience::within(PATIENCE, key, move || read(&root, &pattern, reader, ids));
-        names.extend(found.unwrap_or_default());
-        wanted.retain(|id| !names.contains_key(id));
-    }
-    names
+/// One configured path, and how to read what is there.
+pub struct Search {
+    pub pattern: PathBuf,
+    host_root: Option<PathBuf>,
+    reader: Reader,
 }
 
-fn read(root: &Path, pattern: &Path, reader: Reader, mut ids: Vec<String>) -> Found {
-    let Some(host) = Host::open(root) else {
-        return Found::new();
-    };
-    let mut found = Found::new();
-    for directory in host.expand(pattern) {
-        found.extend(reader(&host, &directory, &ids));
-        ids.retain(|id| found.iter().all(|(named, _)| named != id));
-        if ids.is_empty() {
-            break;
+impl Search {
+    /// The names of those of these containers that it knows, by full id. This can block for ever.
+    pub fn run(&self, mut ids: Ids) -> Found {
+        // Ids become parts of paths, so nothing else may pass for one.
+        ids.retain(|id| is_container_id(id));
+        let Some(host) = Host::open(self.host_root.as_deref()) else {
+            return Found::new();
+        };
+        let mut found = Found::new();
+        for directory in host.expand(&self.pattern) {
+            if ids.is_empty() {
+                break;
+            }
+            let named = (self.reader)(&host, &directory, &ids);
+            found.extend(named.into_iter().filter(|(id, _)| ids.remove(id)));
         }
+        found
     }
-    found
 }
 
 fn is_container_id(id: &str) -> bool {

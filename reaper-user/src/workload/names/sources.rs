@@ -1,10 +1,10 @@
 //! Where the runtimes keep their files: the `[names]` table of the configuration.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Owner, Reader, containerd, docker, kubelet, storage};
+use super::{Owner, Reader, Search, containerd, docker, kubelet, storage};
 
 /// Each path is as the host sees it, and any of its parts may be a glob. An empty list turns
 /// that source off.
@@ -43,19 +43,13 @@ impl Default for Sources {
 impl Sources {
     /// The directories that exist on this host.
     pub fn present(&self) -> Vec<PathBuf> {
-        let Some(host) = super::Host::open(&self.root()) else { return Vec::new() };
-        let expanded = self.readers().flat_map(|(pattern, _)| host.expand(pattern));
+        let Some(host) = super::Host::open(self.host_root.as_deref()) else { return Vec::new() };
+        let expanded = self.searches().flat_map(|search| host.expand(&search.pattern));
         expanded.filter(|directory| host.entries(directory).next().is_some()).collect()
     }
 
-    pub(super) fn root(&self) -> PathBuf {
-        let of_init = Path::new("/proc/1/root");
-        let found = || if of_init.is_dir() { of_init.into() } else { "/".into() };
-        self.host_root.clone().unwrap_or_else(found)
-    }
-
     /// Most trusted first, since the first to know an id names it.
-    pub(super) fn readers(&self) -> impl Iterator<Item = (&Path, Reader)> {
+    pub fn searches(&self) -> impl Iterator<Item = Search> {
         let sources: [(&[PathBuf], Reader); 6] = [
             (&self.containerd, containerd::read),
             (&self.container_storage, |host, at, ids| storage::read(host, at, ids, Owner::Root)),
@@ -64,8 +58,13 @@ impl Sources {
             (&self.rootless_podman, |host, at, ids| storage::read(host, at, ids, Owner::User)),
             (&self.rootless_docker, |host, at, ids| docker::read(host, at, ids, Owner::User)),
         ];
+        let search = |pattern: &PathBuf, reader| Search {
+            pattern: pattern.clone(),
+            host_root: self.host_root.clone(),
+            reader,
+        };
         sources
             .into_iter()
-            .flat_map(|(paths, reader)| paths.iter().map(move |path| (path.as_path(), reader)))
+            .flat_map(move |(paths, reader)| paths.iter().map(move |path| search(path, reader)))
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Found, Host, Names, Owner, Runtime};
+use super::{Found, Host, Ids, Names, Owner, Runtime};
 
 /// The second has CRI-O's containers, and those of `podman run --rm`, in newer releases.
 const LISTS: [&str; 2] = ["containers.json", "volatile-containers.json"];
@@ -19,7 +19,7 @@ struct Container {
     names: Vec<String>,
 }
 
-pub fn read(host: &Host, storage: &Path, ids: &[String], owner: Owner) -> Found {
+pub fn read(host: &Host, storage: &Path, ids: &Ids, owner: Owner) -> Found {
     let named = |Container { id, names }| {
         Some((id, Names::from_engine(names.first()?, Runtime::Podman, owner)?))
     };

@@ -1,9 +1,9 @@
 //! The fixtures follow the runtimes' sources: containerd's CRI annotations, CRI-O's `naming.go`
 //! and the kubelet's `legacy.go`. `cargo xtask e2e` asks real runtimes.
 
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
 
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 use serde_json::json;
@@ -14,6 +14,12 @@ use super::*;
 const A: &str = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa";
 const B: &str = "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb";
 const USER_STORAGE: &str = "home/dev/.local/share/containers/storage";
+
+fn look_up(sources: &Sources, ids: &[&str]) -> HashMap<String, Names> {
+    let ids: Ids = ids.iter().map(|&id| id.to_owned()).collect();
+    let found: Vec<_> = sources.searches().flat_map(|search| search.run(ids.clone())).collect();
+    found.into_iter().rev().collect()
+}
 
 struct Node(TempDir);
 

@@ -1,11 +1,20 @@
 //! PID 1 of a storm. It reads one order a line, carries it out, and answers `done`.
 //! Its arguments are its cgroup's directories, the one with the pids controller first.
 
+mod crowds;
+
 use std::fs;
 use std::io::{self, BufRead};
+use std::os::fd::FromRawFd;
 use std::path::PathBuf;
 
 fn main() {
+    if let [_, order, count] = &std::env::args().collect::<Vec<_>>()[..]
+        && order == "nest"
+    {
+        // SAFETY: nothing else in this process uses stdout.
+        return crowds::nested(count.parse().unwrap(), unsafe { FromRawFd::from_raw_fd(1) });
+    }
     assert_eq!(std::process::id(), 1, "a storm needs a PID namespace of its own");
     let directories: Vec<PathBuf> = std::env::args_os().skip(1).map(Into::into).collect();
     let mut cgroups = Cgroups { directories, made: 0 };
@@ -24,7 +33,8 @@ fn main() {
             "cgroups" => (0..count).for_each(|_| cgroups.make_use_and_remove()),
             "chain" => chain(count),
             "bomb" => bomb(count),
-            order => panic!("no such order: {order}"),
+            "full" => (0..count).for_each(|_| cgroups.fill()),
+            crowd => crowds::make(crowd, count),
         }
         println!("done");
     }
@@ -129,6 +139,20 @@ impl Cgroups {
                     break;
                 }
             }
+            drop(filling);
+            sleep();
+        });
+        io::copy(&mut until_closed, &mut io::sink()).unwrap();
+    }
+
+    /// A workload that is at its limit, and has been refused a fork.
+    fn fill(&mut self) {
+        let made = self.make();
+        fs::write(made[0].join("pids.max"), "5").unwrap();
+        let (mut until_closed, filling) = io::pipe().unwrap();
+        fork(|| {
+            join(&made);
+            while try_fork().is_some_and(|child| child != 0) {}
             drop(filling);
             sleep();
         });
