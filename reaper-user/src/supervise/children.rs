@@ -1,12 +1,14 @@
 //! Collects this process's children, born or adopted.
 
+use std::time::{Duration, Instant};
+
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, WaitStatus, wait, waitid};
 
 use super::status;
 
 /// Keeps a job that makes orphans without pause from holding off a deadline.
-const MAX_COLLECTED_AT_ONCE: usize = 4096;
+const LONGEST_COLLECTING: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Remaining {
@@ -19,14 +21,17 @@ pub enum Remaining {
 
 /// Reports every child that has ended, stopped or continued. Never blocks.
 pub fn collect(mut changed: impl FnMut(Pid, WaitStatus)) -> Remaining {
-    for _ in 0..MAX_COLLECTED_AT_ONCE {
+    let began = Instant::now();
+    loop {
         match wait(WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED) {
             Ok(Some((pid, status))) => changed(pid, status),
             Err(Errno::CHILD) => return Remaining::None,
             Ok(None) | Err(_) => return Remaining::Some,
         }
+        if began.elapsed() > LONGEST_COLLECTING {
+            return Remaining::Backlog;
+        }
     }
-    Remaining::Backlog
 }
 
 pub fn exist() -> bool {

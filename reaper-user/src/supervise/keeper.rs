@@ -14,8 +14,9 @@ use super::process::Identity;
 use super::relay::Relay;
 use super::report::{Ending, Report, ReportFile};
 use super::signals::{self, Received, SignalQueue};
+use super::starvation::Starvation;
 use super::sweep::sweep;
-use super::tree::Tree;
+use super::tree::{Look, Tree};
 use super::{Job, launch};
 
 const FIRST_LOOK_AFTER: Duration = Duration::from_millis(10);
@@ -23,6 +24,8 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 /// A large tree is looked at less often, so that looking takes a hundredth of the time at most.
 const PAUSE_PER_LOOK_TIME: u32 = 100;
 const LONGEST_LOOK_INTERVAL: Duration = Duration::from_secs(5);
+/// A look only serves the report, so it gives way to signals when the job takes all the CPU.
+const LONGEST_STARVED_LOOK: Duration = Duration::from_millis(200);
 
 /// What the keeper takes along from the front.
 pub struct Handover {
@@ -103,21 +106,23 @@ impl Keeper<'_> {
             }
             let remaining = self.collect();
             let now = Instant::now();
-            if self.command_status.is_some() {
+            // First, since a job that starves the keeper can run far past its time and then exit.
+            if timeout_at.is_some_and(|at| now >= at) {
+                return Ending::TimedOut;
+            } else if self.command_status.is_some() {
                 return Ending::Exited;
             } else if self.link.is_closed() {
                 return Ending::FrontKilled;
-            } else if timeout_at.is_some_and(|at| now >= at) {
-                return Ending::TimedOut;
             } else if let Some((signal, _)) = self.asked_to_end.filter(|&(_, at)| now >= at) {
                 if signal == libc::SIGTERM {
                     self.relay.send(libc::SIGKILL);
                 }
                 return Ending::Overdue { signal };
             }
-            self.look_if_due();
             let overdue_at = self.asked_to_end.map(|(_, at)| at);
-            self.wait(remaining, timeout_at.into_iter().chain(overdue_at).min());
+            let deadline = timeout_at.into_iter().chain(overdue_at).min();
+            self.look_if_due(deadline);
+            self.wait(remaining, deadline);
         }
     }
 
@@ -134,7 +139,10 @@ impl Keeper<'_> {
                 deadline = deadline.min(Instant::now() + self.job.term_grace);
             }
             let remaining = self.collect();
-            if remaining == Remaining::None || Instant::now() >= deadline || self.look_if_due() {
+            if remaining == Remaining::None
+                || Instant::now() >= deadline
+                || self.look_if_due(Some(deadline))
+            {
                 return;
             }
             self.wait(remaining, Some(deadline));
@@ -188,12 +196,14 @@ impl Keeper<'_> {
     }
 
     /// Learns lineage while parents still live. Gives true if only allowed processes remain.
-    fn look_if_due(&mut self) -> bool {
+    fn look_if_due(&mut self, deadline: Option<Instant>) -> bool {
         let start = Instant::now();
         if start < self.next_look {
             return false;
         }
-        let only_allowed = self.tree.look(|_| {});
+        let starvation = Starvation::watch(LONGEST_STARVED_LOOK);
+        let must_end = || deadline.is_some_and(|at| Instant::now() >= at) || starvation.has_begun();
+        let only_allowed = self.tree.look(must_end, |_| {}) == Look::OnlyAllowed;
         let affordable = (start.elapsed() * PAUSE_PER_LOOK_TIME).min(LONGEST_LOOK_INTERVAL);
         self.look_interval = (self.look_interval * 2).min(LOOK_INTERVAL);
         self.next_look = Instant::now() + self.look_interval.max(affordable);

@@ -10,6 +10,7 @@
 //! The job is whatever descends from the keeper. Nothing here starts a thread, which is what
 //! makes it sound to fork and carry on.
 
+mod brake;
 mod children;
 mod front;
 mod inherited;
@@ -22,6 +23,7 @@ mod process;
 mod relay;
 mod report;
 mod signals;
+mod starvation;
 mod summary;
 mod sweep;
 mod tree;

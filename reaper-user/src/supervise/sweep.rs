@@ -6,12 +6,14 @@ use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitStatus};
 
+use super::brake::Brake;
 use super::children::{self, Remaining};
 use super::output::Output;
 use super::process::Identity;
 use super::report::{Leftover, Leftovers, MAX_LISTED, Outcome};
 use super::signals;
-use super::tree::{Member, Tree};
+use super::starvation::Starvation;
+use super::tree::{Look, Member, Tree};
 
 /// Past this many, processes get SIGKILL only and are not counted.
 const MAX_TRACKED: usize = 65_536;
@@ -19,6 +21,10 @@ const MAX_TRACKED: usize = 65_536;
 const STUCK_AFTER: Duration = Duration::from_secs(2);
 /// Bounds the killing where something that may not be signalled keeps starting more.
 const LONGEST_KILLING: Duration = Duration::from_secs(15);
+/// The same for a job that starves the wrapper, which then gets through only a few at a time.
+const LONGEST_STARVED_KILLING: Duration = Duration::from_secs(300);
+/// However short the grace, every process gets its SIGTERM unless the job starves the wrapper.
+const SHORTEST_STARVATION: Duration = Duration::from_millis(500);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(200);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
@@ -47,40 +53,58 @@ pub fn sweep(
         Sweep { output, look: 0, targets: FxHashMap::default(), listed: Vec::new(), leak_count: 0 };
     let kill_at = Instant::now() + term_grace;
     let mut last_progress = kill_at;
-    let mut pause = SHORTEST_PAUSE;
+    let (mut pause, mut brake, mut may_collect) = (SHORTEST_PAUSE, Brake::default(), true);
     let is_finished = loop {
-        let mut has_collected = false;
-        let remaining = children::collect(|pid, status| {
-            has_collected |= children::exit_status(status).is_some();
-            changed(pid, status);
-        });
-        if remaining == Remaining::None {
-            return sweep.conclude(Vec::new(), true);
+        let mut has_progressed = false;
+        if may_collect {
+            let remaining = children::collect(|pid, status| {
+                has_progressed |= children::exit_status(status).is_some();
+                changed(pid, status);
+            });
+            if remaining == Remaining::None {
+                return sweep.conclude(Vec::new(), true);
+            }
         }
         let now = Instant::now();
         let is_killing = sweep.look > 0 && now >= kill_at;
+        has_progressed |= is_killing && brake.is_on && brake.stop_orphans(tree);
         let tracked_before = sweep.targets.len();
         sweep.look += 1;
-        let only_allowed = tree.look(|member| match member.is_allowed {
-            true => {}
+        let starvation = Starvation::watch(SHORTEST_STARVATION);
+        let must_end = || Instant::now() >= kill_at && starvation.has_begun();
+        let look = tree.look(must_end, |member| match member.is_allowed {
+            true => brake.release(member),
             false if is_killing => sweep.kill(member),
             false => sweep.terminate(member),
         });
-        if has_collected || sweep.targets.len() > tracked_before {
+        brake.is_on |= look == Look::CutShort;
+        let has_news = sweep.targets.len() > tracked_before || look == Look::CutShort;
+        may_collect = Instant::now() < kill_at || brake.lets_collect(tree, has_news);
+        if has_progressed || has_news {
             (last_progress, pause) = (Instant::now().max(kill_at), SHORTEST_PAUSE);
         }
-        if only_allowed || now > (last_progress + STUCK_AFTER).min(kill_at + LONGEST_KILLING) {
-            break only_allowed;
+        let longest = if brake.is_on { LONGEST_STARVED_KILLING } else { LONGEST_KILLING };
+        if look == Look::OnlyAllowed || now > (last_progress + STUCK_AFTER).min(kill_at + longest) {
+            break look == Look::OnlyAllowed;
         }
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        if look != Look::CutShort {
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
     };
     let mut allowed = Vec::new();
-    tree.look(|member| {
-        if member.is_allowed && allowed.len() < MAX_LISTED {
-            allowed.push(sweep.describe(member, Outcome::Allowed));
-        }
-    });
+    let starvation = Starvation::watch(LONGEST_KILLING);
+    tree.look(
+        || starvation.has_begun(),
+        |member| {
+            if member.is_allowed {
+                brake.release(member);
+            }
+            if member.is_allowed && allowed.len() < MAX_LISTED {
+                allowed.push(sweep.describe(member, Outcome::Allowed));
+            }
+        },
+    );
     sweep.conclude(allowed, is_finished)
 }
 

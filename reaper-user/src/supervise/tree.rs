@@ -8,12 +8,11 @@ use rustc_hash::FxHashMap;
 use super::Job;
 use super::lineage::{Lineage, Origin};
 use super::process::{Identity, Process};
+use crate::program::COMM_BYTES;
 use crate::text::{printable, raw};
 
 /// A larger tree is ended over several looks.
 const MAX_PER_LOOK: usize = 65_536;
-/// The kernel cuts a program's name to this length.
-const COMM_BYTES: usize = 15;
 
 pub struct Member {
     pub process: Process,
@@ -25,12 +24,21 @@ pub struct Member {
     pub is_allowed: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Look {
+    /// It is certain that all that remain are allowed.
+    OnlyAllowed,
+    OthersMayRemain,
+    CutShort,
+}
+
 pub struct Tree {
     root: Identity,
     command: Option<Identity>,
     allowed_names: Vec<String>,
     lineage: Lineage,
     kernel_lists_children: bool,
+    was_cut_short: bool,
 }
 
 impl Tree {
@@ -43,6 +51,7 @@ impl Tree {
             allowed_names: job.allow.iter().cloned().chain(cut_names).collect(),
             lineage: Lineage::new(&job.command),
             kernel_lists_children: Path::new("/proc/thread-self/children").exists(),
+            was_cut_short: false,
         }
     }
 
@@ -50,12 +59,21 @@ impl Tree {
         self.lineage.command_name()
     }
 
+    /// Dead ones included. None of these PIDs can pass to another process until it is collected.
+    pub fn own_children(&self) -> Vec<u32> {
+        let children = Children::read(self.kernel_lists_children);
+        self.root.find().map_or(Vec::new(), |root| children.of(&root))
+    }
+
     /// Visits the live members, parents first. One that moves meanwhile may be missed until the
-    /// next look. Gives true only if it is certain that all that remain are allowed.
-    pub fn look(&mut self, mut visit: impl FnMut(&Member)) -> bool {
-        self.lineage.begin_look();
+    /// next look.
+    pub fn look(&mut self, must_end: impl Fn() -> bool, mut visit: impl FnMut(&Member)) -> Look {
+        // What a look did not reach has not gone.
+        if !std::mem::take(&mut self.was_cut_short) {
+            self.lineage.begin_look();
+        }
         let Some(root) = self.root.find() else {
-            return false;
+            return Look::OthersMayRemain;
         };
         let children = Children::read(self.kernel_lists_children);
         let own_children = children.of(&root);
@@ -66,6 +84,10 @@ impl Tree {
             let Some((pid, parent, parent_is_allowed)) = queue.pop() else {
                 break;
             };
+            if must_end() {
+                self.was_cut_short = true;
+                return Look::CutShort;
+            }
             let Some(member) = self.admit(pid, parent, parent_is_allowed) else {
                 continue;
             };
@@ -75,8 +97,9 @@ impl Tree {
             allowed_own_children += usize::from(parent == self.root && member.is_allowed);
             visit(&member);
         }
-        allowed_own_children == own_children.len()
-            && Children::read(self.kernel_lists_children).of(&root) == own_children
+        let only_allowed =
+            allowed_own_children == own_children.len() && self.own_children() == own_children;
+        if only_allowed { Look::OnlyAllowed } else { Look::OthersMayRemain }
     }
 
     /// A listed PID is only a hint, because it may have been reused since. The proof of descent
@@ -161,7 +184,8 @@ mod tests {
         for kernel_lists_children in [tree.kernel_lists_children, false] {
             tree.kernel_lists_children = kernel_lists_children;
             let mut found = Vec::new();
-            assert!(!tree.look(|member| found.push(member.process.identity.pid)));
+            let look = tree.look(|| false, |member| found.push(member.process.identity.pid));
+            assert_eq!(look, Look::OthersMayRemain);
             assert_eq!(found, expected);
         }
 

@@ -3,22 +3,45 @@
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{FlockOperation, Mode, OFlags};
 
 fn main() -> ExitCode {
     match std::env::args().nth(1).as_deref() {
+        Some("bomb") => bomb(),
         Some("hop") => hop(),
         Some("lock-and-exec") => lock_and_exec(),
         Some("main-thread-exits") => main_thread_exits(),
         Some("print-signals") => print_signals(),
         _ => {
             eprintln!(
-                "usage: run-fixture hop | lock-and-exec CMD... | main-thread-exits | print-signals"
+                "usage: run-fixture bomb | hop | lock-and-exec CMD... | main-thread-exits | print-signals"
             );
             ExitCode::from(2)
         }
     }
+}
+
+/// Every process forks twice and exits, and ignores SIGTERM. The first one stays. It must have a
+/// PID limit, and ends by itself after two minutes.
+fn bomb() -> ExitCode {
+    let end = Instant::now() + Duration::from_secs(120);
+    // SAFETY: there is one thread, and the call touches no memory.
+    let fork = || unsafe { libc::fork() };
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
+    if fork() != 0 {
+        std::thread::sleep(end - Instant::now());
+    }
+    while Instant::now() < end {
+        match fork() {
+            -1 => std::thread::sleep(Duration::from_millis(20)),
+            1.. if fork() != 0 => break,
+            _ => {}
+        }
+    }
+    ExitCode::SUCCESS
 }
 
 /// Moves to a new PID and session as fast as it can, and ignores SIGTERM.
