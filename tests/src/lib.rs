@@ -11,6 +11,7 @@ mod runc;
 mod scratch;
 mod selection;
 mod storm;
+pub mod usage;
 
 use std::time::Duration;
 

@@ -32,8 +32,8 @@ pub struct Measures {
 
 #[derive(clap::Args)]
 pub struct Soaks {
-    /// Only this storm
-    #[arg(value_parser = ["lifecycles", "cgroups", "chain"])]
+    /// Only this one
+    #[arg(value_parser = ["lifecycles", "cgroups", "chain", "crowds"])]
     name: Option<String>,
 
     #[command(flatten)]

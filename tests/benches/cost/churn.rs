@@ -7,7 +7,7 @@ use reaper_tests::{Container, Selection};
 
 use crate::peers::Tracer;
 use crate::report::Report;
-use crate::usage;
+use reaper_tests::usage;
 
 const ROUNDS: usize = 5;
 /// For the late records of reaps, and a tool's last batch.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reaper_tests::{Selection, memory_kib, wait_until};
 
 use crate::report::Report;
-use crate::usage;
+use reaper_tests::usage;
 
 /// Each of a population may cost this much more than each of a quarter of it, and growth still be
 /// called linear. Quadratic growth gives 4. Over a smaller span, noise decides.

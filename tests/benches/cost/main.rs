@@ -5,7 +5,6 @@ mod growth;
 mod peers;
 mod report;
 mod steady;
-mod usage;
 
 use std::process::ExitCode;
 

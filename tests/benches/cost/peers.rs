@@ -10,7 +10,7 @@ use std::process::{Child, Stdio};
 use reaper_tests::{Cgroup, Daemon, Hierarchies, Lab, Storm, wait_until};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-use crate::usage;
+use reaper_tests::usage;
 
 const BPFTRACE: &str = r#"
     tracepoint:sched:sched_process_fork { printf("fork %d %d\n", args->parent_pid, args->child_pid); }

@@ -9,7 +9,7 @@ use reaper_tests::{Daemon, Lab, Selection, Storm, wait_until};
 
 use crate::peers::Exporter;
 use crate::report::Report;
-use crate::usage;
+use reaper_tests::usage;
 
 fn populated(lab: &Lab) -> Storm {
     let mut storm = lab.storm();

@@ -13,25 +13,14 @@ const MAX_LEFT_IN_TABLE: u64 = 2100;
 /// An ended workload is kept for 30 s, and a process whose reap was not reported for up to 90 s.
 const FORGETTING: Duration = Duration::from_secs(150);
 
-struct Soak {
-    order: &'static str,
-    size: u64,
+pub struct Storm {
+    pub order: &'static str,
+    pub size: u64,
     /// For an order of this size: forks, exits and orphans in the storm's own workload.
-    counts: fn(u64) -> [u64; 3],
+    pub counts: fn(u64) -> [u64; 3],
 }
 
-const SOAKS: [(&str, Soak); 3] = [
-    ("lifecycles", Soak { order: "fork", size: 1_000_000, counts: |n| [n + 2, n + 2, 0] }),
-    // Each process is born beside PID 1, and exits in its new cgroup.
-    ("cgroups", Soak { order: "cgroups", size: 10_000, counts: |n| [n, 0, 0] }),
-    ("chain", Soak { order: "chain", size: 100_000, counts: |n| [n, n, n - 1] }),
-];
-
-fn main() {
-    Selection::run(&SOAKS, soak);
-}
-
-fn soak(selection: &Selection, Soak { order, size, counts }: &Soak) {
+pub fn soak(selection: &Selection, Storm { order, size, counts }: &Storm) {
     let lab = selection.lab();
     let mut storm = lab.storm();
     let daemon = lab.daemon_with(&[]);

@@ -27,7 +27,7 @@ pub fn maps_mib(pid: u32) -> f64 {
 }
 
 pub fn memory_mib(pid: u32, field: &str) -> f64 {
-    reaper_tests::memory_kib(pid, field) as f64 / 1024.0
+    crate::memory_kib(pid, field) as f64 / 1024.0
 }
 
 pub fn bytes_written(pid: u32) -> u64 {
