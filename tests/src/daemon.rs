@@ -7,10 +7,11 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
-use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+use rustix::process::{Signal, set_parent_process_death_signal};
 use serde_json::Value;
 
-use crate::{Lab, Metrics, PATIENCE, wait_for};
+use crate::json::whole_lines;
+use crate::{Lab, Metrics, PATIENCE, Workload, memory_kib, wait_for};
 
 /// Dropping it kills it. A failing test shows its log.
 pub struct Daemon {
@@ -53,8 +54,19 @@ impl Daemon {
         fs::read_to_string(&self.log).unwrap_or_default()
     }
 
+    #[track_caller]
+    pub fn wait_for_log(&self, words: &str) {
+        let found = reaper_sandbox::poll(PATIENCE, || self.log().find(words));
+        assert!(found.is_some(), "the daemon never said: {words}");
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process), signal).unwrap();
+        crate::signal(self.process.id(), signal);
+    }
+
+    /// Its heap and stacks.
+    pub fn heap_mib(&self) -> u64 {
+        memory_kib(self.process.id(), "RssAnon") / 1024
     }
 
     /// The status code and the body.
@@ -114,12 +126,15 @@ impl Lab {
 impl Watch {
     /// So far, with this `event`.
     pub fn events(&self, event: &str) -> Vec<Value> {
-        let text = fs::read_to_string(&self.output).unwrap();
-        let whole_lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        whole_lines
-            .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .filter(|line| line["event"] == event)
-            .collect()
+        let mut events = whole_lines(&fs::read_to_string(&self.output).unwrap());
+        events.retain(|line| line["event"] == event);
+        events
+    }
+
+    pub fn events_in(&self, workload: &Workload, event: &str) -> Vec<Value> {
+        let mut events = self.events(event);
+        events.retain(|line| line["cgroup"] == workload.path());
+        events
     }
 
     #[track_caller]

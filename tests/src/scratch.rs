@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use crate::PATIENCE;
+
 /// Open to every user, so that unprivileged fixtures can work in it.
 pub struct Scratch(TempDir);
 
@@ -34,6 +36,19 @@ impl Scratch {
     /// Empty while the file does not exist.
     pub fn read(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.join(name)).unwrap_or_default()).into_owned()
+    }
+
+    /// Waits for a fixture to make this file.
+    #[track_caller]
+    pub fn wait_for_file(&self, name: &str) {
+        let found = reaper_sandbox::poll(PATIENCE, || self.join(name).exists().then_some(()));
+        assert!(found.is_some(), "no {name} was made:\n{}", self.read("workloads.log"));
+    }
+
+    #[track_caller]
+    pub fn wait_for_text(&self, name: &str, words: &str) {
+        let found = reaper_sandbox::poll(PATIENCE, || self.read(name).find(words));
+        assert!(found.is_some(), "{name} never held {words:?}:\n{}", self.read(name));
     }
 
     /// Puts one of this package's binaries here as `name`, where every user can run it.

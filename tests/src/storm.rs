@@ -1,6 +1,5 @@
 //! A workload that forks as fast as it can, on order. `bin/storm-fixture` lists the orders.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{ChildStdout, Stdio};
 
@@ -39,11 +38,4 @@ impl Storm {
         self.answers.read_line(&mut answer).unwrap();
         assert_eq!(answer, "done\n", "the storm failed at `{order}`");
     }
-}
-
-/// A line of `/proc/PID/status` such as `VmRSS`, in KiB.
-pub fn memory_kib(pid: u32, field: &str) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-    line.unwrap().split_whitespace().next().unwrap().parse().unwrap()
 }
