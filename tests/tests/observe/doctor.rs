@@ -3,11 +3,10 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use reaper_tests::needs;
+use reaper_tests::{Lab, NOBODY, needs};
 use serde_json::Value;
 
-use crate::stage::{lab, start_family};
-use crate::startup::{NOBODY, hide_btf};
+use crate::startup::hide_btf;
 
 /// The exit status, and a line for each check.
 fn examine(doctor: &mut Command) -> (i32, String) {
@@ -25,8 +24,8 @@ fn examine(doctor: &mut Command) -> (i32, String) {
 #[test]
 fn it_loads_the_programs_and_finds_the_daemon() {
     needs!();
-    let lab = lab();
-    let _workload = start_family(&lab, "one", "reaping", "stay");
+    let lab = Lab::default().with_families();
+    let _workload = lab.family("one", "reaping", "stay");
     let _daemon = lab.daemon();
     let (status, checks) = examine(&mut lab.reaper(&["doctor"]));
     assert_eq!(status, 0, "{checks}");
@@ -43,7 +42,7 @@ fn it_loads_the_programs_and_finds_the_daemon() {
 #[test]
 fn it_names_each_failure_with_its_mend() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default().with_families();
     let [mut unprivileged, mut blind, mut lost] = [(); 3].map(|()| lab.reaper(&["doctor"]));
     unprivileged.uid(NOBODY).gid(NOBODY);
     hide_btf(&lab, &mut blind);
@@ -63,7 +62,7 @@ fn it_names_each_failure_with_its_mend() {
 #[test]
 fn it_warns_of_enforcement_that_cannot_work() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default().with_families();
     lab.configure("[enforce]\nmode = 'on'");
     let log = lab.scratch.join("reaper.toml/audit.jsonl");
     let (status, checks) = examine(lab.reaper(&["doctor", "--audit-log"]).arg(log));

@@ -10,7 +10,6 @@ mod leaks;
 mod nested;
 mod remedies;
 mod serving;
-mod stage;
 mod startup;
 mod tree;
 mod watch;

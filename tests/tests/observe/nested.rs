@@ -1,10 +1,10 @@
 //! A daemon in a PID and cgroup namespace of its own, as on a kind node.
 
-use reaper_tests::{Container, Lab, ProcessRow, needs, processes_in, wait_until};
+use reaper_tests::{
+    Container, Lab, ProcessRow, assert_fits, needs, processes_in, signal, wait_until,
+};
 use rustix::process::Signal;
 use serde_json::json;
-
-use crate::stage::{assert_has, await_ready, lab, node, signal};
 
 /// Starts the daemon, and then runs `script` in the cgroup `/job` once the file `go` is there.
 /// The lab's own commands reach that daemon through its socket.
@@ -20,7 +20,7 @@ fn start_node(lab: &Lab, script: &str) -> Container {
     );
     let init = lab.command(&["./adopter", "node", version, "sh", "-c", &script]);
     let node = Container::start(&lab.scope, init).unwrap();
-    wait_until("the daemon", || lab.scratch.read("daemon.log").contains("ready:"));
+    lab.scratch.wait_for_text("daemon.log", "ready:");
     node
 }
 
@@ -31,15 +31,15 @@ fn oldest_of_family(node: &Container) -> ProcessRow {
 #[test]
 fn it_reports_the_numbers_and_paths_that_are_seen_there() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default().with_families();
     let host = start_node(&lab, "./family orphan failed; ./family double-forks 3; sleep 600");
     let watch = lab.watch(&[]);
     lab.scratch.write("go", "");
     let event = watch.wait_for("reparent", |event| event["cause"] == "parent-failed");
     assert!(lab.scratch.read("cgroups").contains(":/job\n"));
     let orphan = oldest_of_family(&host);
-    assert_has(&event, json!({"pid": orphan.ns_pid, "ns_pid": orphan.ns_pid, "cgroup": "/job"}));
-    assert_has(&event, json!({"to": {"pid": 1, "name": "adopter"}, "adopter": "host-init"}));
+    assert_fits(&event, json!({"pid": orphan.ns_pid, "ns_pid": orphan.ns_pid, "cgroup": "/job"}));
+    assert_fits(&event, json!({"to": {"pid": 1, "name": "adopter"}, "adopter": "host-init"}));
 
     let finding = lab.finding("unreaped-orphans", |finding| finding["count"] == 3);
     let zombies: Vec<_> = processes_in(&host)
@@ -47,15 +47,15 @@ fn it_reports_the_numbers_and_paths_that_are_seen_there() {
         .filter(ProcessRow::is_zombie)
         .map(|row| row.ns_pid)
         .collect();
-    assert_has(&finding, json!({"cgroup": "/job", "pids": zombies}));
-    assert_has(&node(&lab, 1), json!({"name": "adopter", "cgroup": "/"}));
+    assert_fits(&finding, json!({"cgroup": "/job", "pids": zombies}));
+    assert_fits(&lab.node(1), json!({"name": "adopter", "cgroup": "/"}));
 }
 
 /// Only in a namespace of its own can a test choose a PID that the daemon sees.
 #[test]
 fn a_reused_pid_inherits_nothing() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default().with_families();
     let script = "./family orphan killed
                   until [ -s pid ]; do sleep 0.05; done
                   exec ./family with-pid $(cat pid)";
@@ -65,15 +65,15 @@ fn a_reused_pid_inherits_nothing() {
     watch.wait_for("reparent", |event| event["cause"] == "parent-killed");
     let first = oldest_of_family(&host);
     signal(first.pid, Signal::TERM);
-    wait_until("a zombie", || node(&lab, first.ns_pid)["state"] == "zombie");
+    wait_until("a zombie", || lab.node(first.ns_pid)["state"] == "zombie");
     signal(host.pid(), Signal::USR1);
     wait_until("its reap", || processes_in(&host).iter().all(|row| row.pid != first.pid));
     lab.scratch.write("pid", first.ns_pid.to_string());
-    await_ready(&lab);
+    lab.wait_for_ready();
 
-    let second = node(&lab, first.ns_pid);
-    assert_has(&second, json!({"state": "alive", "parentage": "own"}));
-    assert_has(&second, json!({"orphaned": null, "ended": null}));
+    let second = lab.node(first.ns_pid);
+    assert_fits(&second, json!({"state": "alive", "parentage": "own"}));
+    assert_fits(&second, json!({"orphaned": null, "ended": null}));
     assert_eq!(second["birth_parent"]["pid"], oldest_of_family(&host).ns_pid);
     assert_eq!(watch.events("reparent").len(), 1);
 }

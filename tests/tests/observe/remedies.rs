@@ -1,25 +1,24 @@
 //! One pass through each feature whose mechanism differs between kernels. Their own suites go
 //! deeper, with programs that a virtual machine lacks.
 
-use reaper_tests::{needs, wait_until};
+use reaper_tests::{Lab, assert_fits, container_id, needs, signal, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
-
-use crate::stage::{Stage, assert_has, await_ready, lab, run, signal, start, start_family};
 
 #[test]
 fn terminate_ends_an_abandoned_tree_and_spares_its_twin() {
     needs!();
-    let stage = Stage::new();
+    let lab = Lab::default().with_families();
+    let (_daemon, _watch) = (lab.daemon(), lab.watch(&[]));
     let [victim, twin] = ["victim", "twin"].map(|name| {
-        let workload = start(&stage.lab, name, "reaping", "./family brood alive 3 1; :");
-        await_ready(&stage.lab);
+        let workload = lab.under_adopter(name, "reaping", "./family brood alive 3 1; :");
+        lab.wait_for_ready();
         workload
     });
     signal(victim.process("sh").pid, Signal::KILL);
-    let finding = stage.lab.finding("abandoned", |finding| finding["count"] == 4);
-    let action = stage.lab.json(&["clean", "--yes", finding["id"].as_str().unwrap()]);
-    assert_has(&action, json!({"action": "terminate", "result": "done"}));
+    let finding = lab.finding("abandoned", |finding| finding["count"] == 4);
+    let action = lab.json(&["clean", "--yes", finding["id"].as_str().unwrap()]);
+    assert_fits(&action, json!({"action": "terminate", "result": "done"}));
     wait_until("the tree to go", || victim.processes().len() == 1);
     assert_eq!(twin.processes().len(), 6);
 }
@@ -27,14 +26,15 @@ fn terminate_ends_an_abandoned_tree_and_spares_its_twin() {
 #[test]
 fn collect_clears_adopted_zombies_on_x86_64_and_is_refused_elsewhere() {
     needs!();
-    let stage = Stage::new();
-    let workload = run(&stage.lab, "leak", "deaf", "./family double-forks 30");
-    let finding = stage.lab.finding("unreaped-orphans", |finding| finding["count"] == 30);
-    let mut clean = stage.lab.reaper(&["clean", "--yes", finding["id"].as_str().unwrap()]);
+    let lab = Lab::default().with_families();
+    let (daemon, _watch) = (lab.daemon(), lab.watch(&[]));
+    let workload = lab.run_under_adopter("leak", "deaf", "./family double-forks 30");
+    let finding = lab.finding("unreaped-orphans", |finding| finding["count"] == 30);
+    let mut clean = lab.reaper(&["clean", "--yes", finding["id"].as_str().unwrap()]);
     if cfg!(target_arch = "x86_64") {
         // A loaded machine may keep the adopter from stopping in time.
         wait_until("the collection", || clean.output().unwrap().status.success());
-        stage.expect_zombies(&workload, "adopted", 0);
+        daemon.expect_zombies(&workload, "adopted", 0);
     } else {
         let output = clean.output().unwrap();
         let said = String::from_utf8(output.stdout).unwrap();
@@ -47,26 +47,28 @@ fn collect_clears_adopted_zombies_on_x86_64_and_is_refused_elsewhere() {
 #[test]
 fn forks_that_a_pods_limit_refuses_count_once_for_its_container() {
     needs!();
-    let stage = Stage::new();
-    let pod = stage.lab.scope.child("pod").unwrap();
+    let lab = Lab::default().with_families();
+    let (daemon, _watch) = (lab.daemon(), lab.watch(&[]));
+    let pod = lab.scope.child("pod").unwrap();
     pod.set_pids_max(20).unwrap();
-    let container = pod.child(&"5e".repeat(32)).unwrap();
-    let workload = stage.lab.workload_in(container, &["./family", "refused", "7"]);
-    stage.expect_metric(&workload, "reaper_forks_refused_total", 7);
-    stage.lab.scratch.write("again", "");
-    stage.expect_metric(&workload, "reaper_forks_refused_total", 14);
+    let container = pod.child(&container_id()).unwrap();
+    let workload = lab.workload_in(container, &["./family", "refused", "7"]);
+    daemon.expect_metric(&workload, "reaper_forks_refused_total", 7);
+    lab.scratch.write("again", "");
+    daemon.expect_metric(&workload, "reaper_forks_refused_total", 14);
     let labels = [("cgroup", workload.path()), ("limit_cgroup", pod.path())];
-    stage.daemon.wait_for_metric("reaper_pids_max", &labels, 20);
-    stage.daemon.wait_for_metric("reaper_pids_current", &labels, 20);
-    stage.lab.finding("pid-pressure", |finding| finding["cgroup"] == workload.path());
+    daemon.wait_for_metric("reaper_pids_max", &labels, 20);
+    daemon.wait_for_metric("reaper_pids_current", &labels, 20);
+    lab.finding_in(&workload, "pid-pressure");
 }
 
 #[test]
 fn an_orphan_that_holds_a_pipe_is_found_with_its_reader() {
     needs!();
-    let stage = Stage::new();
-    let workload = start(&stage.lab, "held", "reaping", "./family orphan exited | cat");
-    let finding = stage.lab.finding("output-held", |_| true);
+    let lab = Lab::default().with_families();
+    let (_daemon, _watch) = (lab.daemon(), lab.watch(&[]));
+    let workload = lab.under_adopter("held", "reaping", "./family orphan exited | cat");
+    let finding = lab.finding("output-held", |_| true);
     assert_eq!(finding["culprit"]["pid"], workload.process("family").pid);
     assert_eq!(finding["reader"]["pid"], workload.process("cat").pid);
 }
@@ -74,11 +76,10 @@ fn an_orphan_that_holds_a_pipe_is_found_with_its_reader() {
 #[test]
 fn run_ends_what_its_command_leaves() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default().with_families();
     lab.scratch.reaper();
-    let workload = start_family(&lab, "job", "deaf", "stay");
-    let script = "cd \"$HOME\"; ./reaper run --fail-on-leak --grace 0s -- ./family orphan detached";
-    let job = workload.container.enter(&workload.cgroup, lab.command(&["sh", "-c", script]));
-    assert_eq!(job.unwrap().wait().unwrap().code(), Some(123));
+    let workload = lab.family("job", "deaf", "stay");
+    let script = "./reaper run --fail-on-leak --grace 0s -- ./family orphan detached";
+    assert_eq!(lab.run_in(&workload, script).code(), Some(123));
     assert_eq!(workload.processes().len(), 2);
 }

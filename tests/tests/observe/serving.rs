@@ -3,15 +3,13 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use reaper_tests::{needs, wait_for};
+use reaper_tests::{Lab, needs, wait_for};
 use rustix::process::Signal;
-
-use crate::stage::lab;
 
 #[test]
 fn it_is_healthy_and_ready_and_its_socket_is_private() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default();
     let daemon = lab.daemon();
     let statuses = ["/healthz", "/readyz", "/metrics", "/other"].map(|path| daemon.get(path).0);
     assert_eq!(statuses, [200, 200, 200, 404]);
@@ -29,7 +27,7 @@ fn it_is_healthy_and_ready_and_its_socket_is_private() {
 #[test]
 fn sigterm_and_sigint_end_it_cleanly_though_a_client_is_watching() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default();
     for signal in [Signal::TERM, Signal::INT] {
         let mut daemon = lab.daemon();
         let _watch = lab.watch(&[]);
@@ -37,15 +35,14 @@ fn sigterm_and_sigint_end_it_cleanly_though_a_client_is_watching() {
         assert_eq!(wait_for("its exit", || daemon.process.try_wait().unwrap()).code(), Some(0));
         assert!(daemon.log().ends_with("stopped\n"), "{}", daemon.log());
         assert!(!lab.scratch.join("reaper.sock").exists());
-        let told = || lab.scratch.read("watch.log").contains("the daemon has gone").then_some(());
-        wait_for("the client to be told", told);
+        lab.scratch.wait_for_text("watch.log", "the daemon has gone");
     }
 }
 
 #[test]
 fn the_socket_of_a_crashed_daemon_does_not_block_a_start() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default();
     drop(lab.daemon());
     assert!(lab.scratch.join("reaper.sock").exists());
     let _daemon = lab.daemon();

@@ -8,13 +8,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use reaper_tests::{Lab, PATIENCE, needs};
+use reaper_tests::{Lab, NOBODY, PATIENCE, needs};
 use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
-use crate::stage::lab;
-
-pub const NOBODY: u32 = 65534;
 const BTF: &str = "/sys/kernel/btf/vmlinux";
 
 #[track_caller]
@@ -56,13 +53,17 @@ fn daemon_with_btf(lab: &Lab, btf: &[u8]) -> Command {
 #[test]
 fn without_privilege() {
     needs!();
-    assert_refuses(lab().reaper(&["daemon"]).uid(NOBODY).gid(NOBODY), "no privilege", "sudo");
+    assert_refuses(
+        Lab::default().reaper(&["daemon"]).uid(NOBODY).gid(NOBODY),
+        "no privilege",
+        "sudo",
+    );
 }
 
 #[test]
 fn on_a_kernel_that_is_too_old() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default();
     let mut daemon = lab.reaper(&["daemon"]);
     // SAFETY: the hook only makes one system call, after which `uname` says 2.6.
     unsafe {
@@ -77,7 +78,7 @@ fn on_a_kernel_that_is_too_old() {
 #[test]
 fn without_btf() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default();
     let mut daemon = lab.reaper(&["daemon"]);
     hide_btf(&lab, &mut daemon);
     assert_refuses(&mut daemon, BTF, "CONFIG_DEBUG_INFO_BTF=y");
@@ -86,14 +87,14 @@ fn without_btf() {
 #[test]
 fn with_damaged_btf() {
     needs!();
-    let (lab, btf) = (lab(), fs::read(BTF).unwrap());
+    let (lab, btf) = (Lab::default(), fs::read(BTF).unwrap());
     assert_refuses(&mut daemon_with_btf(&lab, &btf[..4096]), "cut short", "kernel's own BTF");
 }
 
 #[test]
 fn on_a_kernel_that_lacks_a_field() {
     needs!();
-    let (lab, mut btf, field) = (lab(), fs::read(BTF).unwrap(), b"\0self_exec_id\0");
+    let (lab, mut btf, field) = (Lab::default(), fs::read(BTF).unwrap(), b"\0self_exec_id\0");
     let at = btf.windows(field.len()).rposition(|window| window == field).unwrap();
     btf[at + 1] = b'S';
     assert_refuses(&mut daemon_with_btf(&lab, &btf), "no task_struct.self_exec_id", "newer reaper");
@@ -102,7 +103,7 @@ fn on_a_kernel_that_lacks_a_field() {
 #[test]
 fn with_its_port_in_use() {
     needs!();
-    let (lab, holder) = (lab(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (lab, holder) = (Lab::default(), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = holder.local_addr().unwrap().to_string();
     assert_refuses(&mut lab.reaper(&["daemon", "--listen", &address]), &address, "--listen");
     assert!(!lab.scratch.join("reaper.sock").exists());
@@ -111,7 +112,7 @@ fn with_its_port_in_use() {
 #[test]
 fn with_its_socket_in_use() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default();
     let _first = lab.daemon();
     assert_refuses(&mut lab.reaper(&["daemon"]), "in use by another daemon", "--socket");
     assert_eq!(lab.json(&["status"])["source"], "daemon");
@@ -120,7 +121,7 @@ fn with_its_socket_in_use() {
 #[test]
 fn with_a_file_where_its_socket_should_be() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default();
     lab.scratch.write("reaper.sock", "precious");
     assert_refuses(&mut lab.reaper(&["daemon"]), "is not a socket", "--socket");
     assert_eq!(lab.scratch.read("reaper.sock"), "precious");
@@ -129,7 +130,7 @@ fn with_a_file_where_its_socket_should_be() {
 #[test]
 fn with_a_cgroup_that_is_none() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default();
     for (path, cause) in [
         (lab.scratch.path().to_owned(), "is not a cgroup"),
         (lab.scope.directory().join("cgroup.procs"), "is not a cgroup"),

@@ -3,21 +3,18 @@
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 
-use reaper_tests::{Lab, needs, wait_until};
+use reaper_tests::{Lab, NOBODY, assert_fits, needs, signal, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
-
-use crate::stage::{Stage, assert_has, lab, run, signal, start, start_family};
-use crate::startup::NOBODY;
 
 fn a_whole_life_is_told_in_order(lab: &Lab, manner: &str) {
     let watch = lab.watch(&["--all"]);
     assert!(lab.scratch.read("watch.log").contains(manner));
-    let workload = start_family(lab, "life", "reaping", "stay");
+    let workload = lab.family("life", "reaping", "stay");
     let pid = workload.process("family").pid;
     signal(pid, Signal::TERM);
     let reap = watch.wait_for("reap", |event| event["pid"] == pid);
-    assert_has(&reap, json!({"schema": 1, "cgroup": workload.path(), "ns_pid": 2}));
+    assert_fits(&reap, json!({"schema": 1, "cgroup": workload.path(), "ns_pid": 2}));
     let lines = lab.scratch.read("watch.jsonl");
     let life: Vec<_> = lines
         .lines()
@@ -27,16 +24,16 @@ fn a_whole_life_is_told_in_order(lab: &Lab, manner: &str) {
         .collect();
     assert_eq!(life, ["fork adopter", "exec sh", "exec family", "exit family", "reap family"]);
     let exit = watch.wait_for("exit", |event| event["pid"] == pid);
-    assert_has(&exit, json!({"signal": "SIGTERM", "sender": {"pid": std::process::id()}}));
+    assert_fits(&exit, json!({"signal": "SIGTERM", "sender": {"pid": std::process::id()}}));
 
-    let _leak = start(lab, "leak", "reaping", "./family orphan failed");
+    let _leak = lab.under_adopter("leak", "reaping", "./family orphan failed");
     watch.wait_for("reparent", |event| event["cause"] == "parent-failed");
 }
 
 #[test]
 fn through_the_daemon() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default().with_families();
     let _daemon = lab.daemon();
     a_whole_life_is_told_in_order(&lab, "through the daemon");
 }
@@ -44,18 +41,19 @@ fn through_the_daemon() {
 #[test]
 fn by_itself() {
     needs!();
-    a_whole_life_is_told_in_order(&lab(), "by itself");
+    a_whole_life_is_told_in_order(&Lab::default().with_families(), "by itself");
 }
 
 #[test]
 fn without_all_it_tells_only_of_leaks_and_in_plain_words() {
     needs!();
-    let stage = Stage::new();
-    let (lab, file) = (&stage.lab, |name| File::create(stage.lab.scratch.join(name)).unwrap());
+    let lab = Lab::default().with_families();
+    let (_daemon, watch) = (lab.daemon(), lab.watch(&[]));
+    let file = |name| File::create(lab.scratch.join(name)).unwrap();
     let mut plain =
         lab.reaper(&["watch"]).stdout(file("told")).stderr(file("log")).spawn().unwrap();
-    wait_until("it to watch", || lab.scratch.read("log").contains("watching"));
-    let workload = run(lab, "leak", "reaping", "./family orphan failed; :");
+    lab.scratch.wait_for_text("log", "watching");
+    let workload = lab.run_under_adopter("leak", "reaping", "./family orphan failed; :");
     wait_until("a line", || lab.scratch.read("told").ends_with('\n'));
     plain.kill().unwrap();
     plain.wait().unwrap();
@@ -63,28 +61,28 @@ fn without_all_it_tells_only_of_leaks_and_in_plain_words() {
     for words in [workload.path(), "was orphaned", "exited 7", "adopted by adopter"] {
         assert!(told.lines().next().unwrap().contains(words) && !told.contains('\x1b'), "{told}");
     }
-    stage.catch_up();
+    lab.catch_up(&watch);
     for event in ["fork", "exec", "exit", "reap"] {
-        assert!(stage.watch.events(event).is_empty(), "{event}");
+        assert!(watch.events(event).is_empty(), "{event}");
     }
 }
 
 #[test]
 fn arguments_are_shown_only_to_who_asks_for_them() {
     needs!();
-    let lab = lab();
+    let lab = Lab::default().with_families();
     let daemon = lab.daemon_with(&["--zombie-grace", "1s", "--log", "debug"]);
     let file = |name| File::create(lab.scratch.join(name)).unwrap();
     let mut asking = lab.reaper(&["watch", "--all", "--args"]);
     let mut asking = asking.stdout(file("asked")).stderr(file("log")).spawn().unwrap();
-    wait_until("it to watch", || lab.scratch.read("log").contains("watching"));
+    lab.scratch.wait_for_text("log", "watching");
     let watch = lab.watch(&["--all"]);
     let script = "TOKEN=$((6 * 7))-swordfish ./family stay --key=hunter2 & \
                   ./family double-forks 1; : hunter2";
-    let _workload = start(&lab, "secrets", "deaf", script);
+    let _workload = lab.under_adopter("secrets", "deaf", script);
     let finding = lab.finding("unreaped-orphans", |_| true);
     watch.wait_for("finding", |_| true);
-    wait_until("the arguments", || lab.scratch.read("asked").contains("stay --key=hunter2"));
+    lab.scratch.wait_for_text("asked", "stay --key=hunter2");
     asking.kill().unwrap();
     asking.wait().unwrap();
     let (asked, tree) = (lab.scratch.read("asked"), lab.text(&["tree", "--args"]));
@@ -105,7 +103,8 @@ fn arguments_are_shown_only_to_who_asks_for_them() {
 #[test]
 fn with_neither_a_daemon_nor_privilege_it_says_so() {
     needs!();
-    let output = lab().reaper(&["watch"]).uid(NOBODY).gid(NOBODY).output().unwrap();
+    let output =
+        Lab::default().with_families().reaper(&["watch"]).uid(NOBODY).gid(NOBODY).output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
     assert_eq!(output.status.code(), Some(3));
     assert!(said.contains("no daemon answers") && said.contains("sudo"), "{said}");
