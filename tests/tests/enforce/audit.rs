@@ -3,27 +3,26 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use reaper_tests::needs;
+use reaper_tests::{Lab, abandon, container_id, needs, text};
 use serde_json::Value;
 
-use crate::held::Held;
-use crate::stage::{Stage, abandon, assert_result, planned, text};
+use crate::outcomes::{assert_result, planned};
 
 #[test]
 fn the_record_and_its_evidence_are_there_before_the_first_signal() {
     needs!("tini");
-    let stage = Stage::new();
-    stage.configure("[enforce]\nterm_grace = \"1h\"");
-    let _daemon = stage.start();
+    let lab = Lab::default().with_leaks();
+    lab.configure("[enforce]\nterm_grace = \"1h\"");
+    let _daemon = lab.quick_daemon();
     let script = r#"trap 'read -r line <audit.jsonl; printf %s "$line" >seen; exit' TERM
         ./worker 600 & wait"#;
-    stage.scratch.write("root.sh", script);
-    let leak = abandon(stage.owned("exec sh root.sh --token=hunter2"), "root.sh");
-    let finding = stage.finding_in(&leak.workload, "abandoned", 2);
-    let action = stage.clean(&finding, &["--yes"]);
+    lab.scratch.write("root.sh", script);
+    let leak = abandon(lab.under_owner("exec sh root.sh --token=hunter2"), "root.sh");
+    let finding = lab.finding_id(&leak.workload, "abandoned", 2);
+    let action = lab.clean(&finding, &["--yes"]);
 
-    let first: Value = serde_json::from_str(&stage.scratch.read("seen")).unwrap();
-    assert_eq!(stage.records(), [first.clone(), action.clone()]);
+    let first: Value = serde_json::from_str(&lab.scratch.read("seen")).unwrap();
+    assert_eq!(lab.records(), [first.clone(), action.clone()]);
     assert_eq!((&first["id"], planned(&first)), (&action["id"], planned(&action)));
     for (field, value) in [
         ("/result", "started"),
@@ -36,22 +35,22 @@ fn the_record_and_its_evidence_are_there_before_the_first_signal() {
     ] {
         assert_eq!(first.pointer(field).unwrap(), value, "{field}");
     }
-    assert!(!stage.scratch.read("audit.jsonl").contains("hunter2"));
-    let mode = fs::metadata(stage.scratch.join("audit.jsonl")).unwrap().permissions().mode();
+    assert!(!lab.scratch.read("audit.jsonl").contains("hunter2"));
+    let mode = fs::metadata(lab.scratch.join("audit.jsonl")).unwrap().permissions().mode();
     assert_eq!(mode & 0o777, 0o600);
 }
 
 #[test]
 fn with_a_log_that_cannot_be_written_nothing_is_signalled() {
     needs!("tini");
-    let stage = Stage::new();
-    let _daemon = stage.start();
-    let leak = stage.leak("worker");
-    let finding = stage.finding_in(&leak.workload, "abandoned", 1);
-    let log = stage.scratch.join("audit.jsonl");
+    let lab = Lab::default().with_leaks();
+    let _daemon = lab.quick_daemon();
+    let leak = lab.leak("worker");
+    let finding = lab.finding_id(&leak.workload, "abandoned", 1);
+    let log = lab.scratch.join("audit.jsonl");
     for (target, cause) in [("/dev/full", "No space left"), ("owner.sh/log", "Not a directory")] {
         symlink(target, &log).unwrap();
-        let action = stage.clean(&finding, &["--yes", "--force"]);
+        let action = lab.clean(&finding, &["--yes", "--force"]);
         assert_result(&action, "failed");
         let error = text(&action["error"]);
         assert!(error.starts_with("nothing was touched") && error.contains(cause), "{error}");
@@ -61,61 +60,61 @@ fn with_a_log_that_cannot_be_written_nothing_is_signalled() {
 
     // A disk that filled in the middle of a record costs only that record.
     fs::write(&log, "{\"schema\":1,\"id\":\"a-").unwrap();
-    let action = stage.clean(&finding, &["--yes"]);
-    let first = stage.scratch.read("audit.jsonl").lines().nth(1).map(serde_json::from_str::<Value>);
+    let action = lab.clean(&finding, &["--yes"]);
+    let first = lab.scratch.read("audit.jsonl").lines().nth(1).map(serde_json::from_str::<Value>);
     assert_eq!(first.unwrap().unwrap()["id"], action["id"]);
 }
 
 #[test]
 fn explain_says_who_killed_a_process_with_any_daemon_or_none() {
     needs!("tini");
-    let stage = Stage::new();
-    stage.enforce(&["name = \"worker\""]);
-    let daemon = stage.start();
-    let workload = stage.owned("./keeper 600 & exec ./worker 600");
-    let member = Held::find(&workload, "keeper").pid.to_string();
+    let lab = Lab::default().with_leaks();
+    lab.enforce(&["name = \"worker\""]);
+    let daemon = lab.quick_daemon();
+    let workload = lab.under_owner("./keeper 600 & exec ./worker 600");
+    let member = workload.find("keeper").pid.to_string();
     let leak = abandon(workload, "worker");
-    let action = stage.last_record(&leak.workload);
+    let action = lab.last_record(&leak.workload);
     let explains = || {
-        let story = stage.text(&["explain", &member]);
+        let story = lab.text(&["explain", &member]);
         for words in ["reaper terminate by rule 1", text(&action["id"]), "parent owner.sh"] {
             assert!(story.contains(words), "{story}");
         }
         assert!(!story.contains("earlier process"), "{story}");
     };
     explains();
-    let ended = &stage.json(&["explain", &member])["process"]["ended"];
+    let ended = &lab.json(&["explain", &member])["process"]["ended"];
     assert_eq!(ended["sender"]["pid"], daemon.process.id(), "{ended}");
     drop(daemon);
     explains();
-    let _daemon = stage.start();
+    let _daemon = lab.quick_daemon();
     explains();
 
-    fs::rename(stage.scratch.join("audit.jsonl"), stage.scratch.join("audit.jsonl.1")).unwrap();
-    stage.control();
+    fs::rename(lab.scratch.join("audit.jsonl"), lab.scratch.join("audit.jsonl.1")).unwrap();
+    lab.act_on_canary();
     explains();
     for id in ["id", "finding"] {
-        assert_eq!(stage.json(&["explain", text(&action[id])])["actions"][0], action);
+        assert_eq!(lab.json(&["explain", text(&action[id])])["actions"][0], action);
     }
 }
 
 #[test]
 fn cleaning_does_not_hide_the_leak() {
     needs!("tini");
-    let stage = Stage::new();
-    stage.enforce(&["name = \"worker\""]);
-    let daemon = stage.start();
-    let watch = stage.watch(&[]);
+    let lab = Lab::default().with_leaks();
+    lab.enforce(&["name = \"worker\""]);
+    let daemon = lab.quick_daemon();
+    let watch = lab.watch(&[]);
     let script = "for n in 1 2; do sh owner.sh 'exec ./worker 600'; done";
-    let first = abandon(stage.under_tini(&stage.container_id(), script), "worker");
+    let first = abandon(lab.under_tini(&container_id(), script), "worker");
     let labels = [("cgroup", first.workload.path()), ("action", "terminate"), ("result", "done")];
     daemon.wait_for_metric("reaper_actions_total", &labels, 1);
-    Held::find(&first.workload, "worker");
-    Held::find(&first.workload, "owner.sh").kill();
+    first.workload.find("worker");
+    first.workload.find("owner.sh").kill();
     daemon.wait_for_metric("reaper_actions_total", &labels, 2);
 
-    let last = stage.records().pop().unwrap();
-    let finding = &stage.json(&["explain", text(&last["finding"])])["findings"][0];
+    let last = lab.records().pop().unwrap();
+    let finding = &lab.json(&["explain", text(&last["finding"])])["findings"][0];
     assert_eq!(finding["resolved"]["reason"], "cleaned", "{finding:#}");
     let history = finding["history"].as_array().unwrap().iter().map(text);
     assert_eq!(history.filter(|line| line.contains("done: ended 1 process")).count(), 2);
@@ -140,15 +139,15 @@ fn assert_holds(read: &Value, written: &Value) {
 #[test]
 fn a_log_of_schema_1_opens_whole() {
     needs!();
-    let stage = Stage::new();
-    let _daemon = stage.start();
+    let lab = Lab::default().with_leaks();
+    let _daemon = lab.quick_daemon();
     let mut results = Vec::new();
     for line in include_str!("audit-schema-1.jsonl").lines() {
-        stage.scratch.write("audit.jsonl", line);
+        lab.scratch.write("audit.jsonl", line);
         let written: Value = serde_json::from_str(line).unwrap();
         let id = text(&written["id"]);
-        assert_holds(&stage.json(&["explain", id])["actions"][0], &written);
-        assert!(stage.text(&["explain", id]).contains(text(&written["finding"])));
+        assert_holds(&lab.json(&["explain", id])["actions"][0], &written);
+        assert!(lab.text(&["explain", id]).contains(text(&written["finding"])));
         results.push(format!("{} {}", text(&written["action"]), text(&written["result"])));
     }
     let of_trees =

@@ -1,36 +1,35 @@
 //! Dry runs, the rate limit and the back-off.
 
-use reaper_tests::needs;
+use reaper_tests::{Lab, ProcessRow, abandon, needs};
 use rustix::process::Signal;
 
-use crate::held::Held;
-use crate::stage::{Stage, abandon, assert_result, await_log, await_spared};
+use crate::outcomes::{assert_result, expect_spared};
 
 #[test]
 fn a_dry_run_decides_the_same_once_and_touches_nothing() {
     needs!("nohup", "tini");
-    let stage = Stage::new();
+    let lab = Lab::default().with_leaks();
     let rules = ["cgroup = \"*c0ffee*\""];
-    stage.policy("mode = \"dry-run\"", &rules);
-    let daemon = stage.start();
-    let workload = stage.owned("./keeper 600 & ./containerd-shim 600 & exec ./worker 600");
-    let [stopped, _] = ["keeper", "containerd-shim"].map(|name| Held::find(&workload, name));
+    lab.policy("mode = \"dry-run\"", &rules);
+    let daemon = lab.quick_daemon();
+    let workload = lab.under_owner("./keeper 600 & ./containerd-shim 600 & exec ./worker 600");
+    let [stopped, _] = ["keeper", "containerd-shim"].map(|name| workload.find(name));
     stopped.signal(Signal::STOP);
     let leak = abandon(workload, "worker");
-    let wanted = abandon(stage.owned("exec nohup ./worker 600"), "worker");
-    let pretended = stage.last_record(&leak.workload);
+    let wanted = abandon(lab.under_owner("exec nohup ./worker 600"), "worker");
+    let pretended = lab.last_record(&leak.workload);
     assert_result(&pretended, "dry-run");
-    await_spared(&daemon, &wanted.root, "it ignores SIGHUP");
-    assert_result(&stage.control(), "dry-run");
-    assert_eq!(stage.records().len(), 2);
+    expect_spared(&daemon, &wanted.root, "it ignores SIGHUP");
+    assert_result(&lab.act_on_canary(), "dry-run");
+    assert_eq!(lab.records().len(), 2);
     daemon.wait_for_metric("reaper_actions_total", &[("result", "dry-run")], 2);
     leak.root.assert_alive();
-    assert_eq!(reaper_tests::ProcessRow::read(stopped.pid).unwrap().state, 'T');
+    assert_eq!(ProcessRow::read(stopped.pid).unwrap().state, 'T');
 
-    std::fs::remove_file(stage.scratch.join("audit.jsonl")).unwrap();
-    stage.enforce(&rules);
+    std::fs::remove_file(lab.scratch.join("audit.jsonl")).unwrap();
+    lab.enforce(&rules);
     daemon.signal(Signal::HUP);
-    let done = stage.last_record(&leak.workload);
+    let done = lab.last_record(&leak.workload);
     assert_result(&done, "done");
     for field in ["/by", "/finding", "/spared", "/warnings", "/trees/0/root", "/trees/0/members"] {
         assert_eq!(done.pointer(field).unwrap(), pretended.pointer(field).unwrap(), "{field}");
@@ -41,31 +40,31 @@ fn a_dry_run_decides_the_same_once_and_touches_nothing() {
 #[test]
 fn the_rate_limit_holds_back_rules_and_not_people() {
     needs!("tini");
-    let stage = Stage::new();
-    stage.policy("mode = \"on\"\nmax_actions_per_minute = 2", &["name = \"worker\""]);
-    let daemon = stage.start();
-    let leaks = [(); 4].map(|()| stage.leak("worker"));
-    await_log(&daemon, "actions are held back: max_actions_per_minute is 2");
+    let lab = Lab::default().with_leaks();
+    lab.policy("mode = \"on\"\nmax_actions_per_minute = 2", &["name = \"worker\""]);
+    let daemon = lab.quick_daemon();
+    let leaks = [(); 4].map(|()| lab.leak("worker"));
+    daemon.wait_for_log("actions are held back: max_actions_per_minute is 2");
     let waiting: Vec<_> = leaks.iter().filter(|leak| leak.root.is_alive()).collect();
     assert_eq!(waiting.len(), 2);
-    let findings = waiting.iter().map(|leak| stage.finding_in(&leak.workload, "abandoned", 1));
+    let findings = waiting.iter().map(|leak| lab.finding_id(&leak.workload, "abandoned", 1));
     let findings: Vec<_> = findings.collect();
-    assert_result(&stage.clean(&findings[0], &["--yes"]), "done");
+    assert_result(&lab.clean(&findings[0], &["--yes"]), "done");
     waiting[1].root.assert_alive();
 }
 
 #[test]
 fn a_failed_action_is_not_tried_again_at_once_and_holds_up_no_other() {
     needs!("tini");
-    let stage = Stage::new();
-    stage.enforce(&["name = \"worker\""]);
-    let log = stage.scratch.join("audit.jsonl");
+    let lab = Lab::default().with_leaks();
+    lab.enforce(&["name = \"worker\""]);
+    let log = lab.scratch.join("audit.jsonl");
     std::fs::create_dir(&log).unwrap();
-    let daemon = stage.start();
-    let leak = stage.leak("worker");
-    await_log(&daemon, "is not tried again for 30s");
+    let daemon = lab.quick_daemon();
+    let leak = lab.leak("worker");
+    daemon.wait_for_log("is not tried again for 30s");
     std::fs::remove_dir(&log).unwrap();
-    assert_result(&stage.control(), "done");
+    assert_result(&lab.act_on_canary(), "done");
     leak.root.assert_alive();
     daemon.wait_for_metric("reaper_actions_total", &[("result", "failed")], 1);
 }

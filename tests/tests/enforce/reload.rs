@@ -2,11 +2,10 @@
 
 use std::time::Instant;
 
-use reaper_tests::{needs, wait_until};
+use reaper_tests::{Lab, abandon, action_from, needs, text, wait_until};
 use rustix::process::Signal;
 
-use crate::held::Held;
-use crate::stage::{Stage, abandon, action_from, assert_listed, assert_result, await_log, text};
+use crate::outcomes::{assert_listed, assert_result};
 
 const STUBBORN: &str = "./keeper 600 & trap '' TERM; exec ./worker 600";
 const LONG_GRACE: &str = "[enforce]\nterm_grace = \"1h\"\n";
@@ -21,16 +20,16 @@ fn a_reload_that_no_longer_allows_a_rules_action_stops_it() {
         (format!("mode = \"on\"\n{RULE}[[ignore]]\nname = \"other\""), "added an ignore entry"),
         ("mode = \"on\"".into(), "removed its rule"),
     ] {
-        let stage = Stage::new();
-        stage.configure(&format!("{LONG_GRACE}mode = \"on\"\n{RULE}"));
-        let daemon = stage.start();
-        let workload = stage.owned(STUBBORN);
-        let keeper = Held::find(&workload, "keeper");
+        let lab = Lab::default().with_leaks();
+        lab.configure(&format!("{LONG_GRACE}mode = \"on\"\n{RULE}"));
+        let daemon = lab.quick_daemon();
+        let workload = lab.under_owner(STUBBORN);
+        let keeper = workload.find("keeper");
         let leak = abandon(workload, "worker");
-        keeper.await_end();
-        stage.configure(&format!("{LONG_GRACE}{next}"));
+        keeper.wait_for_end();
+        lab.configure(&format!("{LONG_GRACE}{next}"));
         daemon.signal(Signal::HUP);
-        let action = stage.last_record(&leak.workload);
+        let action = lab.last_record(&leak.workload);
         assert_result(&action, "incomplete");
         assert!(text(&action["error"]).contains(reason), "{action:#}");
         assert_listed(&action, "survivors", &leak.root, "ended before its SIGKILL");
@@ -40,18 +39,18 @@ fn a_reload_that_no_longer_allows_a_rules_action_stops_it() {
 #[test]
 fn a_sigkill_that_is_due_waits_for_a_reload_that_was_asked_for() {
     needs!("tini");
-    let stage = Stage::new();
-    stage.configure("[enforce]\nterm_grace = \"2s\"");
-    let daemon = stage.start();
-    let workload = stage.owned(STUBBORN);
-    let keeper = Held::find(&workload, "keeper");
+    let lab = Lab::default().with_leaks();
+    lab.configure("[enforce]\nterm_grace = \"2s\"");
+    let daemon = lab.quick_daemon();
+    let workload = lab.under_owner(STUBBORN);
+    let keeper = workload.find("keeper");
     let leak = abandon(workload, "worker");
-    let finding = stage.finding_in(&leak.workload, "abandoned", 2);
-    let clean = stage.clean_command(&finding, &["--yes"]).spawn().unwrap();
-    keeper.await_end();
+    let finding = lab.finding_id(&leak.workload, "abandoned", 2);
+    let clean = lab.clean_command(&finding, &["--yes"]).spawn().unwrap();
+    keeper.wait_for_end();
     daemon.signal(Signal::STOP);
     let stopped = Instant::now();
-    stage.configure("[[ignore]]\nname = \"other\"");
+    lab.configure("[[ignore]]\nname = \"other\"");
     daemon.signal(Signal::HUP);
     wait_until("SIGKILL to be due", || stopped.elapsed().as_secs() >= 2);
     daemon.signal(Signal::CONT);
@@ -63,33 +62,33 @@ fn a_sigkill_that_is_due_waits_for_a_reload_that_was_asked_for() {
 #[test]
 fn a_reload_that_changes_nothing_for_it_lets_an_action_finish() {
     needs!("tini");
-    let stage = Stage::new();
-    stage.configure(&format!("{LONG_GRACE}mode = \"on\"\n{RULE}"));
-    let daemon = stage.start();
-    let workload = stage.owned(STUBBORN);
-    let keeper = Held::find(&workload, "keeper");
+    let lab = Lab::default().with_leaks();
+    lab.configure(&format!("{LONG_GRACE}mode = \"on\"\n{RULE}"));
+    let daemon = lab.quick_daemon();
+    let workload = lab.under_owner(STUBBORN);
+    let keeper = workload.find("keeper");
     let leak = abandon(workload, "worker");
-    keeper.await_end();
+    keeper.wait_for_end();
     daemon.signal(Signal::HUP);
-    await_log(&daemon, "reloaded the configuration");
+    daemon.wait_for_log("reloaded the configuration");
     leak.root.kill();
-    assert_result(&stage.last_record(&leak.workload), "done");
+    assert_result(&lab.last_record(&leak.workload), "done");
 }
 
 #[test]
 fn a_daemon_that_stalls_after_the_first_sigterm_sends_the_rest_before_any_sigkill() {
     needs!("tini");
     const MEMBERS: usize = 2000;
-    let stage = Stage::new();
-    let daemon = stage.start();
-    let workload = stage.owned(&format!(
+    let lab = Lab::default().with_leaks();
+    let daemon = lab.quick_daemon();
+    let workload = lab.under_owner(&format!(
         "for n in $(seq {MEMBERS}); do ./worker 600 & done; : >ready; exec ./keeper 600"
     ));
-    stage.wait_for_file("ready");
+    lab.wait_for_file("ready");
     let leak = abandon(workload, "keeper");
-    let finding = stage.finding_in(&leak.workload, "abandoned", MEMBERS + 1);
-    let watch = stage.watch(&["--all"]);
-    let clean = stage.clean_command(&finding, &["--yes"]).spawn().unwrap();
+    let finding = lab.finding_id(&leak.workload, "abandoned", MEMBERS + 1);
+    let watch = lab.watch(&["--all"]);
+    let clean = lab.clean_command(&finding, &["--yes"]).spawn().unwrap();
     while leak.root.is_alive() {
         std::thread::yield_now();
     }
