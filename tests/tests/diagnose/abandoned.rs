@@ -2,13 +2,11 @@
 
 use std::fs;
 
-use reaper_tests::{Hierarchies, Lab, needs, wait_for};
+use reaper_tests::{Hierarchies, Lab, assert_fits, container_id, fits, needs, signal, wait_for};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::verdict::{
-    assert_fits, assert_nothing_was_found, container_id, fits, only_verdict, signal, verdict,
-};
+use crate::control::assert_nothing_was_found;
 
 #[test]
 fn the_oom_killer_is_named() {
@@ -24,7 +22,7 @@ fn the_oom_killer_is_named() {
         });
         require('fs').writeFileSync('up', '');",
     );
-    let workload = lab.under_tini(&container_id('a'), "node daemon.js");
+    let workload = lab.under_tini(&container_id(), "node daemon.js");
     lab.wait_for_file("up");
     let cgroups = fs::read_to_string(format!("/proc/{}/cgroup", workload.container.pid())).unwrap();
     let (directory, [limit, swap]) =
@@ -40,9 +38,7 @@ fn the_oom_killer_is_named() {
     // Absent where the kernel has no swap.
     let _ = fs::write(directory.join(swap), "0");
     signal(workload.process("node").pid, Signal::USR2);
-    only_verdict(
-        &lab,
-        json!({"kind": "abandoned", "culprit": {"name": "daemon.js"}, "summary": "~the OOM killer",
+    lab.expect_only_finding(json!({"kind": "abandoned", "culprit": {"name": "daemon.js"}, "summary": "~the OOM killer",
                "origins": [{"cause": "parent-killed", "signal": "SIGKILL", "oom": true, "sender": null}],
                "fix": "~runs out of memory"}),
     );
@@ -61,9 +57,7 @@ fn sigterm_reaches_only_the_wrapper_of_a_server() {
         "sh start.sh & until [ -e up ]; do sleep 0.05; done; kill $!; sleep 9000",
     );
     let _workload = lab.under_tini("user", "tini -s -- sh deploy.sh");
-    only_verdict(
-        &lab,
-        json!({"kind": "abandoned", "culprit": {"name": "start.sh"}, "adopter": "subreaper",
+    lab.expect_only_finding(json!({"kind": "abandoned", "culprit": {"name": "start.sh"}, "adopter": "subreaper",
                "origins": [{"cause": "parent-killed", "signal": "SIGTERM", "sender": {"name": "deploy.sh"}}],
                "summary": "~killed by deploy.sh", "fix": "~SIGTERM reached only start.sh"}),
     );
@@ -75,14 +69,13 @@ fn a_wrapper_that_traps_sigterm_and_fails_still_names_the_sender() {
     let lab = Lab::default();
     let _daemon = lab.daemon();
     lab.scratch.write("start.sh", "trap 'exit 143' TERM; sleep 9000 & wait");
-    let workload = lab.under_tini(&container_id('a'), "sh start.sh");
+    let workload = lab.under_tini(&container_id(), "sh start.sh");
     signal(workload.process("sleep").parent, Signal::TERM);
-    only_verdict(
-        &lab,
-        json!({"kind": "abandoned", "fix": "~SIGTERM reached only start.sh",
-               "origins": [{"cause": "parent-failed", "exit_code": 143, "signal": "SIGTERM",
-                            "sender": {"pid": std::process::id()}}]}),
-    );
+    lab.expect_only_finding(json!({
+        "kind": "abandoned", "fix": "~SIGTERM reached only start.sh",
+        "origins": [{"cause": "parent-failed", "exit_code": 143, "signal": "SIGTERM",
+                     "sender": {"pid": std::process::id()}}],
+    }));
 }
 
 #[test]
@@ -91,8 +84,7 @@ fn nginx_workers_outlive_their_killed_master() {
     let lab = Lab::default();
     let _daemon = lab.daemon();
     lab.scratch.write("nginx.conf", "pid nginx.pid; worker_processes 2; events {}");
-    let workload =
-        lab.under_tini(&container_id('a'), "nginx -p . -c nginx.conf -e error.log; : >up");
+    let workload = lab.under_tini(&container_id(), "nginx -p . -c nginx.conf -e error.log; : >up");
     lab.wait_for_file("up");
     let master = wait_for("two workers", || {
         let rows: Vec<_> =
@@ -100,8 +92,7 @@ fn nginx_workers_outlive_their_killed_master() {
         (rows.len() == 3).then(|| rows[0].pid)
     });
     signal(master, Signal::KILL);
-    only_verdict(
-        &lab,
+    lab.expect_only_finding(
         json!({"kind": "abandoned", "count": 2, "culprit": {"name": "nginx", "pid": master},
                "origins": [{"cause": "parent-killed", "signal": "SIGKILL", "count": 2}]}),
     );
@@ -119,9 +110,8 @@ fn a_subprocess_timeout_kills_only_the_shell() {
          while not os.path.exists('up'): time.sleep(0.05)\n\
          job.kill(); job.wait(); signal.pause()",
     );
-    let _workload = lab.under_tini(&container_id('a'), "python3 worker.py");
-    only_verdict(
-        &lab,
+    let _workload = lab.under_tini(&container_id(), "python3 worker.py");
+    lab.expect_only_finding(
         json!({"kind": "abandoned", "culprit": {"name": "sh"}, "fix": "~worker.py kills only sh",
                "origins": [{"sender": {"name": "worker.py"}}]}),
     );
@@ -132,16 +122,13 @@ fn a_hung_probe_outlives_its_timeout() {
     needs!("tini");
     let lab = Lab::default();
     let _daemon = lab.daemon();
-    let workload = lab.under_tini(&container_id('a'), ":");
+    let workload = lab.under_tini(&container_id(), ":");
     workload.process("sleep");
-    let probe = lab.command(&["sh", "-c", "tail -f /dev/null; true"]);
-    let mut probe = workload.container.enter(&workload.cgroup, probe).unwrap();
+    let mut probe = lab.enter(&workload, &["sh", "-c", "tail -f /dev/null; true"]);
     workload.process("tail");
     probe.kill().unwrap();
     probe.wait().unwrap();
-    only_verdict(
-        &lab,
-        json!({"kind": "abandoned", "origins": [{"entered": true}], "fix": "~probe or exec command"}),
+    lab.expect_only_finding(json!({"kind": "abandoned", "origins": [{"entered": true}], "fix": "~probe or exec command"}),
     );
 }
 
@@ -160,8 +147,8 @@ fn a_server_that_a_failed_client_set_free_is_only_information() {
         "client.sh",
         "setsid python3 server.py >log 2>&1 & until [ -e up ]; do sleep 0.05; done; exit 1",
     );
-    let _workload = lab.under_tini(&container_id('a'), "sh client.sh");
-    only_verdict(&lab, json!({"kind": "abandoned", "severity": "info", "fix": "~[[ignore]]"}));
+    let _workload = lab.under_tini(&container_id(), "sh client.sh");
+    lab.expect_only_finding(json!({"kind": "abandoned", "severity": "info", "fix": "~[[ignore]]"}));
     lab.text(&["status", "--check"]);
 }
 
@@ -172,9 +159,8 @@ fn a_gateway_forgets_the_daemon_of_each_job() {
     let _daemon = lab.daemon();
     lab.scratch.write("job.sh", "setsid sleep 9000 >/dev/null 2>&1 &");
     lab.scratch.write("gateway.sh", "for n in 1 2 3 4 5 6; do sh job.sh; done; tail -f /dev/null");
-    let _workload = lab.under_tini(&container_id('a'), "sh gateway.sh");
-    verdict(
-        &lab,
+    let _workload = lab.under_tini(&container_id(), "sh gateway.sh");
+    lab.expect_finding(
         json!({"kind": "multiplying", "severity": "info", "count": 6, "fix": "~idle timeout",
                "culprit": {"name": "gateway.sh"}, "origins": [{"cause": "detached"}]}),
     );
@@ -190,10 +176,10 @@ fn daemons_started_once_one_by_one_get_no_forecast() {
         "cluster.sh",
         "for n in 1 2 3 4 5 6 7 8; do setsid -f sleep 9000; sleep 0.3; done; tail -f /dev/null",
     );
-    let _workload = lab.under_tini(&container_id('a'), "sh cluster.sh");
+    let _workload = lab.under_tini(&container_id(), "sh cluster.sh");
     // Not by asking, which would take a fresh snapshot each time.
     daemon.wait_for_metric("reaper_finding_processes", &[("kind", "multiplying")], 8);
-    only_verdict(&lab, json!({"kind": "multiplying", "severity": "info", "count": 8}));
+    lab.expect_only_finding(json!({"kind": "multiplying", "severity": "info", "count": 8}));
     assert_eq!(lab.json(&["status"])["resolved"], json!([]));
     assert!(!daemon.log().contains("pid-pressure"));
 }
@@ -211,7 +197,7 @@ fn what_escapes_a_runners_group_kill_is_listed_by_status_all() {
          while not os.path.exists('up'): time.sleep(0.05)\n\
          time.sleep(0.5); os.killpg(job.pid, 9); job.wait(); open('killed', 'w'); signal.pause()",
     );
-    let workload = lab.under_tini(&container_id('a'), "python3 runner.py");
+    let workload = lab.under_tini(&container_id(), "python3 runner.py");
     lab.wait_for_file("killed");
     let survivor = workload.process("tail").pid;
     let listed = json!({"orphans": [{"pid": survivor, "name": "tail", "cause": "detached"}]});

@@ -1,10 +1,10 @@
 //! Real Chromium, started by real Node.
 
-use reaper_tests::{Lab, needs, wait_until};
+use reaper_tests::{Lab, assert_fits, container_id, needs, signal, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::verdict::{assert_nothing_was_found, container_id, only_verdict, signal, verdict};
+use crate::control::assert_nothing_was_found;
 
 const LAUNCH: &str = r"
     const fs = require('fs');
@@ -37,7 +37,7 @@ fn a_monitor_as_pid_1_fills_its_pod_with_dead_browsers() {
     lab.scratch.write("monitor.js", [LAUNCH, MONITOR].concat());
     let kubepods = lab.scope.child("kubepods").unwrap();
     let pod = kubepods.child("pod12ab").unwrap();
-    let cgroup = pod.child(&container_id('a')).unwrap();
+    let cgroup = pod.child(&container_id()).unwrap();
     let workload = lab.workload_in(cgroup, &["node", "monitor.js", "99"]);
     let monitor = json!({"name": "monitor.js", "ns_pid": 1, "pid": workload.container.pid()});
     let zombies = json!({
@@ -50,17 +50,16 @@ fn a_monitor_as_pid_1_fills_its_pod_with_dead_browsers() {
             {"lineage": ["monitor.js", "chromium", "chrome_crashpad"], "cause": "detached"},
         ],
     });
-    let zombies = verdict(&lab, zombies);
+    let zombies = lab.expect_finding(zombies);
     // Room for about two more launches, however many tasks this build of Chromium takes.
     wait_until("some launches", || workload.zombies().len() >= 20);
     let peak = pod.pids_figure("pids.peak").unwrap_or(110);
     pod.set_pids_max(peak as u32 + 15).unwrap();
-    verdict(
-        &lab,
-        json!({"kind": "pid-pressure", "severity": "critical", "culprit": monitor,
-               "caused_by": zombies["id"], "headline": "~forks are being refused",
-               "summary": format!("~set on {}", pod.path())}),
-    );
+    lab.expect_finding(json!({
+        "kind": "pid-pressure", "severity": "critical", "culprit": monitor,
+        "caused_by": zombies["id"], "headline": "~forks are being refused",
+        "summary": format!("~set on {}", pod.path()),
+    }));
     let zombies = lab.finding("unreaped-orphans", |finding| finding["severity"] == "critical");
     assert_eq!(zombies["origins"][0]["cause"], "parent-killed", "{zombies:#}");
 }
@@ -72,7 +71,7 @@ fn the_same_monitor_under_tini_has_the_reparents_and_no_finding() {
     // A killed browser's children take a while to notice on a busy machine.
     let daemon = lab.daemon_with(&["--zombie-grace", "1s", "--orphan-grace", "5s"]);
     lab.scratch.write("monitor.js", [LAUNCH, MONITOR].concat());
-    let workload = lab.under_tini(&container_id('a'), "node monitor.js 2");
+    let workload = lab.under_tini(&container_id(), "node monitor.js 2");
     lab.wait_for_file("probed");
     assert_nothing_was_found(&lab, &daemon);
     for cause in ["parent-killed", "detached"] {
@@ -87,7 +86,7 @@ fn a_killed_daemons_browser_is_abandoned_and_a_live_daemons_is_not() {
     let lab = Lab::default();
     let daemon = lab.daemon();
     lab.scratch.write("daemon.js", [LAUNCH, "launch({stdio: 'ignore', detached: true});"].concat());
-    let [victim, _twin] = ['a', 'b'].map(|id| lab.under_tini(&container_id(id), "node daemon.js"));
+    let [victim, _twin] = [(); 2].map(|()| lab.under_tini(&container_id(), "node daemon.js"));
     let browser = || {
         let rows = victim.processes().into_iter().filter(|row| row.comm.starts_with("chrom"));
         rows.filter(|row| !row.is_zombie()).map(|row| row.pid).collect::<Vec<_>>()
@@ -102,7 +101,7 @@ fn a_killed_daemons_browser_is_abandoned_and_a_live_daemons_is_not() {
                      "sender": {"pid": std::process::id()}}],
         "fix": "~reaper run", "will_not_help": "~an init", "now": "~reaper clean f-",
     });
-    only_verdict(&lab, pattern);
+    lab.expect_only_finding(pattern);
     let whole = lab.finding("abandoned", |finding| {
         let pids = finding["pids"].as_array().unwrap();
         browser().iter().all(|pid| pids.contains(&json!(pid)))
@@ -114,7 +113,7 @@ fn a_killed_daemons_browser_is_abandoned_and_a_live_daemons_is_not() {
     drop(daemon);
     let guess = json!({"kind": "abandoned", "evidence": "guessed", "cgroup": victim.path(),
                        "culprit": null, "summary": "~headless browser", "now": "~--force"});
-    let findings = crate::first_look::look(&lab, &["--orphan-grace", "1s"])["findings"].clone();
-    crate::verdict::assert_fits(&findings, json!([guess]));
+    let findings = lab.first_look(&["--orphan-grace", "1s"])["findings"].clone();
+    assert_fits(&findings, json!([guess]));
     assert_eq!(findings.as_array().unwrap().len(), 1, "{findings:#}");
 }

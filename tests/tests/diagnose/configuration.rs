@@ -1,12 +1,10 @@
 //! The file, the variables and the flags.
 
-use reaper_tests::{Daemon, Lab, needs, wait_until};
+use reaper_tests::{ABANDON_A_SLEEP, Daemon, LEAK_A_ZOMBIE, Lab, assert_fits, needs, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::verdict::{
-    ABANDON_A_SLEEP, LEAK_A_ZOMBIE, assert_fits, assert_nothing_was_found, verdict,
-};
+use crate::control::assert_nothing_was_found;
 
 fn reload(lab: &Lab, daemon: &Daemon, toml: &str, answer: &str) {
     let before = daemon.log().matches(answer).count();
@@ -51,7 +49,7 @@ fn an_ignore_entry_covers_its_name_cgroup_or_kind() {
     ["a", "b", "c"].into_iter().for_each(|file| lab.wait_for_file(file));
     assert_nothing_was_found(&lab, &daemon);
     lab.scratch.write("c", "");
-    verdict(&lab, json!({"kind": "abandoned", "cgroup": lazy.path()}));
+    lab.expect_finding(json!({"kind": "abandoned", "cgroup": lazy.path()}));
     daemon.wait_for_metric("reaper_zombies", &[("cgroup", lazy.path())], 1);
 }
 
@@ -63,7 +61,7 @@ fn a_reload_applies_a_good_file_and_survives_a_bad_one() {
     lab.configure(graces);
     let daemon = lab.daemon_with(&[]);
     let _workload = lab.under_tini("cache", "sh -c 'tail -f /dev/null & exit 1'");
-    let id = verdict(&lab, json!({"kind": "abandoned"}))["id"].clone();
+    let id = lab.expect_finding(json!({"kind": "abandoned"}))["id"].clone();
 
     let ignoring = format!("{graces}[[ignore]]\nname = 'tail'\n");
     reload(&lab, &daemon, &ignoring, "reloaded the configuration");
@@ -76,10 +74,10 @@ fn a_reload_applies_a_good_file_and_survives_a_bad_one() {
     // The commands read the file too. The daemon does so only at a SIGHUP.
     lab.configure("");
     let canary = lab.under_tini("canary", ABANDON_A_SLEEP);
-    crate::verdict::only_verdict(&lab, json!({"kind": "abandoned", "cgroup": canary.path()}));
+    lab.expect_only_finding(json!({"kind": "abandoned", "cgroup": canary.path()}));
 
     reload(&lab, &daemon, graces, "reloaded the configuration");
-    verdict(&lab, json!({"id": id}));
+    lab.expect_finding(json!({"id": id}));
 }
 
 #[test]

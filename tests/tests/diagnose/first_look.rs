@@ -1,33 +1,7 @@
 //! `reaper status` where the leak came first and there is no daemon.
 
-use std::os::unix::process::CommandExt;
-use std::process::Command;
-
-use reaper_tests::{Lab, Workload, needs, wait_until};
+use reaper_tests::{LEAK_A_ZOMBIE, Lab, Workload, assert_fits, container_id, needs, wait_until};
 use serde_json::{Value, json};
-
-use crate::verdict::{LEAK_A_ZOMBIE, assert_fits, container_id, verdict};
-
-const NOBODY: u32 = 65534;
-
-#[track_caller]
-fn status_of(command: &mut Command) -> Value {
-    let output = command.args(["--json"]).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let status: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(status["source"], "snapshot");
-    status
-}
-
-#[track_caller]
-pub fn look(lab: &Lab, flags: &[&str]) -> Value {
-    status_of(lab.reaper(&["status"]).args(flags))
-}
-
-#[track_caller]
-pub fn look_unprivileged(lab: &Lab, flags: &[&str]) -> Value {
-    status_of(lab.reaper(&["status"]).args(flags).uid(NOBODY).gid(NOBODY))
-}
 
 /// PID 1 has a zombie of its own, one adopted from a plain wrapper, and one from another session.
 fn mixed_zombies(lab: &Lab) -> Workload {
@@ -37,7 +11,7 @@ fn mixed_zombies(lab: &Lab) -> Workload {
          if os.fork() == 0: os._exit(0)\n\
          os.system(sys.argv[1]); os.system('setsid -w ' + sys.argv[1]); signal.pause()",
     );
-    let workload = lab.workload(&container_id('a'), &["python3", "app.py", LEAK_A_ZOMBIE]);
+    let workload = lab.workload(&container_id(), &["python3", "app.py", LEAK_A_ZOMBIE]);
     wait_until("three zombies", || {
         workload.zombies().iter().filter(|one| one.parent == workload.container.pid()).count() == 3
             && workload.processes().len() == 4
@@ -51,7 +25,7 @@ fn adoption_is_proven_where_it_can_be_and_doubted_elsewhere() {
     let lab = Lab::default();
     let mixed = mixed_zombies(&lab);
     lab.scratch.write("parent.py", "import os, signal\nif os.fork(): signal.pause()");
-    let own = lab.under_tini(&container_id('b'), "python3 parent.py");
+    let own = lab.under_tini(&container_id(), "python3 parent.py");
     wait_until("a zombie", || own.zombies().len() == 1);
     let adopted = |doubtful| {
         json!({"kind": "unreaped-orphans", "cgroup": mixed.path(), "count": 3, "evidence": "proven",
@@ -64,7 +38,7 @@ fn adoption_is_proven_where_it_can_be_and_doubted_elsewhere() {
         json!({"kind": "unreaped-children", "cgroup": own.path(), "evidence": evidence,
                "culprit": {"name": "parent.py"}})
     };
-    let (root, nobody) = (look(&lab, &[]), look_unprivileged(&lab, &[]));
+    let (root, nobody) = (lab.first_look(&[]), lab.first_look_unprivileged(&[]));
     assert_fits(&root, json!({"findings": [adopted(1), unwaited("proven")]}));
     assert_fits(&nobody, json!({"findings": [adopted(2), unwaited("guessed")]}));
     assert!(root["notes"].to_string().contains("no daemon"), "{root:#}");
@@ -74,12 +48,12 @@ fn adoption_is_proven_where_it_can_be_and_doubted_elsewhere() {
         status["findings"].as_array().unwrap().iter().map(|one| one["id"].clone()).collect()
     };
     assert_eq!(ids(&root), ids(&nobody));
-    assert_eq!(ids(&root), ids(&look(&lab, &[])));
+    assert_eq!(ids(&root), ids(&lab.first_look(&[])));
     let story = lab.json(&["explain", ids(&root)[0].as_str().unwrap()]);
     assert_fits(&story, json!({"source": "snapshot", "process": {"state": "zombie"}}));
     let _daemon = lab.daemon();
     for id in ids(&root) {
-        verdict(&lab, json!({"id": id}));
+        lab.expect_finding(json!({"id": id}));
     }
 }
 
@@ -88,10 +62,10 @@ fn zombies_of_unknown_parentage_get_both_remedies() {
     needs!("python3");
     let lab = Lab::default();
     lab.scratch.write("app.py", "import os, signal\nif os.fork(): signal.pause()");
-    let workload = lab.workload(&container_id('a'), &["python3", "app.py"]);
+    let workload = lab.workload(&container_id(), &["python3", "app.py"]);
     wait_until("a zombie", || workload.zombies().len() == 1);
     let finding =
-        verdict(&lab, json!({"kind": "unreaped-orphans", "evidence": "guessed", "now": null}));
+        lab.expect_finding(json!({"kind": "unreaped-orphans", "evidence": "guessed", "now": null}));
     for remedy in ["~run under an init", "~it must wait for them"] {
         assert_fits(&finding["fix"], remedy.into());
     }
@@ -101,7 +75,7 @@ fn zombies_of_unknown_parentage_get_both_remedies() {
 fn a_container_that_filled_up_before_anyone_looked() {
     needs!("python3");
     let lab = Lab::default();
-    let cgroup = lab.scope.child(&container_id('a')).unwrap();
+    let cgroup = lab.scope.child(&container_id()).unwrap();
     cgroup.set_pids_max(30).unwrap();
     lab.scratch.write(
         "app.py",
@@ -112,10 +86,10 @@ fn a_container_that_filled_up_before_anyone_looked() {
     let pressure = json!({"kind": "pid-pressure", "severity": "critical", "summary": "~zombies hold",
                           "headline": "~forks have been refused", "culprit": {"name": "app.py"}});
     let tasks = json!({"max": 30, "refused": 1, "seconds_to_refusal": 0});
-    for status in [look(&lab, &[]), look_unprivileged(&lab, &[])] {
+    for status in [lab.first_look(&[]), lab.first_look_unprivileged(&[])] {
         assert_fits(&status, json!({"findings": [pressure], "workloads": [{"tasks": tasks}]}));
     }
-    verdict(&lab, pressure);
+    lab.expect_finding(pressure);
 }
 
 #[test]
@@ -123,12 +97,12 @@ fn a_live_orphan_with_none_of_a_daemons_habits_is_a_guess() {
     needs!("tini");
     let lab = Lab::default();
     let script = "sh -c 'tail -f /dev/null & exit 1'; setsid -f sleep 9000; : >up";
-    let workload = lab.under_tini(&container_id('a'), script);
+    let workload = lab.under_tini(&container_id(), script);
     lab.wait_for_file("up");
     let guess = json!({"kind": "abandoned", "evidence": "guessed", "severity": "info", "culprit": null,
                        "pids": [workload.process("tail").pid], "summary": "~is unknown"});
     lab.configure("[observe]\norphan_grace = '500ms'");
-    crate::verdict::only_verdict(&lab, guess);
+    lab.expect_only_finding(guess);
     lab.text(&["status", "--check"]);
 }
 

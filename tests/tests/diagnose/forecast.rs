@@ -2,10 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use reaper_tests::{Lab, needs, wait_for};
+use reaper_tests::{Lab, container_id, needs, wait_for};
 use rustix::process::{Pid, setpriority_process};
-
-use crate::verdict::{container_id, row};
 
 /// The fixture and the daemon need little time, but they need it when it is due.
 const PRIORITY: i32 = -15;
@@ -54,7 +52,7 @@ fn check(grace: &str, Leak { period, leaked, burst, steps, are_alive }: Leak) {
     let lab = Lab::default();
     let daemon = lab.daemon_with(&["--zombie-grace", grace, "--orphan-grace", grace]);
     lab.scratch.write("leaker.py", LEAKER);
-    let cgroup = lab.scope.child(&container_id('a')).unwrap();
+    let cgroup = lab.scope.child(&container_id()).unwrap();
     cgroup.set_pids_max(1 + burst + leaked * steps).unwrap();
     let script =
         format!("mkfifo gate; exec python3 leaker.py {period} {leaked} {burst} {are_alive}");
@@ -71,7 +69,7 @@ fn check(grace: &str, Leak { period, leaked, burst, steps, are_alive }: Leak) {
     let (asked, metrics) = (now(), daemon.metrics());
     let forecast = metrics.sum("reaper_fork_refusal_eta_seconds", &[("cgroup", workload.path())]);
     let forecast = forecast.unwrap_or_else(|| panic!("no forecast in\n{}", metrics.0)) as f64;
-    assert!(row(&lab, &workload)["tasks"]["seconds_to_refusal"].is_u64());
+    assert!(lab.row(&workload)["tasks"]["seconds_to_refusal"].is_u64());
     let summary = lab.finding("pid-pressure", |_| true)["summary"].to_string();
     assert_eq!(summary.contains("A launch needs"), burst > 0, "{summary}");
 

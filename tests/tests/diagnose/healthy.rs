@@ -1,15 +1,15 @@
 //! Workloads that look like leaks and are not.
 
 use reaper_tests::healthy::{self, Healthy};
-use reaper_tests::{Lab, can_run, needs};
+use reaper_tests::{Lab, can_run, container_id, needs};
 use serde_json::json;
 
-use crate::first_look::{look, look_unprivileged};
-use crate::verdict::{assert_nothing_was_found, container_id};
+use crate::control::assert_nothing_was_found;
 
 #[track_caller]
 fn assert_a_first_look_finds_nothing(lab: &Lab) {
-    for status in [look, look_unprivileged].map(|look| look(lab, &["--orphan-grace", "1s"])) {
+    let flags = ["--orphan-grace", "1s"];
+    for status in [lab.first_look(&flags), lab.first_look_unprivileged(&flags)] {
         assert!(status["findings"] == json!([]), "{:#}", status["findings"]);
     }
 }
@@ -91,18 +91,15 @@ fn everyday_shells_pools_and_agents_get_no_finding() {
         ("restarted", "cp /bin/sh cron; ./cron -c '(sleep 9000; :) & kill $$'; : >restarted"),
         ("inherited", "sh -c 'sleep 9000 &'; : >inherited"),
     ];
-    let mut workloads: Vec<_> = scripts
-        .iter()
-        .zip('0'..)
-        .map(|((_, script), digit)| lab.under_tini(&container_id(digit), script))
-        .collect();
-    for (shell, digit) in [("sh", 'a'), ("bash", 'b')] {
+    let mut workloads: Vec<_> =
+        scripts.iter().map(|(_, script)| lab.under_tini(&container_id(), script)).collect();
+    for shell in ["sh", "bash"] {
         let script = "for n in 1 2 3; do (sleep 0.1 &); done; sleep 9000; :";
-        workloads.push(lab.workload(&container_id(digit), &[shell, "-c", script]));
+        workloads.push(lab.workload(&container_id(), &[shell, "-c", script]));
     }
     // A pod that shares its PID namespace: the application is in another cgroup than the init.
-    let pause = lab.workload(&container_id('c'), &["tini", "--", "sleep", "9000"]);
-    let member = lab.scope.child(&container_id('d')).unwrap();
+    let pause = lab.workload(&container_id(), &["tini", "--", "sleep", "9000"]);
+    let member = lab.scope.child(&container_id()).unwrap();
     let script = "(sleep 0.1 &); setsid -f sleep 9000; : >$HOME/shared; exec sleep 9000";
     let mut application =
         pause.container.enter(&member, lab.command(&["sh", "-c", script])).unwrap();
@@ -114,7 +111,7 @@ fn everyday_shells_pools_and_agents_get_no_finding() {
 
     assert_nothing_was_found(&lab, &daemon);
     drop(daemon);
-    let first = look(&lab, &["--orphan-grace", "1s"])["findings"].clone();
+    let first = lab.first_look(&["--orphan-grace", "1s"])["findings"].clone();
     assert!(first.as_array().unwrap().iter().all(|one| one["severity"] == "info"), "{first:#}");
     application.kill().unwrap();
     application.wait().unwrap();

@@ -4,11 +4,8 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use reaper_tests::{Lab, needs, wait_until};
+use reaper_tests::{Lab, assert_fits, needs};
 use serde_json::{Value, json};
-
-use crate::first_look::{look, look_unprivileged};
-use crate::verdict::{assert_fits, verdict};
 
 const SHOWN: &str = r#"\x1b[2J"\x0a\xff\{) Z"#;
 /// The kernel refuses a newline here.
@@ -54,7 +51,7 @@ fn escapes_quotes_newlines_and_invalid_utf8_stay_text_everywhere() {
     let mut text_watch = lab.reaper(&["watch", "--all", "--args"]);
     let file = fs::File::create(lab.scratch.join("watch.txt")).unwrap();
     let mut text_watch = text_watch.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
-    wait_until("watch to begin", || lab.scratch.read("watch.txt").contains("watching"));
+    lab.scratch.wait_for_text("watch.txt", "watching");
 
     let cgroup = lab.scope.child("outer").unwrap();
     let directories = [cgroup.pids_directory(), cgroup.directory()]
@@ -67,9 +64,10 @@ fn escapes_quotes_newlines_and_invalid_utf8_stay_text_everywhere() {
 
     let path = format!("{}/{CGROUP_SHOWN}", cgroup.path());
     let zombies = json!({"kind": "unreaped-orphans", "cgroup": path, "culprit": {"name": SHOWN}});
-    verdict(&lab, zombies.clone());
+    lab.expect_finding(zombies.clone());
     let origin = json!({"sender": {"name": SHOWN}});
-    let tree = verdict(&lab, json!({"kind": "abandoned", "cgroup": path, "origins": [origin]}));
+    let tree =
+        lab.expect_finding(json!({"kind": "abandoned", "cgroup": path, "origins": [origin]}));
     let id = tree["id"].as_str().unwrap();
     let commands: [&[&str]; 5] = [
         &["status", "--all"],
@@ -85,7 +83,7 @@ fn escapes_quotes_newlines_and_invalid_utf8_stay_text_everywhere() {
         assert!(serde_json::from_str::<Value>(&document).unwrap().is_object());
     }
     watch.wait_for("finding", |event| event["finding"]["id"] == id);
-    wait_until("the finding in watch", || lab.scratch.read("watch.txt").contains(id));
+    lab.scratch.wait_for_text("watch.txt", id);
     text_watch.kill().unwrap();
     text_watch.wait().unwrap();
     for file in ["watch.txt", "watch.jsonl", "daemon.log"] {
@@ -98,7 +96,7 @@ fn escapes_quotes_newlines_and_invalid_utf8_stay_text_everywhere() {
     assert_eq!(metrics.sum("reaper_finding_info", &labels), Some(2), "{}", metrics.0);
 
     drop(daemon);
-    for status in [look(&lab, &[]), look_unprivileged(&lab, &[])] {
+    for status in [lab.first_look(&[]), lab.first_look_unprivileged(&[])] {
         assert_fits(&status, json!({"findings": [zombies]}));
     }
 }

@@ -1,12 +1,11 @@
 //! Findings open, change and resolve, and `explain` tells their story.
 
-use reaper_tests::{Lab, Watch, needs, wait_until};
+use reaper_tests::{
+    ABANDON_A_SLEEP, LEAK_A_ZOMBIE, Lab, Watch, assert_fits, container_id, fits, needs, signal,
+    wait_until,
+};
 use rustix::process::Signal;
 use serde_json::{Value, json};
-
-use crate::verdict::{
-    ABANDON_A_SLEEP, LEAK_A_ZOMBIE, assert_fits, container_id, fits, signal, verdict,
-};
 
 /// Makes twenty zombies at each SIGUSR1, and collects them all at SIGUSR2.
 const PARENT: &str = "
@@ -37,7 +36,7 @@ fn a_finding_opens_grows_and_stops_in_the_log_watch_and_metrics() {
     let daemon = lab.daemon();
     let watch = lab.watch(&[]);
     lab.scratch.write("parent.py", PARENT);
-    let workload = lab.workload(&container_id('a'), &["python3", "parent.py"]);
+    let workload = lab.workload(&container_id(), &["python3", "parent.py"]);
     lab.wait_for_file("up");
     let labels = [("cgroup", workload.path()), ("kind", "unreaped-children")];
 
@@ -69,7 +68,7 @@ fn a_leak_that_comes_and_goes_settles_into_one_open_finding() {
     let _daemon = lab.daemon_with(&["--zombie-grace", "300ms"]);
     let watch = lab.watch(&[]);
     lab.scratch.write("parent.py", PARENT);
-    let workload = lab.workload(&container_id('a'), &["python3", "parent.py"]);
+    let workload = lab.workload(&container_id(), &["python3", "parent.py"]);
     lab.wait_for_file("up");
     let mut id = Value::Null;
     for _ in 0..6 {
@@ -90,11 +89,11 @@ fn a_restart_is_not_taken_for_a_cure() {
     let _daemon = lab.daemon();
     let watch = lab.watch(&[]);
     let script = format!("{LEAK_A_ZOMBIE}; {ABANDON_A_SLEEP}");
-    let workload = lab.under_deaf_init(&container_id('a'), &script);
+    let workload = lab.under_deaf_init(&container_id(), &script);
     let kinds = ["unreaped-orphans", "abandoned"];
     let ids = kinds.map(|kind| change(&watch, "opened", json!({"kind": kind}))["id"].clone());
     drop(workload);
-    let _again = lab.under_deaf_init(&container_id('b'), ":");
+    let _again = lab.under_deaf_init(&container_id(), ":");
     for id in ids {
         let resolved = json!({"reason": "restarted", "summary": "~Expect the leak again"});
         change(&watch, "resolved", json!({"id": id, "resolved": resolved}));
@@ -108,10 +107,10 @@ fn explain_tells_who_started_a_process_and_who_killed_its_parent() {
     let _daemon = lab.daemon();
     lab.scratch.write("job.sh", "tail -f /dev/null; :");
     lab.scratch.write("boss.sh", "mkfifo gate; sh job.sh & cat gate; kill -9 $!; sleep 9000");
-    let workload = lab.under_tini(&container_id('a'), "sh boss.sh");
+    let workload = lab.under_tini(&container_id(), "sh boss.sh");
     let orphan = workload.process("tail").pid.to_string();
     lab.scratch.write("gate", "");
-    let id = verdict(&lab, json!({"kind": "abandoned"}))["id"].clone();
+    let id = lab.expect_finding(json!({"kind": "abandoned"}))["id"].clone();
     for target in [&orphan, id.as_str().unwrap()] {
         let story = json!({
             "process": {"name": "tail", "state": "alive", "birth_parent": {"name": "job.sh"},

@@ -3,6 +3,7 @@
 mod abandoned;
 mod browsers;
 mod configuration;
+mod control;
 mod first_look;
 mod forecast;
 mod healthy;
@@ -12,4 +13,3 @@ mod output_held;
 mod pressure;
 mod stuck_exit;
 mod unreaped;
-mod verdict;

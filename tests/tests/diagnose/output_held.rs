@@ -1,9 +1,7 @@
 //! A caller that waits for an end of file which an orphan holds back.
 
-use reaper_tests::{Lab, needs, wait_until};
+use reaper_tests::{Lab, container_id, needs};
 use serde_json::json;
-
-use crate::verdict::{container_id, only_verdict, verdict};
 
 /// `caller` runs `command.sh`, and reads all of its output.
 #[track_caller]
@@ -14,19 +12,19 @@ fn check(caller: &str, source: &str, command: &str, held: &str) {
     let (_, file) = caller.split_once(' ').unwrap();
     lab.scratch.write(file, source);
     lab.scratch.write("command.sh", command);
-    let workload = lab.under_tini(&container_id('a'), caller);
+    let workload = lab.under_tini(&container_id(), caller);
     let expected = json!({
         "kind": "output-held", "severity": "warning", "summary": format!("~{held}"),
         "culprit": {"name": "tail", "pid": workload.process("tail").pid}, "reader": {"name": file},
         "fix": "~reaper run",
     });
-    wait_until("the daemon to find it unasked", || daemon.log().contains("output-held"));
-    let witnessed = only_verdict(&lab, expected.clone());
+    daemon.wait_for_log("output-held");
+    let witnessed = lab.expect_only_finding(expected.clone());
     assert_eq!(witnessed["evidence"], "witnessed");
     assert!(!daemon.log().contains("unreaped"), "{}", daemon.log());
     drop(daemon);
     lab.configure("[observe]\norphan_grace = '1s'");
-    assert_eq!(only_verdict(&lab, expected)["id"], witnessed["id"]);
+    assert_eq!(lab.expect_only_finding(expected)["id"], witnessed["id"]);
 }
 
 #[test]
@@ -56,8 +54,8 @@ fn a_log_filter_waits_behind_a_finished_step() {
     let lab = Lab::default();
     let _daemon = lab.daemon();
     lab.scratch.write("step.sh", "sleep 9000 &");
-    let _workload = lab.under_tini(&container_id('a'), "sh step.sh | tee step.log");
-    only_verdict(&lab, json!({"kind": "output-held", "reader": {"name": "tee"}}));
+    let _workload = lab.under_tini(&container_id(), "sh step.sh | tee step.log");
+    lab.expect_only_finding(json!({"kind": "output-held", "reader": {"name": "tee"}}));
 }
 
 #[test]
@@ -66,7 +64,7 @@ fn a_killed_commands_child_is_abandoned_and_holds_its_output() {
     let lab = Lab::default();
     let _daemon = lab.daemon();
     lab.scratch.write("step.sh", "sleep 9000 & kill -9 $$");
-    let _workload = lab.under_tini(&container_id('a'), "sh step.sh | cat");
-    verdict(&lab, json!({"kind": "output-held", "origins": [{"cause": "parent-killed"}]}));
-    verdict(&lab, json!({"kind": "abandoned", "culprit": {"name": "step.sh"}}));
+    let _workload = lab.under_tini(&container_id(), "sh step.sh | cat");
+    lab.expect_finding(json!({"kind": "output-held", "origins": [{"cause": "parent-killed"}]}));
+    lab.expect_finding(json!({"kind": "abandoned", "culprit": {"name": "step.sh"}}));
 }

@@ -1,11 +1,9 @@
 //! Refused forks, whose limit it is, and what holds the PIDs.
 
-use reaper_tests::{Hierarchies, Lab, needs, wait_until};
+use reaper_tests::{Hierarchies, LEAK_A_ZOMBIE, Lab, assert_fits, container_id, needs, wait_until};
 use serde_json::json;
 
-use crate::verdict::{
-    LEAK_A_ZOMBIE, assert_fits, assert_nothing_was_found, container_id, only_verdict, row, verdict,
-};
+use crate::control::assert_nothing_was_found;
 
 /// Starts threads, or processes, until one is refused.
 const FILL: &str = "
@@ -30,15 +28,14 @@ fn threads_fill_the_limit_and_a_stray_zombie_is_not_blamed() {
         workload.cgroup.set_pids_max(60).unwrap();
         lab.wait_for_file("gate");
         lab.scratch.write("gate", "");
-        verdict(
-            &lab,
+        lab.expect_finding(
             json!({"kind": "pid-pressure", "severity": "critical", "caused_by": null,
                    "culprit": {"name": "server.py"}, "summary": "~58 threads of server.py",
                    "fix": "~TasksMax=", "will_not_help": "~an init"}),
         );
-        verdict(&lab, json!({"kind": "unreaped-orphans", "severity": "warning"}));
+        lab.expect_finding(json!({"kind": "unreaped-orphans", "severity": "warning"}));
         let tasks = json!({"current": 60, "max": 60, "refused": 1, "seconds_to_refusal": 0});
-        assert_fits(&row(&lab, &workload)["tasks"], tasks);
+        assert_fits(&lab.row(&workload)["tasks"], tasks);
         daemon.wait_for_metric("reaper_forks_refused_total", &[("cgroup", workload.path())], 1);
     }
 }
@@ -48,7 +45,7 @@ fn threads_that_grow_close_to_the_limit_are_forecast() {
     needs!("python3");
     let lab = Lab::default();
     let _daemon = lab.daemon();
-    let cgroup = lab.scope.child(&container_id('a')).unwrap();
+    let cgroup = lab.scope.child(&container_id()).unwrap();
     cgroup.set_pids_max(1000).unwrap();
     lab.scratch.write("server.py",
         "import ctypes, time\n\
@@ -57,8 +54,7 @@ fn threads_that_grow_close_to_the_limit_are_forecast() {
          libc.pthread_create(ctypes.byref(thread), None, libc.pause, None); time.sleep(0.4 * (n > 800))\n\
          libc.pause()");
     let _workload = lab.workload_in(cgroup, &["python3", "server.py"]);
-    only_verdict(
-        &lab,
+    lab.expect_only_finding(
         json!({"kind": "pid-pressure", "headline": "~forks will be refused in about",
                "summary": "~threads of server.py"}),
     );
@@ -68,7 +64,7 @@ fn threads_that_grow_close_to_the_limit_are_forecast() {
 fn old_refusals_whose_cause_has_gone_are_no_finding() {
     needs!("python3");
     let lab = Lab::default();
-    let cgroup = lab.scope.child(&container_id('a')).unwrap();
+    let cgroup = lab.scope.child(&container_id()).unwrap();
     cgroup.set_pids_max(20).unwrap();
     lab.scratch
         .write("server.py", FILL.replace("signal.pause()", "os.execlp('sleep', 'sleep', '9000')"));
@@ -91,12 +87,11 @@ fn under_a_pods_limit_the_holder_is_blamed_and_not_the_one_refused() {
     pod.set_pids_max(50).unwrap();
     lab.scratch.write("sidecar.py", FILL);
     lab.scratch.write("pool.sh", "for n in $(seq 40); do sleep 9000 & done; : >up; wait");
-    let holder = lab.workload_in(pod.child(&container_id('a')).unwrap(), &["sh", "pool.sh"]);
+    let holder = lab.workload_in(pod.child(&container_id()).unwrap(), &["sh", "pool.sh"]);
     lab.wait_for_file("up");
-    let sidecar = pod.child(&container_id('b')).unwrap();
+    let sidecar = pod.child(&container_id()).unwrap();
     let _sidecar = lab.workload_in(sidecar, &["python3", "sidecar.py", "processes"]);
-    let finding = only_verdict(
-        &lab,
+    let finding = lab.expect_only_finding(
         json!({"kind": "pid-pressure", "cgroup": holder.path(), "culprit": {"name": "pool.sh"},
                "summary": "~41 live processes hold 82% of pids.max", "fix": "~podPidsLimit"}),
     );
@@ -110,12 +105,14 @@ fn a_refusal_in_a_containers_own_sub_cgroup_counts() {
     needs!("python3");
     let lab = Lab::default();
     let _daemon = lab.daemon();
-    let container = lab.scope.child(&container_id('a')).unwrap();
+    let container = lab.scope.child(&container_id()).unwrap();
     container.set_pids_max(20).unwrap();
     lab.scratch.write("server.py", FILL);
     let _inner =
         lab.workload_in(container.child("inner").unwrap(), &["python3", "server.py", "processes"]);
-    only_verdict(&lab, json!({"kind": "pid-pressure", "cgroup": container.path(), "count": 20}));
+    lab.expect_only_finding(
+        json!({"kind": "pid-pressure", "cgroup": container.path(), "count": 20}),
+    );
 }
 
 #[test]
@@ -123,15 +120,13 @@ fn daemons_that_probes_leave_are_forecast_and_their_adopter_is_not_blamed() {
     needs!("tini");
     let lab = Lab::default();
     let _daemon = lab.daemon();
-    let workload = lab.under_tini(&container_id('a'), ":");
+    let workload = lab.under_tini(&container_id(), ":");
     workload.process("sleep");
     wait_until("a forecast", || {
-        let probe = lab.command(&["sh", "-c", "tail -f /dev/null &"]);
-        workload.container.enter(&workload.cgroup, probe).unwrap().wait().unwrap();
+        lab.run_in(&workload, "tail -f /dev/null &");
         !lab.findings().is_empty()
     });
-    only_verdict(
-        &lab,
+    lab.expect_only_finding(
         json!({"kind": "pid-pressure", "culprit": null, "summary": "~orphaned live processes hold",
                "origins": [{"entered": true}], "fix": "~whatever starts tail"}),
     );
@@ -145,17 +140,16 @@ fn a_trickle_is_not_blamed_for_a_flood_under_the_same_limit() {
     lab.scratch
         .write("leak.py", "import os, sys, time\nwhile os.fork(): time.sleep(float(sys.argv[1]))");
     let flood = lab.workload("flood", &["python3", "leak.py", "0.02"]);
-    verdict(&lab, json!({"kind": "pid-pressure", "cgroup": flood.path()}));
+    lab.expect_finding(json!({"kind": "pid-pressure", "cgroup": flood.path()}));
     let trickle = lab.workload("trickle", &["python3", "leak.py", "0.8"]);
-    verdict(
-        &lab,
+    lab.expect_finding(
         json!({"kind": "unreaped-children", "cgroup": trickle.path(), "severity": "warning"}),
     );
     let leak = lab.finding("unreaped-children", |one| {
         one["cgroup"] == trickle.path() && one["count"].as_u64() >= Some(5)
     });
     assert_eq!(leak["severity"], "warning");
-    assert!(row(&lab, &trickle)["tasks"]["seconds_to_refusal"].is_null());
+    assert!(lab.row(&trickle)["tasks"]["seconds_to_refusal"].is_null());
 }
 
 #[test]
@@ -173,10 +167,10 @@ fn a_busy_workload_that_does_not_grow_gets_no_forecast() {
          for job in jobs: job.wait()\n  \
          time.sleep(0.3); open(f'turn-{turn}', 'w')",
     );
-    let workload = lab.under_tini(&container_id('a'), "python3 busy.py");
+    let workload = lab.under_tini(&container_id(), "python3 busy.py");
     workload.cgroup.set_pids_max(100).unwrap();
     wait_until("thirty turns", || {
-        assert!(row(&lab, &workload)["tasks"]["seconds_to_refusal"].is_null());
+        assert!(lab.row(&workload)["tasks"]["seconds_to_refusal"].is_null());
         lab.scratch.join("turn-30").exists()
     });
     assert_nothing_was_found(&lab, &daemon);
