@@ -11,7 +11,7 @@ struct Terminal<'a>(&'a Lab);
 
 impl<'a> Terminal<'a> {
     fn open(lab: &'a Lab) -> Self {
-        let (terminal, confined) = (Self(lab), lab.reaper(&[]));
+        let terminal = Self(lab);
         let mut server = terminal.tmux(&[
             "-u",
             "-f",
@@ -24,7 +24,7 @@ impl<'a> Terminal<'a> {
             "24",
             "sh",
         ]);
-        server.envs(confined.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        lab.confine(&mut server);
         assert!(server.env_remove("NO_COLOR").status().unwrap().success());
         terminal
     }

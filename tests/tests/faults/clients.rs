@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use reaper_tests::{Daemon, Lab, PATIENCE, memory_kib, needs, wait_until};
 
-use crate::stage::assert_serves;
+use crate::checks::assert_serves;
 
 fn web(daemon: &Daemon, request: &[u8]) -> TcpStream {
     let mut stream = TcpStream::connect(&daemon.address).unwrap();

@@ -4,19 +4,14 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 
-use reaper_tests::{Daemon, Lab, Workload, memory_kib, needs, wait_until};
-use serde_json::Value;
+use reaper_tests::{Daemon, Lab, container_id, memory_kib, needs, wait_until};
 
-use crate::stage::{assert_serves, container_name};
+use crate::checks::assert_serves;
 
 const HELD: &str = "x=$(sleep 500 & echo hi)";
 
 fn peak_mib(daemon: &Daemon) -> u64 {
     memory_kib(daemon.process.id(), "VmHWM") / 1024
-}
-
-fn finding_of(lab: &Lab, workload: &Workload, kind: &str) -> Value {
-    lab.finding(kind, |finding| finding["cgroup"] == workload.path())
 }
 
 fn notes(lab: &Lab) -> String {
@@ -45,8 +40,8 @@ fn the_descriptors_of_a_process_count_once_however_many_threads_it_has() {
     let _daemon = lab.daemon();
     let mut storm = lab.storm();
     storm.run("threads 2000");
-    let held = lab.under_tini(&container_name('a'), HELD);
-    finding_of(&lab, &held, "output-held");
+    let held = lab.under_tini(&container_id(), HELD);
+    lab.finding_in(&held, "output-held");
     assert_eq!(notes(&lab), "[]");
 }
 
@@ -56,18 +51,14 @@ fn a_workload_with_too_many_descriptors_is_named_and_nobody_loses_a_finding() {
     let lab = Lab::default();
     let daemon = lab.daemon();
     let mut storm = lab.storm_named("hoard");
-    let mut own = storm
-        .workload
-        .container
-        .enter(&storm.workload.cgroup, lab.command(&["sh", "-c", HELD]))
-        .unwrap();
-    finding_of(&lab, &storm.workload, "output-held");
+    let mut own = lab.enter(&storm.workload, &["sh", "-c", HELD]);
+    lab.finding_in(&storm.workload, "output-held");
 
     storm.run("hoarders 450");
     wait_until("the note", || notes(&lab).contains("/hoard had orphans with more pipes"));
-    let neighbour = lab.under_tini(&container_name('a'), HELD);
-    finding_of(&lab, &neighbour, "output-held");
-    let kept = finding_of(&lab, &storm.workload, "output-held");
+    let neighbour = lab.under_tini(&container_id(), HELD);
+    lab.finding_in(&neighbour, "output-held");
+    let kept = lab.finding_in(&storm.workload, "output-held");
     let clean = lab.reaper(&["clean", "--yes", kept["id"].as_str().unwrap()]).output().unwrap();
     assert!(
         String::from_utf8_lossy(&clean.stdout).contains("could not be listed now"),
@@ -88,8 +79,8 @@ fn a_workload_with_too_many_findings_is_named_and_pushes_out_no_other() {
     let mut storm = lab.storm_named("careless");
     storm.run("parents 400");
     wait_until("the note", || notes(&lab).contains("/careless had more findings"));
-    let neighbour = lab.under_deaf_init(&container_name('a'), "true &");
-    finding_of(&lab, &neighbour, "unreaped-orphans");
+    let neighbour = lab.under_deaf_init(&container_id(), "true &");
+    lab.finding_in(&neighbour, "unreaped-orphans");
     let findings = lab.findings();
     assert_eq!(findings.iter().filter(|one| one["kind"] == "unreaped-children").count(), 256);
 }

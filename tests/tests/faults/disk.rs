@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use reaper_tests::{Lab, ProcessRow, needs, wait_until};
+use reaper_tests::{ABANDON_BY_SIGKILL, END_EVERY_SLEEP, Lab, ProcessRow, container_id, needs};
 use serde_json::Value;
 
-use crate::stage::{ABANDON, END_EVERY_SLEEP, assert_serves, container_name, daemon_through};
+use crate::checks::assert_serves;
 
 #[test]
 fn what_cannot_be_recorded_is_not_done() {
@@ -15,15 +15,15 @@ fn what_cannot_be_recorded_is_not_done() {
     let script = r#"mkdir disk && mount -t tmpfs -o size=64k none disk || exit
         head -c 65536 /dev/zero > disk/filler
         exec "$@" --audit-log disk/audit.jsonl"#;
-    let daemon = daemon_through(&lab, &["unshare", "--mount", "sh"], script);
+    let daemon = lab.daemon_through(&["unshare", "--mount", "sh"], script);
     let disk = format!("/proc/{}/cwd/disk", daemon.process.id());
-    let _leak = lab.under_tini(&container_name('a'), ABANDON);
+    let _leak = lab.under_tini(&container_id(), ABANDON_BY_SIGKILL);
     let finding = lab.finding("abandoned", |_| true);
     let (id, orphan) = (finding["id"].as_str().unwrap(), finding["pids"][0].as_u64().unwrap());
     let is_alive = || ProcessRow::read(orphan as u32).is_some_and(|row| !row.is_zombie());
 
     daemon.wait_for_metric("reaper_actions_total", &[("result", "failed")], 1);
-    wait_until("the log to say why", || daemon.log().contains("No space left on device"));
+    daemon.wait_for_log("No space left on device");
     let by_hand = lab.reaper(&["clean", "--yes", id]).output().unwrap();
     let said = String::from_utf8_lossy(&[by_hand.stdout, by_hand.stderr].concat()).into_owned();
     assert!(!by_hand.status.success() && said.contains("No space left on device"), "{said}");

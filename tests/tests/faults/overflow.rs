@@ -1,9 +1,12 @@
 //! The daemon is stopped until its ring overflows, and processes come and go unseen.
 
-use reaper_tests::{Lab, Storm, Workload, needs, wait_until};
+use reaper_tests::{
+    ABANDON_BY_SIGKILL, END_EVERY_SLEEP, Lab, Storm, Workload, container_id, needs, signal,
+    wait_until,
+};
 use rustix::process::Signal;
 
-use crate::stage::{ABANDON, END_EVERY_SLEEP, assert_converges, container_name, send};
+use crate::checks::assert_converges;
 
 const AFTER_GO: &str = "until [ -e go ]; do sleep 0.05; done";
 
@@ -24,7 +27,7 @@ fn the_loss_is_counted_and_nothing_is_judged_on_what_was_lost() {
     let (watch, mut storm) = (lab.watch(&[]), lab.storm());
     // In the gap one server is started as `server &`, one job ends, and one parent begins.
     let healthy = lab.under_tini(
-        &container_name('a'),
+        &container_id(),
         &format!(
             "sleep 1000 & job=$!
              sh -c 'sleep 1000 >/dev/null 2>&1 & touch begun; {AFTER_GO}'
@@ -40,7 +43,7 @@ fn the_loss_is_counted_and_nothing_is_judged_on_what_was_lost() {
     overflow_the_ring(&mut storm);
     lab.scratch.write("go", "");
     lab.wait_for_file("finished");
-    let born_unseen = lab.under_tini(&container_name('b'), "sh -c 'sleep 1000; true'; true");
+    let born_unseen = lab.under_tini(&container_id(), "sh -c 'sleep 1000; true'; true");
     wait_until("the sleeps", || (sleeps(&healthy), sleeps(&born_unseen)) == (3, 1));
     daemon.signal(Signal::CONT);
 
@@ -54,7 +57,7 @@ fn the_loss_is_counted_and_nothing_is_judged_on_what_was_lost() {
     assert!(metrics.sum("reaper_resyncs_total", &[]) >= Some(1));
     assert!(daemon.log().contains("events were lost in the kernel"));
 
-    let canary = lab.under_tini(&container_name('c'), ABANDON);
+    let canary = lab.under_tini(&container_id(), ABANDON_BY_SIGKILL);
     watch.wait_for("action", |event| event["action"]["result"] == "done");
     for event in [watch.events("finding"), watch.events("action")].concat() {
         assert_eq!(event["cgroup"], canary.path(), "{event:#}");
@@ -71,15 +74,15 @@ fn an_orphan_that_ended_in_the_gap_raises_no_finding() {
     daemon.signal(Signal::STOP);
     // The ring still takes the orphaning, and the exec that shows the new parent.
     let script = "sh -c '(sleep 1.5; exec tail -f /dev/null) & kill -9 $$'";
-    let workload = lab.under_tini(&container_name('a'), script);
+    let workload = lab.under_tini(&container_id(), script);
     let orphan = workload.process("tail");
     overflow_the_ring(&mut storm);
-    send(orphan.pid, Signal::KILL);
+    signal(orphan.pid, Signal::KILL);
     wait_until("its reap", || workload.processes().iter().all(|row| row.pid != orphan.pid));
     daemon.signal(Signal::CONT);
 
     watch.wait_for("gap", |_| true);
-    let canary = lab.under_tini(&container_name('c'), ABANDON);
+    let canary = lab.under_tini(&container_id(), ABANDON_BY_SIGKILL);
     watch.wait_for("finding", |event| event["cgroup"] == canary.path());
     for event in watch.events("finding") {
         assert_eq!(event["cgroup"], canary.path(), "{event:#}");

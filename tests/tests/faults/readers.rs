@@ -3,12 +3,14 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 
-use reaper_tests::{Cgroup, Container, Hierarchies, Lab, PATIENCE, needs, wait_until};
+use reaper_tests::{
+    ABANDON_BY_SIGKILL, Cgroup, Container, Hierarchies, Lab, PATIENCE, container_id, needs, signal,
+};
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::stage::{ABANDON, assert_serves, container_name, daemon_through, heap_mib, send};
+use crate::checks::assert_serves;
 
 fn subscribe(lab: &Lab) -> impl Iterator<Item = Value> + use<> {
     let mut stream = UnixStream::connect(lab.scratch.join("reaper.sock")).unwrap();
@@ -50,7 +52,7 @@ fn a_stalled_watcher_is_told_exactly_what_it_missed_and_holds_up_nobody() {
         assert_serves(&lab, &daemon);
     }
     assert_eq!(daemon.metrics().sum("reaper_events_lost_total", &[]), Some(0));
-    assert!(heap_mib(&daemon) < 20, "{} MiB", heap_mib(&daemon));
+    assert!(daemon.heap_mib() < 20, "{} MiB", daemon.heap_mib());
 
     let up_to_the_gap = events_until(&mut stalled, "gap");
     storm.run("exec 2");
@@ -66,20 +68,20 @@ fn a_stalled_stderr_costs_log_lines_and_nothing_else() {
     mkfifoat(CWD, lab.scratch.join("stderr"), Mode::RWXU).unwrap();
     let relay = lab.command(&["sh", "-c", "exec cat < stderr >> daemon.log"]);
     let relay = Container::start(&beside, relay).unwrap();
-    let daemon = daemon_through(&lab, &["sh"], r#"exec "$@" 2> stderr"#);
+    let daemon = lab.daemon_through(&["sh"], r#"exec "$@" 2> stderr"#);
 
-    send(relay.pid(), Signal::STOP);
+    signal(relay.pid(), Signal::STOP);
     // Each reload is a line, and these are more than the pipe and the queue hold.
     for _ in 0..3000 {
         daemon.signal(Signal::HUP);
         assert_eq!(daemon.get("/healthz").0, 200);
     }
-    let _leak = lab.under_tini(&container_name('c'), ABANDON);
+    let _leak = lab.under_tini(&container_id(), ABANDON_BY_SIGKILL);
     lab.finding("abandoned", |_| true);
     assert_serves(&lab, &daemon);
 
-    send(relay.pid(), Signal::CONT);
-    wait_until("the log to own up", || daemon.log().contains("log lines were dropped"));
+    signal(relay.pid(), Signal::CONT);
+    daemon.wait_for_log("log lines were dropped");
 }
 
 #[test]
@@ -87,8 +89,8 @@ fn a_closed_stderr_does_not_end_the_daemon() {
     needs!("tini");
     let lab = Lab::default();
     let script = r#"mkfifo stderr; sed '/ready:/q' < stderr >&2 & exec "$@" 2> stderr"#;
-    let daemon = daemon_through(&lab, &["sh"], script);
-    let _leak = lab.under_tini(&container_name('c'), ABANDON);
+    let daemon = lab.daemon_through(&["sh"], script);
+    let _leak = lab.under_tini(&container_id(), ABANDON_BY_SIGKILL);
     lab.finding("abandoned", |_| true);
     assert_serves(&lab, &daemon);
 }

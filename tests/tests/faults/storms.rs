@@ -2,10 +2,10 @@
 
 use std::fs::File;
 
-use reaper_tests::{Cgroup, Hierarchies, Lab, needs, wait_until};
+use reaper_tests::{Cgroup, Hierarchies, Lab, container_id, needs};
 use serde_json::Value;
 
-use crate::stage::{assert_converges, assert_serves, container_name, heap_mib};
+use crate::checks::{assert_converges, assert_serves};
 
 #[test]
 fn a_fork_bomb_is_reported_while_the_daemon_keeps_serving() {
@@ -14,7 +14,7 @@ fn a_fork_bomb_is_reported_while_the_daemon_keeps_serving() {
     let daemon = lab.daemon();
     let mut storm = lab.storm();
     storm.workload.cgroup.set_pids_max(100).unwrap();
-    let before = heap_mib(&daemon);
+    let before = daemon.heap_mib();
 
     std::thread::scope(|scope| {
         let bomb = scope.spawn(|| storm.run("bomb 3000"));
@@ -29,9 +29,9 @@ fn a_fork_bomb_is_reported_while_the_daemon_keeps_serving() {
     let refused = workload.cgroup.pids_figure("pids.events").unwrap();
     daemon.wait_for_metric("reaper_forks_refused_total", &[("cgroup", workload.path())], refused);
     assert_converges(&lab, workload);
-    assert!(heap_mib(&daemon) < before + 16, "{} MiB", heap_mib(&daemon));
+    assert!(daemon.heap_mib() < before + 16, "{} MiB", daemon.heap_mib());
     assert!(daemon.log().lines().count() < 200, "the log was flooded");
-    wait_until("the log to own up", || daemon.log().contains("more events were not logged"));
+    daemon.wait_for_log("more events were not logged");
 }
 
 /// Abandons a `sleep`, ends it, and wraps the namespace's PIDs around to give its number to a
@@ -58,13 +58,13 @@ const WRAP_AROUND: &str = r#"
 fn a_pid_that_comes_round_again_is_another_process() {
     needs!("tini");
     let (lab, beside) = (Lab::default(), Cgroup::new(Hierarchies::All, 100).unwrap());
-    let workload = lab.under_tini(&container_name('a'), WRAP_AROUND);
+    let workload = lab.under_tini(&container_id(), WRAP_AROUND);
     // Inside the namespace, so that the PIDs which it reports and signals are the ones reused.
     let mut command = lab.reaper(&["daemon", "--orphan-grace", "1s"]);
     command.stderr(File::create(lab.scratch.join("daemon.log")).unwrap());
     let mut daemon = workload.container.enter(&beside, command).unwrap();
     std::thread::spawn(move || daemon.wait());
-    wait_until("the daemon", || lab.scratch.read("daemon.log").contains("ready:"));
+    lab.scratch.wait_for_text("daemon.log", "ready:");
     lab.scratch.write("daemon-is-ready", "");
     let finding = lab.finding("abandoned", |_| true);
     let pid = finding["pids"][0].as_u64().unwrap() as u32;
