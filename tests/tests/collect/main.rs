@@ -2,11 +2,8 @@
 #![cfg(target_arch = "x86_64")]
 
 mod caught;
-mod freezers;
 mod many;
 mod mid_action;
 mod refusals;
 mod selection;
-mod stage;
 mod state;
-mod task;

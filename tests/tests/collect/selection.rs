@@ -1,10 +1,7 @@
 //! Exactly the given zombies are taken, and only while they are what the plan saw.
 
-use reaper_tests::{Scratch, needs, wait_for};
+use reaper_tests::{ProcessRow, Scratch, Solo, collect_call, needs, procfs, wait_for};
 use serde_json::json;
-
-use crate::stage::{Stage, answer, caller, fixture, job, reaper, refusal, start};
-use crate::task;
 
 #[test]
 fn an_own_childs_status_waits_for_its_parent() {
@@ -16,61 +13,60 @@ os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
 print('ready', flush=True)
 sys.stdin.read()
 print(os.WEXITSTATUS(os.waitpid(child, 0)[1]))";
-    let stage = Stage::start(Scratch::default(), "python3", &["-c", script]).ready();
-    stage.collect_all(&stage.leak(5));
-    assert_eq!(stage.finish(), "42");
+    let solo = Solo::program(Scratch::default(), "python3", &["-c", script]).ready();
+    solo.collect_all(&solo.leak(5));
+    assert_eq!(solo.finish(), "42");
 }
 
 #[test]
 fn what_is_not_the_named_zombie_of_this_adopter_is_left() {
     needs!();
-    let (stage, other) = (Stage::sleep(), Stage::sleep());
-    stage.enter("sh", &["-c", "sleep 600 &"]);
-    let [alive] = task::children(stage.pid())[..] else { panic!("not one orphan") };
-    let [wanted, reused, unnamed] = stage.leak(3)[..] else { panic!("not three zombies") };
+    let (solo, other) = (Solo::sleep(), Solo::sleep());
+    solo.run("sh", &["-c", "sleep 600 &"]);
+    let [alive] = solo.children()[..] else { panic!("not one orphan") };
+    let [wanted, reused, unnamed] = solo.leak(3)[..] else { panic!("not three zombies") };
     // Inside its container this has the number that `wanted` has in ours.
     let foreign = other.leak(3)[2];
     assert_eq!(inner_pid(foreign), inner_pid(wanted));
 
-    let mut job = job(stage.pid(), &[reused, alive, foreign, wanted, wanted]);
+    let mut job = solo.collect_job(&[reused, alive, foreign, wanted, wanted]);
     job["zombies"][0]["start_ticks"] = json!(1);
     let answer = wait_for("the adopter to stop in time", || {
-        let answer = answer(start(&mut reaper(&caller(&stage.scratch), "--call"), &job));
-        (refusal(&answer) != "did-not-stop").then_some(answer)
+        let answer = collect_call::call(&mut collect_call::command(&solo.scratch, "--call"), &job);
+        (collect_call::refusal(&answer) != "did-not-stop").then_some(answer)
     });
     assert_eq!(answer["outcome"]["collected"], json!([wanted]));
     let left = json!([[reused, "gone"], [alive, "alive"], [foreign, "other-parent"]]);
     assert_eq!(answer["outcome"]["left"], left);
-    assert_eq!(task::children(stage.pid()), [alive, reused, unnamed]);
-    assert!(task::is_zombie(foreign));
+    assert_eq!(solo.children(), [alive, reused, unnamed]);
+    assert!(procfs::is_zombie(foreign));
 }
 
 fn inner_pid(pid: u32) -> u32 {
-    reaper_tests::ProcessRow::read(pid).unwrap().ns_pid
+    ProcessRow::read(pid).unwrap().ns_pid
 }
 
 #[test]
 fn a_process_whose_leader_alone_has_exited_is_left_without_a_pause() {
     needs!();
-    let stage = Stage::sleep();
+    let solo = Solo::sleep();
     let script =
-        format!("sleep 600 | {} dead-leader 0 >/dev/null &", fixture(&stage.scratch).display());
-    stage.enter("sh", &["-c", &script]);
+        format!("sleep 600 | {} dead-leader 0 >/dev/null &", solo.fixture_path().display());
+    solo.run("sh", &["-c", &script]);
     let leader = wait_for("the leader to exit", || {
-        task::children(stage.pid()).into_iter().find(|&pid| task::state(pid) == Some('Z'))
+        solo.children().into_iter().find(|&pid| procfs::state(pid) == Some('Z'))
     });
-    let outcome = &stage.call("--call", &[leader])["outcome"];
+    let outcome = &solo.call("--call", &[leader])["outcome"];
     assert_eq!((&outcome["left"], &outcome["pauses"]), (&json!([[leader, "alive"]]), &json!(0)));
 }
 
 #[test]
 fn a_zombie_from_a_deeper_namespace_is_named_as_its_adopter_knows_it() {
     needs!();
-    let stage = Stage::sleep();
-    let leak = || stage.enter(fixture(&stage.scratch), &["nested-orphan"]);
-    let zombies = task::zombies_from(stage.pid(), leak);
+    let solo = Solo::sleep();
+    let zombies = solo.leak_with(&["nested-orphan"]);
     assert_eq!(inner_pid(zombies[0]), 1);
-    stage.collect_all(&zombies);
+    solo.collect_all(&zombies);
 }
 
 #[test]
@@ -78,7 +74,7 @@ fn a_malformed_job_is_an_error() {
     needs!();
     let scratch = Scratch::default();
     for job in ["", "{\"adopter\": {\"pid\": -1}}", "{\"adopter\":{\"pid\":0,\"start_ticks\":0},"] {
-        let answer = answer(start(&mut reaper(&caller(&scratch), "--"), &job));
+        let answer = collect_call::call(&mut collect_call::command(&scratch, "--"), &job);
         let reason = answer["end"]["Err"]["failed"].as_str().unwrap();
         assert!(reason.starts_with("cannot read the job: "), "{reason}");
     }

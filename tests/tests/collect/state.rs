@@ -4,18 +4,16 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 
-use reaper_tests::{needs, wait_for, wait_until};
-
-use crate::stage::{Stage, answer, job, reaper, refusal, start};
-use crate::task::{self, status_field};
+use reaper_tests::{Solo, collect_call, needs, procfs, signal, wait_for, wait_until};
+use rustix::process::Signal;
 
 pub fn signal_state(pid: u32) -> [String; 4] {
-    ["SigBlk", "SigPnd", "SigIgn", "SigCgt"].map(|field| status_field(pid, field))
+    ["SigBlk", "SigPnd", "SigIgn", "SigCgt"].map(|field| procfs::status_field(pid, field))
 }
 
 /// The stack pointer and instruction pointer, once the thread sleeps.
 fn place(pid: u32) -> Vec<String> {
-    task::await_state(pid, 'S');
+    procfs::wait_for_state(pid, 'S');
     wait_for("a system call", || {
         let call = fs::read_to_string(format!("/proc/{pid}/syscall")).unwrap();
         let words: Vec<_> = call.split_whitespace().map(String::from).collect();
@@ -27,62 +25,62 @@ fn place(pid: u32) -> Vec<String> {
 fn an_interrupted_call_goes_on_with_its_mask_and_pending_signals() {
     needs!();
     for call in ["read", "nanosleep", "poll", "sigsuspend", "ppoll", "epoll_pwait"] {
-        let mut stage = Stage::fixture(&["blocked", call]);
-        let zombies = stage.leak(100);
-        let look = || (place(stage.pid()), signal_state(stage.pid()));
+        let mut solo = Solo::fixture(&["blocked", call]);
+        let zombies = solo.leak(100);
+        let look = || (place(solo.pid()), signal_state(solo.pid()));
         let before = look();
-        stage.collect_all(&zombies);
+        solo.collect_all(&zombies);
         assert_eq!(look(), before, "{call}");
         if matches!(call, "nanosleep" | "poll") {
             // Going on to the old deadline, and not starting over.
-            let now = fs::read_to_string(format!("/proc/{}/syscall", stage.pid())).unwrap();
+            let now = fs::read_to_string(format!("/proc/{}/syscall", solo.pid())).unwrap();
             assert!(now.starts_with(&format!("{} ", libc::SYS_restart_syscall)), "{now}");
         }
 
-        task::signal(stage.pid(), libc::SIGUSR1);
+        signal(solo.pid(), Signal::USR1);
         // The one call here that SIGSTOP and SIGCONT make fail, too.
         let early = if call == "epoll_pwait" { "[(-1, Interrupted)]" } else { "[]" };
         let expected = format!("early returns {early}, handled 1, mask kept true");
-        assert_eq!(stage.ending().1, expected, "{call}");
+        assert_eq!(solo.ending().1, expected, "{call}");
     }
 }
 
 #[test]
 fn a_thread_in_user_code_keeps_its_registers() {
     needs!();
-    let stage = Stage::fixture(&["registers"]);
-    stage.collect_all(&stage.leak(300));
-    stage.finish();
+    let solo = Solo::fixture(&["registers"]);
+    solo.collect_all(&solo.leak(300));
+    solo.finish();
 }
 
 #[test]
 fn a_restartable_sequence_is_aborted() {
     needs!();
-    let stage = Stage::fixture(&["rseq"]);
-    stage.collect_all(&stage.leak(300));
-    stage.finish();
+    let solo = Solo::fixture(&["rseq"]);
+    solo.collect_all(&solo.leak(300));
+    solo.finish();
 }
 
 #[test]
 fn another_thread_stands_in_for_a_dead_leader() {
     needs!();
-    let stage = Stage::fixture(&["dead-leader", "100"]);
-    task::await_state(stage.pid(), 'Z');
-    let orphans = || task::children(stage.pid());
+    let solo = Solo::fixture(&["dead-leader", "100"]);
+    procfs::wait_for_state(solo.pid(), 'Z');
+    let orphans = || solo.children();
     wait_until("the orphans to exit", || {
-        orphans().into_iter().filter(|&orphan| task::is_zombie(orphan)).count() == 100
+        orphans().into_iter().filter(|&orphan| procfs::is_zombie(orphan)).count() == 100
     });
-    stage.collect_all(&orphans());
-    stage.finish();
+    solo.collect_all(&orphans());
+    solo.finish();
 }
 
 #[test]
 fn a_seccomp_filter_spares_the_injected_calls_and_no_other() {
     needs!();
-    let mut stage = Stage::fixture(&["seccomp"]);
-    stage.collect_all(&stage.leak(100));
-    stage.end_input();
-    let (status, printed) = stage.ending();
+    let mut solo = Solo::fixture(&["seccomp"]);
+    solo.collect_all(&solo.leak(100));
+    solo.end_input();
+    let (status, printed) = solo.ending();
     assert_eq!((status.signal(), printed.as_str()), (Some(libc::SIGSYS), "waiting"));
 }
 
@@ -106,25 +104,27 @@ fn code_and_stack(pid: u32) -> Vec<Vec<u8>> {
 #[test]
 fn code_and_a_stack_used_to_its_end_stay_the_same() {
     needs!();
-    let stage = Stage::fixture(&["used-stack"]);
-    task::await_state(stage.pid(), 'S');
-    let before = code_and_stack(stage.pid());
-    stage.collect_all(&stage.leak(100));
-    let stack_size = status_field(stage.pid(), "VmStk");
-    stage.collect_all(&stage.leak(100));
-    assert!(code_and_stack(stage.pid()) == before);
-    assert_eq!(status_field(stage.pid(), "VmStk"), stack_size, "the stack keeps growing");
-    stage.finish();
+    let solo = Solo::fixture(&["used-stack"]);
+    procfs::wait_for_state(solo.pid(), 'S');
+    let before = code_and_stack(solo.pid());
+    solo.collect_all(&solo.leak(100));
+    let stack_size = procfs::status_field(solo.pid(), "VmStk");
+    solo.collect_all(&solo.leak(100));
+    assert!(code_and_stack(solo.pid()) == before);
+    assert_eq!(procfs::status_field(solo.pid(), "VmStk"), stack_size, "the stack keeps growing");
+    solo.finish();
 }
 
 #[test]
 fn the_helper_allocates_nothing_while_attached() {
     needs!();
-    let stage = Stage::sleep();
-    let mut checked =
-        reaper(&stage.scratch.install("reaper-allocation-check", "checked"), "--call");
-    checked.env("ADOPTER_STATUS", format!("/proc/{}/status", stage.pid()));
-    let answer = answer(start(&mut checked, &job(stage.pid(), &stage.leak(100))));
-    assert!(refusal(&answer).is_null(), "{answer}");
-    assert_eq!(task::children(stage.pid()), [0_u32; 0]);
+    let solo = Solo::sleep();
+    let mut checked = collect_call::command_of(
+        &solo.scratch.install("reaper-allocation-check", "checked"),
+        "--call",
+    );
+    checked.env("ADOPTER_STATUS", format!("/proc/{}/status", solo.pid()));
+    let answer = collect_call::call(&mut checked, &solo.collect_job(&solo.leak(100)));
+    assert!(collect_call::refusal(&answer).is_null(), "{answer}");
+    assert_eq!(solo.children(), [0_u32; 0]);
 }
