@@ -1,11 +1,9 @@
 //! Produces the table in `docs/run.md`: the same leaks under four wrappers.
 
-use reaper_tests::{needs, wait_for};
+use reaper_tests::{Solo, User, needs, signal, wait_for};
 use rustix::process::Signal;
 
-use crate::running::signal;
 use crate::shapes::{QUICK, SHAPES};
-use crate::stage::{Stage, User};
 
 /// The usual hand-written runner: the job gets its own process group, which is killed at the end.
 const GROUP_KILL: &str = r#"set -m; trap 'kill -KILL -- -$!' EXIT; trap exit TERM; "$@" & wait"#;
@@ -17,21 +15,21 @@ const ENDINGS: [(&str, Option<Signal>); 3] = [
 ];
 
 fn survives(wrapper: &str, shape: &str, ending: Option<Signal>) -> bool {
-    let stage = Stage::new(User::Nobody);
-    stage.scratch.write("group-kill.sh", GROUP_KILL);
+    let solo = Solo::for_scripts(User::Nobody);
+    solo.scratch.write("group-kill.sh", GROUP_KILL);
     // The leaks are all `sleep`. The command is not, so that it is not counted as one.
     let rest = if ending.is_some() { ": >ready; exec tail -f /dev/null" } else { ": >ready" };
-    stage.job(&format!("{shape}\n{rest}"));
-    let mut caller = stage.start(&format!("{wrapper} sh job.sh; :"));
-    stage.await_file("ready");
+    solo.job(&format!("{shape}\n{rest}"));
+    let mut caller = solo.start(&format!("{wrapper} sh job.sh; :"));
+    solo.scratch.wait_for_file("ready");
     if let Some(ending) = ending {
-        let wrapper = stage.living().into_iter().find(|row| row.parent == caller.pid());
+        let wrapper = solo.living().into_iter().find(|row| row.parent == caller.pid());
         signal(wrapper.unwrap().pid, ending);
     }
     caller.wait();
     // A signal wakes its target at once, so when everything sleeps, no death is under way.
     wait_for("the survivors to settle", || {
-        let living = stage.living();
+        let living = solo.living();
         let is_settled =
             living.iter().all(|row| matches!(row.state, 'S' | 'T') && row.comm != "run-keeper");
         is_settled.then(|| living.iter().any(|row| row.comm == "sleep"))

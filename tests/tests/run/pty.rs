@@ -4,13 +4,10 @@ use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
-use reaper_tests::wait_for;
+use reaper_tests::{Capture, Run, Solo, wait_for};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
-
-use crate::running::{Capture, Run};
-use crate::stage::Stage;
 
 pub const CTRL_C: &str = "\x03";
 pub const CTRL_Z: &str = "\x1a";
@@ -26,7 +23,7 @@ pub struct Terminal {
 
 impl Terminal {
     /// `program` leads the terminal's session.
-    pub fn running(stage: &Stage, program: &str) -> Self {
+    pub fn running(solo: &Solo, program: &str) -> Self {
         let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC);
         let master = File::from(master.unwrap());
         unlockpt(&master).unwrap();
@@ -36,14 +33,14 @@ impl Terminal {
         fs::set_permissions(&path, Permissions::from_mode(0o666)).unwrap();
         resize(&master, 24);
         let screen = Capture::of(master.try_clone().unwrap());
-        let session = stage.start(&format!("export TERM=xterm; exec {program} <>{path} >&0 2>&0"));
+        let session = solo.start(&format!("export TERM=xterm; exec {program} <>{path} >&0 2>&0"));
         Self { session, screen, master, _slave: slave, commands_run: 0 }
     }
 
     /// An interactive bash whose prompt counts the commands and shows the last status.
-    pub fn with_shell(stage: &Stage) -> Self {
-        let terminal = Self::running(stage, r"env 'PS1=[\# $?] ' bash --norc --noediting -i");
-        terminal.screen.await_text("[1 0] ");
+    pub fn with_shell(solo: &Solo) -> Self {
+        let terminal = Self::running(solo, r"env 'PS1=[\# $?] ' bash --norc --noediting -i");
+        terminal.screen.wait_for_text("[1 0] ");
         terminal
     }
 
@@ -60,7 +57,7 @@ impl Terminal {
     #[track_caller]
     pub fn status(&self) -> u8 {
         let start = format!("[{} ", self.commands_run + 1);
-        self.screen.await_text(&start);
+        self.screen.wait_for_text(&start);
         wait_for("the rest of the prompt", || {
             self.screen.text().split_once(&start)?.1.split_once("] ")?.0.parse().ok()
         })

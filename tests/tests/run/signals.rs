@@ -1,10 +1,7 @@
 //! Signals sent to the wrapper reach the command, once each.
 
-use reaper_tests::{ProcessRow, wait_until};
+use reaper_tests::{ProcessRow, Run, as_both_users, wait_until};
 use rustix::process::Signal;
-
-use crate::running::Run;
-use crate::stage::as_both_users;
 
 #[test]
 fn each_arrives_once_whether_sent_to_the_wrapper_or_its_group() {
@@ -13,16 +10,16 @@ fn each_arrives_once_whether_sent_to_the_wrapper_or_its_group() {
         ("", Run::signal_group),
         ("setsid", Run::signal_group),
     ] {
-        as_both_users(|stage| {
+        as_both_users(|solo| {
             let job = format!("exec {wrapped} run-fixture print-signals");
-            let run = stage.wrap("--term-grace 1h", &job);
+            let run = solo.wrap("--term-grace 1h", &job);
             let mut expected = String::from("ready\n");
             for signal in [Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::WINCH] {
-                run.stdout.await_text(&expected);
+                run.stdout.wait_for_text(&expected);
                 send(&run, signal);
                 expected += &format!("got {}\n", signal.as_raw());
             }
-            run.stdout.await_text(&expected);
+            run.stdout.wait_for_text(&expected);
             run.signal(Signal::TERM);
             let finished = run.finish();
             assert_eq!((finished.code, finished.stdout), (Some(0), expected));
@@ -32,11 +29,11 @@ fn each_arrives_once_whether_sent_to_the_wrapper_or_its_group() {
 
 #[test]
 fn a_command_that_handles_sigterm_keeps_its_children_and_its_status() {
-    as_both_users(|stage| {
+    as_both_users(|solo| {
         let job = "trap 'sleep 0.2; is_in_state $! S && kill $! && exit 9' TERM
                    leave_sleep; : >ready; wait";
-        let run = stage.wrap("--grace 1h --term-grace 1h", job);
-        stage.await_file("ready");
+        let run = solo.wrap("--grace 1h --term-grace 1h", job);
+        solo.scratch.wait_for_file("ready");
         run.signal(Signal::TERM);
         let finished = run.finish();
         assert_eq!((finished.code, &*finished.stderr), (Some(9), ""));
@@ -45,21 +42,21 @@ fn a_command_that_handles_sigterm_keeps_its_children_and_its_status() {
 
 #[test]
 fn under_nohup_a_sighup_ends_nothing() {
-    as_both_users(|stage| {
-        let run = stage.start("exec nohup reaper run --term-grace 0 -- run-fixture print-signals");
-        run.stdout.await_text("ready");
+    as_both_users(|solo| {
+        let run = solo.start("exec nohup reaper run --term-grace 0 -- run-fixture print-signals");
+        run.stdout.wait_for_text("ready");
         for signal in [Signal::HUP, Signal::USR1, Signal::USR2] {
             run.signal(signal);
-            run.stdout.await_text(&format!("got {}\n", signal.as_raw()));
+            run.stdout.wait_for_text(&format!("got {}\n", signal.as_raw()));
         }
     });
 }
 
 #[test]
 fn sigterm_ends_a_stopped_command() {
-    as_both_users(|stage| {
-        let run = stage.wrap("--term-grace 1h", "kill -STOP $$");
-        wait_until("the command to stop", || stage.living().iter().any(|row| row.state == 'T'));
+    as_both_users(|solo| {
+        let run = solo.wrap("--term-grace 1h", "kill -STOP $$");
+        wait_until("the command to stop", || solo.living().iter().any(|row| row.state == 'T'));
         assert_ne!(ProcessRow::read(run.pid()).unwrap().state, 'T');
         run.signal(Signal::TERM);
         assert_eq!(run.finish().code, Some(143));
@@ -68,7 +65,7 @@ fn sigterm_ends_a_stopped_command() {
 
 #[test]
 fn a_command_can_end_the_run_by_signalling_its_parent() {
-    as_both_users(|stage| {
-        assert_eq!(stage.wrap("", "kill $PPID; stay").finish().code, Some(143));
+    as_both_users(|solo| {
+        assert_eq!(solo.wrap("", "kill $PPID; stay").finish().code, Some(143));
     });
 }

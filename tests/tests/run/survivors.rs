@@ -1,93 +1,92 @@
 //! What is allowed to stay, and what cannot be ended. The wrapper says so and does not wait.
 
-use reaper_tests::{needs, wait_until};
+use reaper_tests::{Solo, User, as_both_users, needs, wait_until};
 use rustix::process::Signal;
 
 use crate::shapes::QUICK;
-use crate::stage::{Stage, User, as_both_users};
 
 const DAEMON: &str = ". ./prelude; leave_sleep; : >serving; wait";
 
-fn living_names(stage: &Stage) -> Vec<String> {
-    stage.living().into_iter().map(|row| row.comm).collect()
+fn living_names(solo: &Solo) -> Vec<String> {
+    solo.living().into_iter().map(|row| row.comm).collect()
 }
 
 #[test]
 fn an_allowed_daemon_and_its_worker_stay_with_no_wait_and_no_word() {
-    as_both_users(|stage| {
-        stage.scratch.write("daemon.sh", DAEMON);
+    as_both_users(|solo| {
+        solo.scratch.write("daemon.sh", DAEMON);
         let job = "setsid sh daemon.sh >/dev/null 2>&1 & await test -e serving";
-        let finished = stage.wrap("--grace 1h --fail-on-leak --allow x,daemon.sh", job).finish();
+        let finished = solo.wrap("--grace 1h --fail-on-leak --allow x,daemon.sh", job).finish();
         assert_eq!((finished.code, &*finished.stderr), (Some(0), ""));
-        assert_eq!(living_names(stage), ["sh", "sleep"]);
-        assert_eq!(stage.report()["leaked"], serde_json::json!([]));
-        assert_eq!(stage.report()["allowed"][0]["name"], "daemon.sh");
+        assert_eq!(living_names(solo), ["sh", "sleep"]);
+        assert_eq!(solo.report()["leaked"], serde_json::json!([]));
+        assert_eq!(solo.report()["allowed"][0]["name"], "daemon.sh");
     });
 }
 
 #[test]
 fn an_allowed_holder_is_reported_while_the_rest_is_ended() {
-    as_both_users(|stage| {
+    as_both_users(|solo| {
         let job = r#"ln -s "$(command -v sleep)" a-very-long-build-daemon; leave_sleep
                      (a-very-long-build-daemon 1000 & await is_named $! a-very-long-bui
                       : >serving; wait) & await test -e serving"#;
-        let mut run = stage.wrap("--grace 0 --allow a-very-long-build-daemon", job);
+        let mut run = solo.wrap("--grace 0 --allow a-very-long-build-daemon", job);
         assert_eq!(run.wait(), Some(0));
-        run.stderr.await_text("still holds the output: allowed, left running");
+        run.stderr.wait_for_text("still holds the output: allowed, left running");
         assert!(!run.stdout.has_ended());
-        assert_eq!(living_names(stage), ["a-very-long-bui"]);
-        assert_eq!(stage.report()["allowed"][0]["held_output"], true);
+        assert_eq!(living_names(solo), ["a-very-long-bui"]);
+        assert_eq!(solo.report()["allowed"][0]["held_output"], true);
     });
 }
 
 #[test]
 fn the_command_itself_is_never_allowed() {
-    as_both_users(|stage| {
-        let run = stage.start("exec reaper run --allow sleep --timeout 100ms -- sleep 1000");
+    as_both_users(|solo| {
+        let run = solo.start("exec reaper run --allow sleep --timeout 100ms -- sleep 1000");
         assert_eq!(run.finish().code, Some(124));
-        stage.assert_empty();
+        solo.assert_empty();
     });
 }
 
 #[test]
 fn a_holder_that_may_not_be_signalled_is_reported() {
-    as_both_users(|stage| {
+    as_both_users(|solo| {
         // The leftover changes its user, as under sudo, and the wrapper lacks CAP_KILL.
-        let user = match stage.user {
+        let user = match solo.user {
             User::Root => "",
             User::Nobody => "--reuid=65534 --inh-caps=+setuid --ambient-caps=+setuid",
         };
-        stage.job("leave_sleep setpriv --reuid=65533");
+        solo.job("leave_sleep setpriv --reuid=65533");
         let wrapper = format!("reaper run {QUICK} --fail-on-leak --report report.json sh job.sh");
         let script = format!("exec setpriv --bounding-set=-kill {user} {wrapper}");
-        let mut run = stage.start_as(User::Root, &script);
+        let mut run = solo.start_as(User::Root, &script);
         assert_eq!(run.wait(), Some(123));
-        run.stderr.await_text("the output: still running, not permitted to signal it");
-        assert_eq!(stage.report()["leaked"][0]["outcome"], "refused");
-        assert_eq!(stage.report()["all_ended"], false);
+        run.stderr.wait_for_text("the output: still running, not permitted to signal it");
+        assert_eq!(solo.report()["leaked"][0]["outcome"], "refused");
+        assert_eq!(solo.report()["all_ended"], false);
     });
 }
 
 #[test]
 fn a_process_that_outlasts_sigkill_is_reported() {
     needs!("setpriv", "unshare", "nsenter");
-    let stage = Stage::new(User::Root);
+    let solo = Solo::for_scripts(User::Root);
     // A namespace's init cannot finish dying while a stopped outsider holds one of its zombies.
     let job = "unshare --pid --fork tail -f /dev/null & await test -e blocked";
-    let run = stage.wrap(QUICK, job);
-    let unshare = stage.await_process("unshare");
+    let run = solo.wrap(QUICK, job);
+    let unshare = solo.process("unshare");
     let entry = format!("/proc/{}/ns/pid_for_children", unshare.ns_pid);
-    let outsider = stage.start(&format!(
+    let outsider = solo.start(&format!(
         "await sh -c '[ -e {entry} -a ! {entry} -ef /proc/self/ns/pid ]'
          exec nsenter --pid={entry} sh -c 'echo entered; exec sleep 1000'"
     ));
-    outsider.stdout.await_text("entered");
+    outsider.stdout.wait_for_text("entered");
     outsider.signal(Signal::STOP);
-    wait_until("the outsider to stop", || stage.living().iter().any(|row| row.state == 'T'));
-    stage.scratch.write("blocked", "");
+    wait_until("the outsider to stop", || solo.living().iter().any(|row| row.state == 'T'));
+    solo.scratch.write("blocked", "");
 
     let finished = run.finish();
     assert_eq!(finished.code, Some(0));
     assert!(finished.stderr.contains("still running after SIGKILL"));
-    assert_eq!(stage.report()["all_ended"], false);
+    assert_eq!(solo.report()["all_ended"], false);
 }

@@ -1,12 +1,10 @@
 //! Options, variables and mistakes.
 
-use reaper_tests::wait_until;
-
-use crate::stage::{Stage, as_both_users};
+use reaper_tests::{Solo, as_both_users, wait_until};
 
 #[test]
 fn mistakes_get_a_clear_error_and_their_own_status() {
-    as_both_users(|stage| {
+    as_both_users(|solo| {
         for (call, status, complaint) in [
             ("reaper run -- no-such-program", 127, "cannot run \"no-such-program\": No such file"),
             ("reaper run -- ''", 127, "cannot run \"\""),
@@ -20,36 +18,36 @@ fn mistakes_get_a_clear_error_and_their_own_status() {
             ("reaper run --report /dev/full true", 125, "No space left"),
             ("REAPER_GRACE=soon reaper run echo ran", 125, "not a duration"),
         ] {
-            let finished = stage.start(call).finish();
+            let finished = solo.start(call).finish();
             assert_eq!((finished.code, &*finished.stdout), (Some(status), ""), "{call}");
             assert!(finished.stderr.contains(complaint), "{call}");
-            stage.assert_empty();
+            solo.assert_empty();
         }
     });
 }
 
 #[test]
 fn a_refused_fork_is_the_wrappers_own_failure() {
-    as_both_users(|stage| {
+    as_both_users(|solo| {
         for (pids_max, status) in [(2, 125), (3, 125), (4, 0)] {
-            wait_for_init_alone(stage);
-            stage.cgroup.set_pids_max(pids_max).unwrap();
-            let finished = stage.start("exec reaper run true").finish();
+            wait_for_init_alone(solo);
+            solo.cgroup.set_pids_max(pids_max).unwrap();
+            let finished = solo.start("exec reaper run true").finish();
             assert_eq!(finished.code, Some(status));
             assert_eq!(finished.stderr.contains("cannot fork"), status == 125);
         }
     });
 }
 
-fn wait_for_init_alone(stage: &Stage) {
-    let is_alone = || stage.cgroup.pids_figure("pids.current").unwrap() == 1;
+fn wait_for_init_alone(solo: &Solo) {
+    let is_alone = || solo.cgroup.pids_figure("pids.current").unwrap() == 1;
     wait_until("the cgroup to hold only its init", is_alone);
 }
 
 #[test]
 fn variables_set_options_and_flags_beat_them() {
-    as_both_users(|stage| {
-        stage.job("leave_sleep >/dev/null 2>&1");
+    as_both_users(|solo| {
+        solo.job("leave_sleep >/dev/null 2>&1");
         for (call, status) in [
             ("REAPER_GRACE=0 REAPER_FAIL_ON_LEAK=1 reaper run sh job.sh", 123),
             ("REAPER_GRACE=1h REAPER_FAIL_ON_LEAK=0 reaper run --grace 0 sh job.sh", 0),
@@ -57,8 +55,8 @@ fn variables_set_options_and_flags_beat_them() {
             ("REAPER_TIMEOUT=1ms reaper run --timeout 0 sleep 0.1", 0),
             ("REAPER_ALLOW=x,sleep reaper run --fail-on-leak reaper run sh job.sh", 0),
         ] {
-            assert_eq!(stage.start(call).finish().code, Some(status), "{call}");
+            assert_eq!(solo.start(call).finish().code, Some(status), "{call}");
         }
-        assert_eq!(stage.living().len(), 1);
+        assert_eq!(solo.living().len(), 1);
     });
 }
