@@ -45,7 +45,11 @@ fn report_fork<const TYPED: bool>(child: Task<TYPED>) {
 
 #[inline(never)]
 fn send_fork<const TYPED: bool>(child: Task<TYPED>) {
-    Ring.send(&Change { header: header(kind::FORK, 0), task: child.describe() });
+    let task = child.describe();
+    // Higher up, the parent's namespace is the root or the child's own.
+    let for_parent =
+        if task.level > 1 { child.pid().number(child.parent().pid().level) } else { 0 };
+    Ring.send(&Change { header: header(kind::FORK, for_parent), task });
 }
 
 #[raw_tracepoint]

@@ -1,28 +1,16 @@
 //! reaper follows every fork, exit, reparenting and reap, and says who leaks processes.
 //!
-//! The supported interface is the command line; `docs/architecture.md` maps the modules.
+//! This crate is the host of `reaper-core`, which makes every decision. The supported interface is
+//! the command line; `docs/architecture.md` maps the modules.
 
 mod allocator;
-mod bounds;
 mod cli;
-mod clock;
-mod config;
-mod diagnose;
-mod duration;
-mod enforce;
-mod engine;
-mod files;
-mod kernel;
-mod lineage;
+mod daemon;
+mod host;
 mod logger;
-mod program;
-mod report;
 mod serve;
-#[cfg(test)]
-mod simulation;
+mod store;
 mod supervise;
-mod text;
-mod workload;
 
 pub use cli::main;
 
@@ -30,7 +18,7 @@ pub use cli::main;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::Cli;
-    pub use crate::enforce::collect::{Job, Refusal, check, collect};
+    pub use crate::host::collect::{Job, Refusal, check, collect};
 }
 
 /// Settings under which a property test tries the same cases in every run.

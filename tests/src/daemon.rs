@@ -60,6 +60,13 @@ impl Daemon {
         assert!(found.is_some(), "the daemon never said: {words}");
     }
 
+    /// Returns once it has ended.
+    pub fn stop(mut self, signal: Signal) {
+        self.signal(signal);
+        let status = wait_for("the daemon to end", || self.process.try_wait().unwrap());
+        assert_eq!(status.success(), signal != Signal::KILL, "{status}");
+    }
+
     pub fn signal(&self, signal: Signal) {
         crate::signal(self.process.id(), signal);
     }

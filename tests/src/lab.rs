@@ -47,9 +47,12 @@ impl Lab {
         let mut command = Command::new(self.scratch.reaper());
         command.args(arguments).stdin(Stdio::null());
         command.env("REAPER_CGROUP", self.scope.directory()).env("REAPER_LISTEN", "127.0.0.1:0");
-        for (variable, file) in
-            [("SOCKET", "reaper.sock"), ("CONFIG", "reaper.toml"), ("AUDIT_LOG", "audit.jsonl")]
-        {
+        for (variable, file) in [
+            ("SOCKET", "reaper.sock"),
+            ("CONFIG", "reaper.toml"),
+            ("AUDIT_LOG", "audit.jsonl"),
+            ("STATE_DIR", "state"),
+        ] {
             command.env(format!("REAPER_{variable}"), self.scratch.join(file));
         }
         command

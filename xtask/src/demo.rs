@@ -63,6 +63,7 @@ fn show(binary: &Path, interrupted: &AtomicBool) -> Result<()> {
     let reaper = |arguments: &[&str]| {
         let mut command = Command::new(binary);
         command.args(arguments).args(["--config", "/dev/null", "--socket"]).arg(&socket);
+        command.arg("--state-dir").arg(folder.path().join("state"));
         command.arg("--cgroup").arg(cgroup.directory());
         command
     };

@@ -10,9 +10,9 @@ use sha2::{Digest, Sha256};
 use crate::shell::{self, Run};
 use crate::tools;
 
-const OBJECT: &str = "reaper-user/src/kernel/programs.o";
+const OBJECT: &str = "reaper-user/src/host/kernel/programs.o";
 /// Holds the digest of the sources that the object was built from.
-const STAMP: &str = "reaper-user/src/kernel/programs.sources.sha256";
+const STAMP: &str = "reaper-user/src/host/kernel/programs.sources.sha256";
 const SOURCES: [&str; 4] =
     ["reaper-common/src", "reaper-ebpf/src", "reaper-ebpf/Cargo.toml", "reaper-ebpf/Cargo.lock"];
 const LINKER_VERSION: &str = "0.13.0";

@@ -7,6 +7,8 @@ mod deploy;
 mod dist;
 mod e2e;
 mod ebpf;
+#[cfg(test)]
+mod imports;
 mod run;
 mod shell;
 mod test;

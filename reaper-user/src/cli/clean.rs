@@ -8,9 +8,9 @@ use anyhow::Result;
 use super::client::{Alone, Client};
 use super::options::{Format, Options};
 use super::render::{self, Page};
-use crate::engine::Approval;
-use crate::report::{Action, ActionResult};
 use crate::serve::protocol::Request;
+use reaper_core::input::Approval;
+use reaper_core::report::{Action, ActionResult};
 
 /// Show the plan for one finding, ask, and carry it out
 #[derive(clap::Args)]
@@ -42,6 +42,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut client = Client::open(&args.options, Alone::TakeOneLook)?;
+    if let Some(mistake) = client.config_mistake.take() {
+        return Err(mistake);
+    }
     let request = |finding: &str, approved| Request::Clean {
         finding: finding.into(),
         force: args.force,

@@ -8,27 +8,32 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 
-use super::options::Options;
+use super::options::{DEFAULT_STATE_DIR, Options};
 use super::render::remark;
-use crate::config::Config;
-use crate::diagnose::Sight;
-use crate::duration::brief;
-use crate::engine::{Engine, State};
-use crate::kernel::{Mounts, NoPrivilege, ProcScan, Programs, Scope, Source};
-use crate::report;
+use crate::daemon::{Engine, Launch};
+use crate::host::kernel::{EventSource, Mounts, NoPrivilege, ProcScan, Programs, Scope};
 use crate::serve::control;
 use crate::serve::protocol::{Request, Welcome};
-use crate::text::shown_path;
+use reaper_core::Setup;
+use reaper_core::config::Config;
+use reaper_core::diagnose::Coverage;
+use reaper_core::duration::brief;
+use reaper_core::report::AnsweredBy;
+use reaper_core::text::shown_path;
 
 /// A daemon that takes longer to greet is stopped or stuck.
-const GREETING_PATIENCE: Duration = Duration::from_secs(5);
-const ANSWER_PATIENCE: Duration = Duration::from_secs(120);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+/// With no daemon, a zombie counts if it is there in two snapshots this far apart.
+const BETWEEN_SNAPSHOTS: Duration = Duration::from_secs(1);
 
 pub struct Client {
     stream: BufReader<UnixStream>,
-    pub source: report::Source,
+    pub source: AnsweredBy,
     /// False if `--config` ignores something that the daemon does not.
     pub heeds_ignores: bool,
+    /// What is wrong with `--config`. Nothing may be cleaned then.
+    pub config_mistake: Option<anyhow::Error>,
 }
 
 /// What to do if there is no daemon.
@@ -36,6 +41,8 @@ pub struct Client {
 pub enum Alone {
     /// Two snapshots a second apart, from `/proc` if need be.
     TakeOneLook,
+    /// Only far enough to know what `--cgroup` is called.
+    OnlyReadFiles,
     /// As the daemon would, but with no rule applied.
     KeepWatching,
 }
@@ -45,7 +52,11 @@ impl Client {
         options.begin(log::LevelFilter::Warn)?;
         let (mounts, scope) = options.find_cgroups()?;
         // A file that was asked for must be sound, even if the daemon's then applies.
-        let config = options.config.is_some().then(|| options.load_config()).transpose()?;
+        let config =
+            match options.config.is_some().then(|| options.config_file().load()).transpose() {
+                Ok(config) => config,
+                Err(error) => return Self::despite(error, options, scope.as_ref()),
+            };
         match Self::of_daemon(options, scope.as_ref(), config.as_ref()) {
             Ok(Some(client)) => return Ok(client),
             Ok(None) => {}
@@ -54,7 +65,21 @@ impl Client {
                 shown_path(&options.socket)
             )),
         }
-        Self::of_own_engine(config.map_or_else(|| options.load_config(), Ok)?, mounts, scope, alone)
+        let config = config.map_or_else(|| options.config_file().load(), Ok)?;
+        Self::of_own_engine(options, config, mounts, scope, alone)
+    }
+
+    /// A daemon whose last reload failed on this very mistake can still be asked, and tells of it.
+    fn despite(mistake: anyhow::Error, options: &Options, scope: Option<&Scope>) -> Result<Self> {
+        let Ok(Some((mut client, welcome))) = Self::greet(options, scope) else {
+            return Err(mistake);
+        };
+        let reload_error = welcome.daemon.and_then(|daemon| daemon.reload_error);
+        if !welcome.covers_cgroup || reload_error != Some(format!("{mistake:#}")) {
+            return Err(mistake);
+        }
+        client.config_mistake = Some(mistake);
+        Ok(client)
     }
 
     /// `None` if there is none.
@@ -72,11 +97,12 @@ impl Client {
         };
         let mut client = Self {
             stream: BufReader::new(stream),
-            source: report::Source::Daemon,
+            source: AnsweredBy::Daemon,
             heeds_ignores: true,
+            config_mistake: None,
         };
         let cgroup = scope.map(|Scope(mount)| (mount.hierarchy, mount.inode));
-        let welcome = client.ask_within(&Request::Hello { cgroup }, Some(GREETING_PATIENCE))?;
+        let welcome = client.ask_within(&Request::Hello { cgroup }, Some(GREETING_TIMEOUT))?;
         Ok(Some((client, welcome)))
     }
 
@@ -102,6 +128,12 @@ impl Client {
         if options.audit_log.as_ref().is_some_and(|given| shown_path(given) != welcome.audit_log) {
             remark(&format!("the daemon's audit log applies, which is {}", welcome.audit_log));
         }
+        let given = shown_path(&options.state_dir);
+        if let Some(used) =
+            welcome.state_dir.filter(|used| given != DEFAULT_STATE_DIR && given != *used)
+        {
+            remark(&format!("the daemon's --state-dir applies, which is {used}"));
+        }
         let ignores = config.map(|config| config.ignore.fingerprints()).unwrap_or_default();
         client.heeds_ignores = ignores.iter().all(|entry| welcome.ignores.contains(entry));
         if !client.heeds_ignores {
@@ -113,36 +145,47 @@ impl Client {
     }
 
     fn of_own_engine(
+        options: &Options,
         config: Config,
         mounts: Mounts,
         scope: Option<Scope>,
         alone: Alone,
     ) -> Result<Self> {
-        let (source, viewpoint, sight) = match (Programs::attach(&mounts, scope.as_ref()), alone) {
+        let (source, viewpoint, coverage) = match (Programs::attach(&mounts, scope.as_ref()), alone)
+        {
             (Ok((programs, viewpoint)), _) => {
-                let sight =
-                    if alone == Alone::KeepWatching { Sight::History } else { Sight::FirstLook };
-                (Source::Ebpf(Box::new(programs)), viewpoint, sight)
+                let coverage = if alone == Alone::KeepWatching {
+                    Coverage::Continuous
+                } else {
+                    Coverage::FirstLook
+                };
+                (EventSource::Ebpf(Box::new(programs)), viewpoint, coverage)
             }
             (Err(error), Alone::KeepWatching) => {
                 return Err(error.context("no daemon answers, and reaper cannot watch by itself"));
             }
-            (Err(error), Alone::TakeOneLook) => {
+            (Err(error), Alone::TakeOneLook | Alone::OnlyReadFiles) => {
                 if !error.is::<NoPrivilege>() {
                     remark(&format!("reading /proc instead: {error:#}"));
                 }
                 let (scan, viewpoint) = ProcScan::new(&mounts, scope.as_ref())?;
-                (Source::Proc(scan), viewpoint, Sight::Unprivileged)
+                (EventSource::Proc(scan), viewpoint, Coverage::Unprivileged)
             }
         };
         let (ours, theirs) = UnixStream::pair()?;
         theirs.set_nonblocking(true)?;
         let (report_start, started) = mpsc::channel();
+        let launch = Launch {
+            source,
+            setup: Setup { viewpoint, config, coverage, role: AnsweredBy::Snapshot },
+            config_file: options.config_file(),
+            state_dir: options.state_dir.clone(),
+            reload_request: <_>::default(),
+        };
         let observe = move || {
-            let state = State::new(source, &viewpoint, config, sight, report::Source::Snapshot);
             let outcome = super::daemon::on_this_thread(async {
                 let (engine, stream) =
-                    (Engine::start(state).await?, tokio::net::UnixStream::from_std(theirs)?);
+                    (Engine::start(launch).await?, tokio::net::UnixStream::from_std(theirs)?);
                 let _ = report_start.send(Ok(()));
                 control::serve_one(&engine, stream).await;
                 Ok(())
@@ -154,26 +197,30 @@ impl Client {
             .spawn(observe)
             .context("cannot start a thread")?;
         started.recv()??;
+        if alone == Alone::TakeOneLook {
+            std::thread::sleep(BETWEEN_SNAPSHOTS);
+        }
         Ok(Self {
             stream: BufReader::new(ours),
-            source: report::Source::Snapshot,
+            source: AnsweredBy::Snapshot,
             heeds_ignores: true,
+            config_mistake: None,
         })
     }
 
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
         // An action takes as long as its grace, and events may not come for days.
         let has_no_deadline = matches!(request, Request::Clean { .. } | Request::Watch { .. });
-        self.ask_within(request, (!has_no_deadline).then_some(ANSWER_PATIENCE))
+        self.ask_within(request, (!has_no_deadline).then_some(ANSWER_TIMEOUT))
     }
 
     fn ask_within<T: DeserializeOwned>(
         &mut self,
         request: &Request,
-        patience: Option<Duration>,
+        timeout: Option<Duration>,
     ) -> Result<T> {
         let stream = self.stream.get_mut();
-        stream.set_read_timeout(patience)?;
+        stream.set_read_timeout(timeout)?;
         // A daemon that hangs up first has left its reason to be read.
         let _ = stream.write_all((serde_json::to_string(request)? + "\n").as_bytes());
         let answer: Result<T, String> = serde_json::from_str(&self.next_line()?)

@@ -1,33 +1,38 @@
 //! `reaper daemon`
 
-use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
 use std::process::ExitCode;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use clap::builder::BoolishValueParser;
+use reaper_core::Setup;
+use reaper_core::diagnose::Coverage;
+use reaper_core::report::AnsweredBy;
+use reaper_core::text::shown_path;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};
 
 use super::options::Options;
-use crate::config::{Config, DEFAULT_PATH, Mode};
-use crate::diagnose::Sight;
-use crate::duration::brief;
-use crate::engine::{Engine, State};
-use crate::kernel::{Programs, Scope, Source};
-use crate::report;
+use crate::daemon::{Engine, Launch};
+use crate::host::kernel::{EventSource, Programs, Scope};
 use crate::serve::{control, http, socket};
-use crate::text::shown_path;
 
 /// Observe in the foreground: serve metrics, log findings and apply the policy
 #[derive(clap::Args)]
-#[command(after_help = "SIGHUP reloads the configuration file. SIGTERM and SIGINT end the daemon.")]
+#[command(
+    after_help = "`reaper reload` or SIGHUP reloads the configuration file. SIGTERM and SIGINT end the daemon."
+)]
 pub struct Args {
     /// Where to serve /metrics, /healthz and /readyz
     #[arg(long, value_name = "ADDR", env = "REAPER_LISTEN", default_value = "127.0.0.1:9847")]
     #[arg(value_parser = address)]
     listen: String,
+
+    /// Reload when the configuration file changes, or a link to it does
+    #[arg(long, env = "REAPER_WATCH_CONFIG", value_parser = BoolishValueParser::new())]
+    watch_config: bool,
 
     #[command(flatten)]
     options: Options,
@@ -44,11 +49,15 @@ pub fn on_this_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
     LocalSet::new().block_on(&runtime, work)
 }
 
-async fn serve(Args { listen, options }: &Args) -> Result<()> {
+async fn serve(Args { listen, watch_config, options }: &Args) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Handlers run in this order, so the flag is set by the time that the reload clears it.
+    let reload_request = Arc::default();
+    signal_hook::flag::register(libc::SIGHUP, Arc::clone(&reload_request))?;
     let hang_up = signal(SignalKind::hangup())?;
-    let config = options.load_config()?;
+    let config_file = options.config_file();
+    let (config_version, config) = (config_file.version(), config_file.load()?);
     let (mounts, scope) = options.find_cgroups()?;
     let (programs, viewpoint) = Programs::attach(&mounts, scope.as_ref())?;
     let (control, _socket_file) = socket::bind(&options.socket)?;
@@ -56,22 +65,21 @@ async fn serve(Args { listen, options }: &Args) -> Result<()> {
     let (address, site) = (web.local_addr()?, Rc::new(http::Site::default()));
     spawn_local(http::serve(site.clone(), web));
 
-    let settings = describe(&config);
-    let state = State::new(
-        Source::Ebpf(Box::new(programs)),
-        &viewpoint,
-        config,
-        Sight::History,
-        report::Source::Daemon,
-    );
-    let engine = Engine::start(state).await?;
-    signal_hook::flag::register(libc::SIGHUP, engine.reload_request())?;
-    warn_of_doubts(&engine).await;
+    let setup =
+        Setup { viewpoint, config, coverage: Coverage::Continuous, role: AnsweredBy::Daemon };
+    let source = EventSource::Ebpf(Box::new(programs));
+    let state_dir = options.state_dir.clone();
+    let engine =
+        Engine::start(Launch { source, setup, config_file, state_dir, reload_request }).await?;
+    engine.log_config_warnings().await;
     site.engine.get_or_init(|| engine.clone());
-    spawn_local(keep_reloading(engine.clone(), options.clone(), hang_up));
+    spawn_local(keep_reloading(engine.clone(), hang_up));
+    if *watch_config {
+        spawn_local(engine.clone().watch_config(config_version));
+    }
     spawn_local(control::serve(engine.clone(), UnixListener::from_std(control)?));
     let place = scope.map_or("the whole host".into(), |Scope(mount)| shown_path(&mount.directory));
-    log::info!("reaper {} is watching {place}; {settings}", env!("CARGO_PKG_VERSION"));
+    log::info!("reaper {} is watching {place}; {}", env!("CARGO_PKG_VERSION"), engine.settings());
     log::info!(
         "ready: metrics at http://{address}/metrics, control socket at {}",
         shown_path(&options.socket)
@@ -85,47 +93,14 @@ async fn serve(Args { listen, options }: &Args) -> Result<()> {
     Ok(())
 }
 
-async fn keep_reloading(engine: Rc<Engine>, options: Options, mut hang_up: Signal) {
+async fn keep_reloading(engine: Rc<Engine>, mut hang_up: Signal) {
     while hang_up.recv().await.is_some() {
-        let options = options.clone();
-        match engine.reload(move || load_again(&options)).await {
-            Ok(()) => {
-                let settings = describe(&engine.state.borrow().model.config);
-                log::info!("reloaded the configuration: {settings}");
-                warn_of_doubts(&engine).await;
-            }
-            Err(error) => log::error!("keeping the old configuration: {error:#}"),
-        }
-    }
-}
-
-fn load_again(options: &Options) -> Result<Config> {
-    let path = options.config.as_deref().unwrap_or(Path::new(DEFAULT_PATH));
-    // With no writer it would hang, and one that has been read already would seem empty.
-    let is_pipe = path.metadata().is_ok_and(|found| found.file_type().is_fifo());
-    ensure!(!is_pipe, "{} is a pipe, which cannot be read again", shown_path(path));
-    options.load_config()
-}
-
-async fn warn_of_doubts(engine: &Engine) {
-    let mode = {
-        let enforce = &engine.state.borrow().model.config.enforce;
-        enforce.doubts().iter().for_each(|doubt| log::warn!("{doubt}"));
-        enforce.mode
-    };
-    if mode != Mode::Off
-        && let Err(error) = engine.check_audit_log().await
-    {
-        log::warn!("{error:#}");
+        // It has logged any failure.
+        let _ = engine.reload().await;
     }
 }
 
 fn address(text: &str) -> Result<String, &'static str> {
     let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     has_port.then(|| text.into()).ok_or("write an address and a port, like 127.0.0.1:9847")
-}
-
-fn describe(Config { observe, enforce, .. }: &Config) -> String {
-    let (zombies, orphans) = (brief(observe.zombie_grace), brief(observe.orphan_grace));
-    format!("zombies count after {zombies} and orphans after {orphans}; {enforce}")
 }

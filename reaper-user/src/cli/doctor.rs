@@ -2,19 +2,23 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use reaper_common::record::PIDS_V1;
 
 use super::client::Client;
 use super::options::{Format, Options};
 use super::render::{self, Page};
-use crate::config::Config;
-use crate::files::read_short;
-use crate::kernel::{Layout, Mounts, Programs, Record, Scope, require_privilege, require_release};
-use crate::report::{Check, Checkup, SCHEMA, Verdict};
-use crate::text::{counted, shown_path};
+use crate::host::files::{check_writable, read_short};
+use crate::host::kernel::{
+    Layout, Mounts, Programs, Record, Scope, require_privilege, require_release,
+};
+use crate::host::names;
+use crate::serve::protocol::Welcome;
+use reaper_core::config::Config;
+use reaper_core::report::{Check, Checkup, SCHEMA, Verdict, describe_enforcement};
+use reaper_core::text::{counted, printable, shown_path};
 
-/// Check the kernel, privilege, cgroups and runtimes, and say how to mend each failure
+/// Check the kernel, privilege, cgroups and runtimes, and say how to fix each failure
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 1 if the daemon could not start here.")]
 pub struct Args {
@@ -34,7 +38,7 @@ pub fn run(Args { format, options }: &Args) -> Result<ExitCode> {
         checkup.checks.push(Check { name: name.into(), verdict, detail });
         verdict == Verdict::Ok
     };
-    let (config, cgroups) = (options.load_config(), options.find_cgroups());
+    let (config, cgroups) = (options.config_file().load(), options.find_cgroups());
     let can_load = [
         check(
             "kernel",
@@ -68,18 +72,18 @@ pub fn run(Args { format, options }: &Args) -> Result<ExitCode> {
     check("collect", Verdict::Warning, describe_ptrace());
     match &config {
         Ok(Config { enforce, .. }) => {
-            let doubts = enforce.doubts().join("; ");
-            let verdict = if doubts.is_empty() {
+            let warnings = enforce.warnings().join("; ");
+            let verdict = if warnings.is_empty() {
                 Ok(format!("sound; {enforce}"))
             } else {
-                Err(anyhow::anyhow!(doubts))
+                Err(anyhow::anyhow!(warnings))
             };
             check("configuration", Verdict::Warning, verdict);
             let path = shown_path(&enforce.audit_log);
             check(
                 "audit log",
                 Verdict::Warning,
-                crate::enforce::audit::check(&enforce.audit_log)
+                crate::host::audit::check(&enforce.audit_log)
                     .map(|()| format!("{path} can be written")),
             );
         }
@@ -87,7 +91,16 @@ pub fn run(Args { format, options }: &Args) -> Result<ExitCode> {
             check("configuration", Verdict::Failed, Err(anyhow::anyhow!("{error:#}")));
         }
     }
-    check("daemon", Verdict::Warning, describe_daemon(options));
+    let socket = shown_path(&options.socket);
+    let welcome = Client::greet(options, None).map(|greeted| greeted.map(|(_, welcome)| welcome));
+    check(
+        "state",
+        Verdict::Warning,
+        describe_state(options, welcome.as_ref().ok().and_then(Option::as_ref)),
+    );
+    let daemon =
+        welcome.with_context(|| socket.clone()).and_then(|one| describe_daemon(&socket, one));
+    check("daemon", Verdict::Warning, daemon);
     render::print(&checkup, format, Page::checkup)?;
     Ok(super::exit_code(checkup.checks.iter().all(|check| check.verdict != Verdict::Failed)))
 }
@@ -101,7 +114,7 @@ fn try_programs(mounts: &Mounts, scope: Option<&Scope>) -> Result<String> {
 }
 
 fn describe_cgroups(mounts: &Mounts) -> Result<String> {
-    let has_controller = |mount: &&crate::kernel::Mount| {
+    let has_controller = |mount: &&crate::host::kernel::Mount| {
         let controllers =
             read_short(&mount.directory.join("cgroup.controllers")).unwrap_or_default();
         mount.hierarchy == PIDS_V1 || controllers.split_whitespace().any(|name| name == "pids")
@@ -125,7 +138,7 @@ fn describe_namespace() -> Result<String> {
 }
 
 fn describe_runtimes(config: Option<&Config>) -> String {
-    let found = config.map(|config| config.names.clone()).unwrap_or_default().present();
+    let found = names::present(&config.map(|config| config.names.clone()).unwrap_or_default());
     if found.is_empty() {
         return "none found, so containers go by their ids. [names] in the configuration sets other paths".into();
     }
@@ -150,13 +163,32 @@ fn describe_ptrace() -> Result<String> {
     Ok("ptrace is allowed".into())
 }
 
-fn describe_daemon(options: &Options) -> Result<String> {
-    let socket = shown_path(&options.socket);
-    Ok(match Client::greet(options, None).with_context(|| socket.clone())? {
-        Some((_, welcome)) => format!(
-            "version {} answers at {socket}",
-            crate::text::printable(welcome.version.as_bytes())
-        ),
-        None => format!("none at {socket}; `reaper daemon` starts one"),
-    })
+fn describe_state(options: &Options, welcome: Option<&Welcome>) -> Result<String> {
+    if let Some(Welcome { state_dir: Some(folder), state_trouble, .. }) = welcome {
+        return match state_trouble {
+            Some(trouble) => bail!("{trouble}"),
+            None => Ok(format!("the daemon keeps it in {folder}")),
+        };
+    }
+    let shown = shown_path(&options.state_dir);
+    // A file that is never made stands for those that the daemon will make.
+    check_writable(&options.state_dir.join("new")).with_context(|| {
+        format!("the daemon would forget everything at a restart: {shown} cannot be written (choose another with --state-dir)")
+    })?;
+    Ok(format!("{shown} can be written"))
+}
+
+fn describe_daemon(socket: &str, welcome: Option<Welcome>) -> Result<String> {
+    let Some(welcome) = welcome else {
+        return Ok(format!("none at {socket}; `reaper daemon` starts one"));
+    };
+    let answers = format!("version {} answers at {socket}", printable(welcome.version.as_bytes()));
+    let Some(daemon) = welcome.daemon else { return Ok(answers) };
+    let answers = format!("{answers}; {}", describe_enforcement(daemon.mode, daemon.rules));
+    match daemon.reload_error {
+        Some(error) => {
+            bail!("{answers}. Its last reload failed, so an older configuration applies: {error}")
+        }
+        None => Ok(answers),
+    }
 }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::client::{Alone, Client};
 use super::options::{Format, Options};
 use super::render::{self, Page};
-use crate::report::Story;
 use crate::serve::protocol::Request;
+use reaper_core::report::Story;
 
 /// Tell the story of a process or a finding, and what reaper did to it
 #[derive(clap::Args)]

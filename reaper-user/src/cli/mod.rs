@@ -5,7 +5,9 @@ mod client;
 mod daemon;
 mod doctor;
 mod explain;
+mod history;
 mod options;
+mod reload;
 mod render;
 mod run;
 mod status;
@@ -18,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::enforce::collect;
+use crate::host::collect;
 
 /// The command found something wrong, refused, or left something undone.
 const NOT_WELL: u8 = 1;
@@ -40,9 +42,11 @@ enum Command {
     Watch(watch::Args),
     Tree(tree::Args),
     Explain(explain::Args),
+    History(history::Args),
     Clean(clean::Args),
     Run(run::Args),
     Daemon(daemon::Args),
+    Reload(reload::Args),
     Doctor(doctor::Args),
     /// The process that `collect` starts
     #[command(name = collect::HELPER_COMMAND, hide = true)]
@@ -66,6 +70,8 @@ pub fn main() -> ExitCode {
         Command::Watch(args) => watch::run(&args),
         Command::Tree(args) => tree::run(&args),
         Command::Explain(args) => explain::run(&args),
+        Command::History(args) => history::run(&args),
+        Command::Reload(args) => reload::run(&args),
         Command::Clean(args) => clean::run(&args),
         Command::Daemon(args) => daemon::run(&args),
         Command::Doctor(args) => doctor::run(&args),

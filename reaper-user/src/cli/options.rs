@@ -7,9 +7,11 @@ use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use log::LevelFilter;
 
-use crate::config::Config;
-use crate::duration;
-use crate::kernel::{Mounts, Scope};
+use crate::host::config_file::ConfigFile;
+use crate::host::kernel::{Mounts, Scope};
+use reaper_core::duration;
+
+pub const DEFAULT_STATE_DIR: &str = "/var/lib/reaper";
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Observing")]
@@ -43,6 +45,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE", env = "REAPER_AUDIT_LOG")]
     pub audit_log: Option<PathBuf>,
 
+    /// Where the daemon keeps its checkpoint and its history
+    #[arg(long, value_name = "DIR", env = "REAPER_STATE_DIR", default_value = DEFAULT_STATE_DIR)]
+    pub state_dir: PathBuf,
+
     /// Where the host's /sys/fs/cgroup is mounted, if reaper does not find it
     #[arg(long, value_name = "DIR", env = "REAPER_CGROUP_ROOT")]
     cgroup_root: Option<PathBuf>,
@@ -66,16 +72,13 @@ impl Options {
         crate::logger::start(self.log.unwrap_or(usual_level))
     }
 
-    /// The file, with the flags and variables over it.
-    pub fn load_config(&self) -> Result<Config> {
-        let mut config = Config::load(self.config.as_deref())?;
-        let observe = &mut config.observe;
-        observe.zombie_grace = self.zombie_grace.unwrap_or(observe.zombie_grace);
-        observe.orphan_grace = self.orphan_grace.unwrap_or(observe.orphan_grace);
-        if let Some(path) = &self.audit_log {
-            config.enforce.audit_log.clone_from(path);
+    pub fn config_file(&self) -> ConfigFile {
+        ConfigFile {
+            given: self.config.clone(),
+            zombie_grace: self.zombie_grace,
+            orphan_grace: self.orphan_grace,
+            audit_log: self.audit_log.clone(),
         }
-        Ok(config)
     }
 
     pub fn find_cgroups(&self) -> Result<(Mounts, Option<Scope>)> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 
 use crate::supervise::{self, Job, status};
-use crate::{duration, text};
+use reaper_core::{duration, text};
 
 const EXIT_STATUSES: &str = "\
 Exit status: the command's own, or

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::client::{Alone, Client};
 use super::options::{Format, Options};
 use super::render::{self, Page};
-use crate::report::{Severity, Status};
 use crate::serve::protocol::Request;
+use reaper_core::report::{Severity, Status};
 
 /// Show what leaks now, worst first, with cause and fix
 #[derive(clap::Args)]

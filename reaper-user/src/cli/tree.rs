@@ -7,10 +7,11 @@ use anyhow::Result;
 use super::client::{Alone, Client};
 use super::options::{Format, Options};
 use super::render::{self, Page};
-use crate::enforce::handle::{Handle, Identity};
-use crate::program::command_line;
-use crate::report::{Node, State, Tree};
+use crate::host::command_line::command_line;
+use crate::host::handle::Handle;
 use crate::serve::protocol::Request;
+use reaper_core::ids::Identity;
+use reaper_core::report::{Node, State, Tree};
 
 /// Show the lineage by birth, dead ancestors included
 #[derive(clap::Args)]
@@ -41,7 +42,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 /// Read here and now, so that the daemon never has to keep anybody's arguments.
 pub fn add_arguments(node: &mut Node) {
     if matches!(node.state, State::Alive | State::Stopped) {
-        let arguments = crate::text::arguments(&command_line(node.process.pid));
+        let arguments = reaper_core::text::arguments(&command_line(node.process.pid));
         let identity = Identity { pid: node.process.pid, start_ticks: node.start_ticks };
         node.args = matches!(Handle::open(identity), Ok(Some(_))).then_some(arguments);
     }

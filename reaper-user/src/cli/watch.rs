@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use super::client::{Alone, Client};
 use super::options::{Format, Options};
 use super::render::{self, Page};
-use crate::report::Source;
 use crate::serve::protocol::Request;
+use reaper_core::report::AnsweredBy;
 
 /// Stream reparents, findings and actions
 #[derive(clap::Args)]
@@ -32,8 +32,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut client = Client::open(&args.options, Alone::KeepWatching)?;
     client.ask::<()>(&Request::Watch { all: args.all, args: args.args })?;
     render::remark(match client.source {
-        Source::Daemon => "watching through the daemon; Ctrl-C ends it",
-        Source::Snapshot => "watching by itself, since no daemon answered; Ctrl-C ends it",
+        AnsweredBy::Daemon => "watching through the daemon; Ctrl-C ends it",
+        AnsweredBy::Snapshot => "watching by itself, since no daemon answered; Ctrl-C ends it",
     });
     let mut page = Page::for_stdout();
     loop {

@@ -15,22 +15,24 @@ use tokio::time::timeout;
 use super::outbox::Outbox;
 use super::protocol::{MAX_REQUEST_BYTES, Request, Welcome};
 use super::warning::Warning;
-use crate::duration::brief;
-use crate::engine::views::{self, Within};
-use crate::engine::{Depth, Engine, Interest, Order, State, Subscriber};
-use crate::report::Action;
-use crate::workload::is_within;
+use crate::daemon::{Engine, Interest, Subscriber};
+use reaper_core::Core;
+use reaper_core::duration::brief;
+use reaper_core::input::Order;
+use reaper_core::report::Action;
+use reaper_core::views::{self, Within};
+use reaper_core::workload::is_within;
 
 const MAX_CLIENTS: usize = 64;
 /// For the first request to begin, and for any to end. Between requests a person may be thinking.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Only the approval of a long plan is larger, and those are read one at a time.
 const SMALL_REQUEST_BYTES: u64 = 64 << 10;
 /// An action can be megabytes. A longer one than this is in memory for one client at a time.
 const SHORT_ACTION_PROCESSES: usize = 100;
 
 static LARGE_REQUEST: Mutex<()> = Mutex::const_new(());
-static PAST_ACTIONS: Mutex<()> = Mutex::const_new(());
+static PAST: Mutex<()> = Mutex::const_new(());
 static PLAN: Mutex<()> = Mutex::const_new(());
 
 pub async fn serve(engine: Rc<Engine>, listener: UnixListener) {
@@ -80,8 +82,8 @@ struct Session<'a> {
 impl Session<'_> {
     async fn run(&mut self) -> Result<()> {
         loop {
-            let request = timeout(REQUEST_PATIENCE, self.read_request()).await;
-            let too_slow = || anyhow!("no whole request came within {}", brief(REQUEST_PATIENCE));
+            let request = timeout(REQUEST_TIMEOUT, self.read_request()).await;
+            let too_slow = || anyhow!("no whole request came within {}", brief(REQUEST_TIMEOUT));
             match request.unwrap_or_else(|_| Err(too_slow())) {
                 Ok(request) => self.answer(request).await?,
                 Err(error) => return self.reply(Err::<(), _>(error)).await,
@@ -114,35 +116,38 @@ impl Session<'_> {
         let view = Within(within.as_deref());
         match request {
             Request::Hello { cgroup } => {
-                let welcome = self.welcome(cgroup);
+                let welcome = self.welcome(cgroup).await;
                 self.reply(welcome).await
             }
             Request::Status { all, fresh } => {
-                let reviewed = if fresh { engine.review(Depth::Fresh).await } else { Ok(()) };
-                self.reply_from(reviewed, false, |state| {
-                    line_of(Ok(views::status(state, view, all)))
-                })
-                .await
+                let reviewed = if fresh { engine.review().await } else { Ok(()) };
+                self.reply_from(reviewed, false, |core| line_of(Ok(views::status(core, view, all))))
+                    .await
             }
             Request::Tree { target } => {
-                let tree = |state: &State| line_of(views::tree(state, view, target.as_deref()));
-                self.reply_from(engine.review(Depth::Fresh).await, false, tree).await
+                let tree = |core: &Core| line_of(views::tree(core, view, target.as_deref()));
+                self.reply_from(engine.review().await, false, tree).await
             }
             Request::Explain { target } => {
-                let reviewed = engine.review(Depth::Fresh).await;
-                let turn = self.outbox.wait_for(PAST_ACTIONS.lock()).await;
-                let actions = engine.past_actions(concerning(&target)).await;
-                let turn = actions.iter().flatten().any(is_long).then_some(turn);
-                let story = |state: &State| line_of(views::story(state, view, &target, &actions));
+                let reviewed = engine.review().await;
+                let turn = self.outbox.wait_for(PAST.lock()).await;
+                let past = engine.past_of(view, &target).await;
+                let turn = past.actions.iter().any(is_long).then_some(turn);
+                let story = |core: &Core| line_of(views::story(core, view, &target, &past));
                 self.reply_from(reviewed, turn.is_some(), story).await
             }
+            Request::History { target, since } => {
+                let _turn = self.outbox.wait_for(PAST.lock()).await;
+                let answer = line_of(engine.history(view, target, since).await)?;
+                self.outbox.write(&mut self.stream, &answer, true).await
+            }
+            Request::Reload => {
+                let reloaded = engine.reload().await;
+                let daemon = views::daemon(&engine.core());
+                self.reply(reloaded.map(|()| daemon)).await
+            }
             Request::Watch { all, args } => {
-                let subscribed = engine.state.borrow_mut().model.world.feed.subscribe(Interest {
-                    all,
-                    args,
-                    within,
-                });
-                match subscribed {
+                match engine.subscribe(Interest { all, args, within }) {
                     Ok(subscriber) => self.stream_events(&subscriber).await,
                     Err(error) => self.reply(Err::<(), _>(error)).await,
                 }
@@ -153,33 +158,34 @@ impl Session<'_> {
                 let order = Order { finding, force, approved, within, caller_pid, caller_uid };
                 let turn = self.outbox.wait_for(PLAN.lock()).await;
                 let action = engine.clean(order).await;
-                let turn = action.as_ref().is_ok_and(is_long).then_some(turn);
+                let turn = action.as_deref().is_ok_and(is_long).then_some(turn);
                 self.outbox.write(&mut self.stream, &line_of(action)?, turn.is_some()).await
             }
         }
     }
 
     /// A cgroup is covered if it is all watched, and is more than a part of one workload.
-    fn welcome(&mut self, cgroup: Option<(usize, u64)>) -> Result<Welcome> {
-        let is_scope = |(hierarchy, id)| {
-            self.engine.state.borrow().model.world.workloads.is_scope(hierarchy, id)
-        };
+    async fn welcome(&mut self, cgroup: Option<(usize, u64)>) -> Result<Welcome> {
+        let is_scope = |(hierarchy, id)| self.engine.core().model.workloads.is_scope(hierarchy, id);
         let narrower = cgroup.filter(|&cgroup| !is_scope(cgroup));
         if narrower.is_some() {
-            self.engine.state.borrow_mut().drain();
+            self.engine.drain().await?;
         }
-        let model = &self.engine.state.borrow().model;
-        let workloads = &model.world.workloads;
+        let core = self.engine.core();
+        let (model, workloads) = (&core.model, &core.model.workloads);
         self.within = narrower.and_then(|(hierarchy, id)| workloads.watched_path(hierarchy, id));
-        let holds_a_workload =
+        let has_a_workload =
             |path: &String| workloads.iter().any(|workload| is_within(&workload.cgroup, path));
         Ok(Welcome {
             version: env!("CARGO_PKG_VERSION").into(),
-            covers_cgroup: narrower.is_none() || self.within.as_ref().is_some_and(holds_a_workload),
+            covers_cgroup: narrower.is_none() || self.within.as_ref().is_some_and(has_a_workload),
             zombie_grace: model.config.observe.zombie_grace,
             orphan_grace: model.config.observe.orphan_grace,
-            audit_log: crate::text::shown_path(&model.config.enforce.audit_log),
+            audit_log: reaper_core::text::shown_path(&model.config.enforce.audit_log),
             ignores: model.config.ignore.fingerprints(),
+            daemon: views::daemon(&core),
+            state_dir: Some(reaper_core::text::shown_path(&self.engine.state_dir)),
+            state_trouble: core.state_trouble().map(Into::into),
         })
     }
 
@@ -201,14 +207,14 @@ impl Session<'_> {
     async fn reply_from(
         &mut self,
         reviewed: Result<()>,
-        holds_a_turn: bool,
-        build: impl Fn(&State) -> Result<Vec<u8>>,
+        has_turn: bool,
+        build: impl Fn(&Core) -> Result<Vec<u8>>,
     ) -> Result<()> {
         if reviewed.is_err() {
             return self.reply(reviewed).await;
         }
-        let build = || build(&self.engine.state.borrow());
-        self.outbox.send(&mut self.stream, holds_a_turn, build).await
+        let build = || build(&self.engine.core());
+        self.outbox.send(&mut self.stream, has_turn, build).await
     }
 }
 
@@ -216,13 +222,6 @@ fn line_of(answer: Result<impl Serialize>) -> Result<Vec<u8>> {
     let mut line = serde_json::to_vec(&answer.map_err(|error| format!("{error:#}")))?;
     line.push(b'\n');
     Ok(line)
-}
-
-fn concerning(target: &str) -> impl Fn(&Action) -> bool + use<> {
-    let (pid, id) = (target.parse().ok(), target.to_owned());
-    move |action| {
-        pid.map_or(action.plan.finding == id || action.id == id, |pid| action.touches(pid))
-    }
 }
 
 fn is_long(action: &Action) -> bool {

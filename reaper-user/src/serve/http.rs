@@ -23,15 +23,15 @@ use tokio::time::sleep;
 
 use super::metrics;
 use super::warning::Warning;
-use crate::clock::cpu_time;
-use crate::engine::Engine;
-use crate::text::printable;
+use crate::daemon::Engine;
+use crate::host::clock::cpu_time;
+use reaper_core::text::printable;
 
 /// Past this the oldest connection is closed, so idle clients cannot lock a scraper out.
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 /// For one request and its answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// While clients have this much yet to read, further ones share the newest of those answers.
 const MAX_UNREAD_BYTES: usize = 16 << 20;
 
@@ -96,8 +96,8 @@ async fn converse(site: Rc<Site>, stream: TcpStream) {
         service_fn(|request| std::future::ready(Ok::<_, Infallible>(site.answer(&request))));
     let mut server = http1::Builder::new();
     server.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
-    let _ = tokio::time::timeout(PATIENCE, server.serve_connection(TokioIo::new(stream), service))
-        .await;
+    let _ =
+        tokio::time::timeout(TIMEOUT, server.serve_connection(TokioIo::new(stream), service)).await;
 }
 
 impl Site {
@@ -132,9 +132,8 @@ impl Site {
         if let Some(text) = self.latest.borrow().clone().or_else(|| self.newest_if_crowded()) {
             return Ok(text);
         }
-        let (before, state) = (cpu_time(), &mut *engine.state.borrow_mut());
-        state.catch_up_for_scrape()?;
-        let text = Answer(Arc::new(metrics::render(state)?));
+        let before = cpu_time();
+        let text = Answer(Arc::new(metrics::render(&engine.core())?));
         self.unread.borrow_mut().push(Arc::downgrade(&text.0));
         let (latest, expiry) = (self.latest.clone(), sleep((cpu_time() - before) * 4));
         latest.replace(Some(text.clone()));

@@ -41,7 +41,7 @@ impl Outbox {
     pub async fn send(
         &self,
         stream: &mut (impl AsyncWrite + Unpin),
-        holds_a_turn: bool,
+        has_turn: bool,
         build: impl Fn() -> Result<Vec<u8>>,
     ) -> Result<()> {
         let turn = self.turn_to_build().await;
@@ -49,7 +49,7 @@ impl Outbox {
         drop(turn);
         let size = answer.len().min(ROOM_BYTES) as u32;
         if answer.len() <= SMALL_ANSWER_BYTES {
-            return self.write(stream, &answer, holds_a_turn).await;
+            return self.write(stream, &answer, has_turn).await;
         }
         let room = match self.room.try_acquire_many(size) {
             Ok(room) => room,
@@ -80,7 +80,7 @@ impl Outbox {
         &self,
         stream: &mut (impl AsyncWrite + Unpin),
         mut bytes: &[u8],
-        holds_a_turn: bool,
+        has_turn: bool,
     ) -> Result<()> {
         let deadline = Instant::now() + WRITE_TIMEOUT;
         while !bytes.is_empty() {
@@ -88,7 +88,7 @@ impl Outbox {
             match timeout(STALL_TIMEOUT, stream.write(bytes)).await {
                 Ok(written) => bytes = &bytes[written?..],
                 Err(_) => {
-                    ensure!(!holds_a_turn || self.waiting.get() == 0, "the client does not read")
+                    ensure!(!has_turn || self.waiting.get() == 0, "the client does not read")
                 }
             }
         }

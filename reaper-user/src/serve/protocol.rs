@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Approval;
+use reaper_core::input::Approval;
+use reaper_core::report::Daemon;
 
 pub const MAX_REQUEST_BYTES: u64 = 4 << 20;
 
@@ -20,6 +21,10 @@ pub enum Request {
     Tree { target: Option<String> },
     /// Gives a `Story`.
     Explain { target: String },
+    /// Gives a `History`.
+    History { target: Option<String>, since: Option<Duration> },
+    /// Gives the `Daemon` as it then is.
+    Reload,
     /// Gives `()`, then one `Event` a line for as long as the connection lasts.
     Watch { all: bool, args: bool },
     /// Gives an `Action`: only the plan, unless that is `approved`.
@@ -35,4 +40,8 @@ pub struct Welcome {
     pub audit_log: String,
     /// The fingerprints of its `[[ignore]]` entries.
     pub ignores: Vec<String>,
+    // An older daemon gives none of these.
+    pub daemon: Option<Daemon>,
+    pub state_dir: Option<String>,
+    pub state_trouble: Option<String>,
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use rustix::fs::Mode;
 use rustix::process::umask;
 
-use crate::text::shown_path;
+use reaper_core::text::shown_path;
 
 /// Dropping it removes the file, unless another has taken its place.
 pub struct SocketFile {

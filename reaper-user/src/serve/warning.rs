@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::clock::Moment;
+use crate::host::clock;
+use reaper_core::time::Moment;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
 
@@ -13,9 +14,9 @@ pub struct Warning {
 
 impl Warning {
     pub fn give(&mut self, message: std::fmt::Arguments<'_>) {
-        if self.given_at.is_none_or(|at| Moment::now() - at > REPEAT_AFTER) {
+        if self.given_at.is_none_or(|at| clock::now() - at > REPEAT_AFTER) {
             log::warn!("{message}");
-            self.given_at = Some(Moment::now());
+            self.given_at = Some(clock::now());
         }
     }
 }

@@ -10,7 +10,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, set_parent_process_de
 
 use super::inherited::Inherited;
 use super::{say, status};
-use crate::text::printable;
+use reaper_core::text::printable;
 
 /// Gives the child's PID in the parent, and `None` in the child.
 pub fn fork() -> io::Result<Option<Pid>> {

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::process::{Identity, Process};
-use crate::program::{Program, command_line};
+use crate::host::command_line::command_line;
+use reaper_core::program::Program;
 
 const MAX_REMEMBERED: usize = 65_536;
 const MAX_ANCESTORS: usize = 16;

@@ -65,9 +65,9 @@ impl Link {
     }
 
     /// Sleeps until there is a message or a signal.
-    pub fn wait(&self, queue: &SignalQueue, patience: Option<Duration>) {
+    pub fn wait(&self, queue: &SignalQueue, timeout: Option<Duration>) {
         let mut sources =
             [PollFd::new(queue, PollFlags::IN), PollFd::new(&self.socket, PollFlags::IN)];
-        signals::poll(&mut sources[..if self.is_closed { 1 } else { 2 }], patience);
+        signals::poll(&mut sources[..if self.is_closed { 1 } else { 2 }], timeout);
     }
 }

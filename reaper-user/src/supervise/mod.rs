@@ -73,9 +73,9 @@ fn fail(error: anyhow::Error) -> u8 {
 
 /// Writes to stderr, unless that is a full pipe that nobody empties.
 fn say(message: &str) {
-    const PATIENCE: Duration = Duration::from_secs(5);
+    const TIMEOUT: Duration = Duration::from_secs(5);
     let mut stderr = std::io::stderr();
-    if signals::poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(PATIENCE)) {
+    if signals::poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(TIMEOUT)) {
         let _ = stderr.write_all(format!("reaper run: {message}\n").as_bytes());
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::lineage::Origin;
 use super::{Job, fail, say, status, summary};
-use crate::text::printable;
+use reaper_core::text::printable;
 
 /// Of leaked processes, and again of allowed ones.
 pub const MAX_LISTED: usize = 1000;

@@ -124,7 +124,7 @@ impl AsFd for SignalQueue {
 }
 
 /// Waits for any of the descriptors, and says whether one became ready.
-pub fn poll(descriptors: &mut [PollFd], patience: Option<Duration>) -> bool {
-    let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
-    rustix::event::poll(descriptors, patience.as_ref()).is_ok_and(|ready| ready > 0)
+pub fn poll(descriptors: &mut [PollFd], timeout: Option<Duration>) -> bool {
+    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+    rustix::event::poll(descriptors, timeout.as_ref()).is_ok_and(|ready| ready > 0)
 }

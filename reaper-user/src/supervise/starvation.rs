@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::clock::cpu_time;
+use crate::host::clock::cpu_time;
 
 /// The wrapper is starved if it runs for less than one part in this many of the time.
 const FAIR_PARTS: u32 = 10;

@@ -2,8 +2,8 @@
 
 use super::Job;
 use super::report::{Ending, Leftover, Outcome, Report};
-use crate::duration::brief;
-use crate::text::counted;
+use reaper_core::duration::brief;
+use reaper_core::text::counted;
 
 const MAX_ROWS: usize = 10;
 const MAX_PIDS_PER_ROW: usize = 3;

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use super::Job;
 use super::lineage::{Lineage, Origin};
 use super::process::{Identity, Process};
-use crate::program::COMM_BYTES;
-use crate::text::{printable, raw};
+use reaper_core::program::COMM_BYTES;
+use reaper_core::text::{printable, raw};
 
 /// A larger tree is ended over several looks.
 const MAX_PER_LOOK: usize = 65_536;

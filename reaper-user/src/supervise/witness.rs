@@ -15,7 +15,7 @@ use rustix::process::{WaitId, WaitIdOptions, waitid};
 use super::launch::{self, Child};
 use super::signals::{self, SignalSet};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Dropping it ends and collects the process.
 pub struct Witness {
@@ -26,7 +26,7 @@ pub struct Witness {
 impl Witness {
     pub fn start() -> io::Result<Self> {
         let (socket, mut questions) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
         if let Some(pid) = launch::fork()? {
             return Ok(Self { child: Child::open(pid)?, socket });
         }

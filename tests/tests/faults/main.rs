@@ -1,5 +1,5 @@
 //! The daemon under storms and faults: it stays within its bounds, keeps serving, and says what
-//! it dropped. The long storms are in `benches/soak.rs`.
+//! it dropped. The long storms are in `benches/soak`.
 
 mod checks;
 mod clients;

@@ -13,7 +13,7 @@ fn start_node(lab: &Lab, script: &str) -> Container {
     let version = if lab.scope.directory().join("cgroup.controllers").exists() { "2" } else { "1" };
     let script = format!(
         "./reaper daemon --cgroup cgroup --socket reaper.sock --config reaper.toml \
-             --audit-log audit.jsonl --zombie-grace 1s 2>daemon.log &
+             --audit-log audit.jsonl --state-dir state --zombie-grace 1s 2>daemon.log &
          until [ -e go ]; do sleep 0.05; done
          mkdir cgroup/job && echo 0 >cgroup/job/cgroup.procs && cat /proc/self/cgroup >cgroups
          {script}"

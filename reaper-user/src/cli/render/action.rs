@@ -1,9 +1,11 @@
 //! Plans, and what came of them.
 
-use super::status::moment;
-use super::{Ink, Page};
-use crate::report::{Action, ActionKind, ActionResult, Plan, PlannedTree, ProcessRef, Spared};
-use crate::text::{counted, size};
+use super::{Color, Page};
+use reaper_core::report::{
+    Action, ActionKind, ActionResult, Plan, PlannedTree, ProcessRef, Spared,
+};
+use reaper_core::text::{counted, size};
+use reaper_core::time::date_and_time;
 
 const MAX_LINES: usize = 20;
 const MAX_NAMED: usize = 12;
@@ -12,9 +14,9 @@ impl Page {
     pub fn plan(&mut self, plan: &Plan) {
         self.line(format!(
             "{}   {}    {}",
-            self.inked(Ink::Bold, &plan.workload),
+            self.colored(Color::Bold, &plan.workload),
             plan.kind,
-            self.inked(Ink::Dim, &plan.finding)
+            self.colored(Color::Dim, &plan.finding)
         ));
         self.paragraph(2, &plan.summary);
         if plan.refusal.is_some() {
@@ -47,14 +49,14 @@ impl Page {
     }
 
     pub fn outcome(&mut self, action: &Action) {
-        let (ink, verdict) = match action.result {
+        let (color, verdict) = match action.result {
             ActionResult::DryRun => return self.line("Dry run: nothing was touched."),
-            ActionResult::Done => (Ink::Green, "Done:"),
-            ActionResult::Refused => (Ink::Yellow, "Refused:"),
-            ActionResult::Failed => (Ink::Red, "Failed:"),
-            ActionResult::Started | ActionResult::Incomplete => (Ink::Yellow, "Incomplete:"),
+            ActionResult::Done => (Color::Green, "Done:"),
+            ActionResult::Refused => (Color::Yellow, "Refused:"),
+            ActionResult::Failed => (Color::Red, "Failed:"),
+            ActionResult::Started | ActionResult::Incomplete => (Color::Yellow, "Incomplete:"),
         };
-        self.push(&format!("{} ", self.inked(ink, verdict)));
+        self.push(&format!("{} ", self.colored(color, verdict)));
         let id = if action.result == ActionResult::Refused {
             String::new()
         } else {
@@ -71,14 +73,20 @@ impl Page {
 
     pub(super) fn past_action(&mut self, action: &Action) {
         let kind = action.plan.action.map_or("action", ActionKind::label);
-        self.line(self.inked(
-            Ink::Bold,
-            format!("reaper {kind} by {}, {}    {}", action.by, moment(&action.time), action.id),
+        self.line(self.colored(
+            Color::Bold,
+            format!(
+                "reaper {kind} by {}, {}    {}",
+                action.by,
+                date_and_time(&action.time),
+                action.id
+            ),
         ));
         self.field(
             "because",
             format!("{} {}: {}", action.plan.kind, action.plan.finding, action.plan.summary),
         );
+        self.field("workload", &action.plan.workload);
         self.fields("tree", action.plan.trees.iter().map(describe), MAX_LINES);
         self.field(action.result.label(), action.outcome());
         self.with_reasons("left", &action.survivors);

@@ -1,9 +1,9 @@
 //! Trees and stories.
 
-use super::status::moment;
-use super::{Ink, Page};
-use crate::lineage::Cause;
-use crate::report::{Action, Death, Node, Orphaning, State, Story, Tree};
+use super::{Color, Page};
+use reaper_core::lineage::{Cause, Parentage};
+use reaper_core::report::{Action, Death, Node, Orphaning, State, Story, Tree};
+use reaper_core::time::date_and_time;
 
 /// A deeper process is drawn at this depth.
 const MAX_DRAWN_DEPTH: usize = 64;
@@ -41,14 +41,14 @@ impl Page {
                 .take(MAX_DRAWN_DEPTH)
                 .map(|(goes_on, _)| if *goes_on { "│  " } else { "   " });
             let branch = (node.depth > 0).then_some(if goes_on { "├─ " } else { "└─ " });
-            let lines = self.inked(Ink::Dim, trunks.chain(branch).collect::<String>());
+            let lines = self.colored(Color::Dim, trunks.chain(branch).collect::<String>());
             let is_elsewhere =
                 above.last().is_none_or(|(_, parent)| parent.workload != node.workload);
             let place = node
                 .workload
                 .as_ref()
                 .filter(|_| is_elsewhere)
-                .map(|name| self.inked(Ink::Cyan, format!("  [{name}]")));
+                .map(|name| self.colored(Color::Cyan, format!("  [{name}]")));
             self.push(&lines);
             let column = 3 * node.depth.min(MAX_DRAWN_DEPTH + 1);
             self.flow(column, &(self.node(node) + &place.unwrap_or_default()));
@@ -67,7 +67,7 @@ impl Page {
             .args
             .as_ref()
             .filter(|args| !args.is_empty())
-            .map_or(process.name.clone(), |args| args.join(" "));
+            .map_or(process.name.to_string(), |args| args.join(" "));
         let mut facts: Vec<_> = state(node).into_iter().collect();
         facts.extend(node.orphaned.as_ref().map(|orphaned| {
             let adopter = node.parent.as_ref().map_or("an unknown process".into(), |parent| {
@@ -82,6 +82,7 @@ impl Page {
                 _ => format!("orphaned, adopted by {adopter}"),
             }
         }));
+        facts.extend(node.later_name.as_ref().map(|name| format!("later became {name}")));
         facts.extend(node.ancestors_omitted.then(|| "some dead ancestors are left out".into()));
         let text = format!(
             "{name} {}{inside}{}{}",
@@ -90,8 +91,8 @@ impl Page {
             facts.join("; ")
         );
         match node.state {
-            State::Reaped | State::Outside => self.inked(Ink::Dim, text),
-            State::Zombie => self.inked(Ink::Yellow, text),
+            State::Reaped | State::Outside => self.colored(Color::Dim, text),
+            State::Zombie => self.colored(Color::Yellow, text),
             _ => text,
         }
     }
@@ -119,19 +120,19 @@ impl Page {
     }
 
     fn biography(&mut self, node: &Node) {
-        self.line(self.inked(Ink::Bold, &node.process));
+        self.line(self.colored(Color::Bold, &node.process));
         node.workload.iter().for_each(|workload| self.field("workload", workload));
         let starter = match &node.birth_parent {
-            Some(parent) if node.parentage == "unknown" => {
+            Some(parent) if node.parentage == Parentage::Unknown => {
                 format!("{parent}, unless that only adopted it")
             }
             Some(parent) if node.ancestors_omitted => format!("a descendant of {parent}"),
             Some(parent) => parent.to_string(),
             None => "an unknown process".into(),
         };
-        self.field("started", format!("{} by {starter}", moment(&node.started)));
+        self.field("started", format!("{} by {starter}", date_and_time(&node.started)));
         if let Some(Orphaning { time, cause, evidence, parent_ended }) = &node.orphaned {
-            let when = time.as_deref().map_or("at an unknown time".into(), moment);
+            let when = time.as_deref().map_or("at an unknown time".into(), date_and_time);
             let how =
                 parent_ended.as_ref().map_or("how its parent ended is unknown".into(), |death| {
                     format!("its parent {}", told(death))
@@ -148,7 +149,7 @@ impl Page {
                 "ended",
                 format!(
                     "{}: it {}",
-                    death.time.as_deref().map_or("at an unknown time".into(), moment),
+                    death.time.as_deref().map_or("at an unknown time".into(), date_and_time),
                     told(death)
                 ),
             );

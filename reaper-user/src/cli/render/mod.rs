@@ -1,6 +1,7 @@
 //! Documents as people read them. Every name in them is printable already.
 
 mod action;
+mod history;
 mod lineage;
 #[cfg(test)]
 pub mod samples;
@@ -11,13 +12,14 @@ mod tests;
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 
+use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use serde::Serialize;
 pub use status::totals;
 
 use super::options::Format;
-use crate::clock::time_of_day;
-use crate::report::{Checkup, Event, Happening, Severity, Verdict};
+use reaper_core::report::{Checkup, Event, EventKind, Severity, Verdict};
+use reaper_core::time::time_of_day;
 
 /// Where the text of a labelled line starts.
 const TEXT_COLUMN: usize = 16;
@@ -36,16 +38,29 @@ impl Display for ReaderLeft {
 impl std::error::Error for ReaderLeft {}
 
 #[derive(Clone, Copy)]
-enum Ink {
-    Bold = 1,
-    Dim = 2,
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-    Cyan = 36,
+enum Color {
+    Bold,
+    Dim,
+    Red,
+    Green,
+    Yellow,
+    Cyan,
 }
 
-impl From<Severity> for Ink {
+impl Color {
+    fn style(self) -> Style {
+        match self {
+            Self::Bold => Style::new().bold(),
+            Self::Dim => Style::new().dimmed(),
+            Self::Red => AnsiColor::Red.on_default(),
+            Self::Green => AnsiColor::Green.on_default(),
+            Self::Yellow => AnsiColor::Yellow.on_default(),
+            Self::Cyan => AnsiColor::Cyan.on_default(),
+        }
+    }
+}
+
+impl From<Severity> for Color {
     fn from(severity: Severity) -> Self {
         match severity {
             Severity::Critical => Self::Red,
@@ -57,7 +72,7 @@ impl From<Severity> for Ink {
 
 pub struct Page {
     text: String,
-    has_colour: bool,
+    has_color: bool,
     /// Lines are wrapped only for a terminal, so that grep finds whole ones.
     width: Option<usize>,
 }
@@ -80,14 +95,14 @@ pub fn remark(text: &str) {
     let _ = writeln!(io::stderr(), "reaper: {text}");
 }
 
-pub fn colour_is_wanted() -> bool {
+pub fn color_is_wanted() -> bool {
     std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
         && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 impl Page {
     pub fn plain() -> Self {
-        Self { text: String::new(), has_colour: false, width: None }
+        Self { text: String::new(), has_color: false, width: None }
     }
 
     pub fn wrapped(width: usize) -> Self {
@@ -97,7 +112,7 @@ impl Page {
     pub fn for_stdout() -> Self {
         let columns = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| size.ws_col);
         Self {
-            has_colour: io::stdout().is_terminal() && colour_is_wanted(),
+            has_color: io::stdout().is_terminal() && color_is_wanted(),
             ..Self::wrapped(columns.into())
         }
     }
@@ -127,30 +142,18 @@ impl Page {
         let _ = writeln!(self.text, "{text}");
     }
 
-    fn inked(&self, ink: Ink, text: impl Display) -> String {
-        if self.has_colour { format!("\x1b[{}m{text}\x1b[0m", ink as u8) } else { text.to_string() }
+    fn colored(&self, color: Color, text: impl Display) -> String {
+        let style = if self.has_color { color.style() } else { Style::new() };
+        format!("{style}{text}{style:#}")
     }
 
-    /// Goes on from `column`, and starts further lines there too.
+    /// Goes on from `column`, and starts further lines there too. A word is never split.
     fn flow(&mut self, column: usize, text: &str) {
-        let (room, mut used) = (
-            self.width.map_or(usize::MAX, |width| width.saturating_sub(column).max(NARROWEST_TEXT)),
-            0,
-        );
-        for (index, word) in text.split(' ').enumerate() {
-            let escapes = word.split('\x1b').skip(1).filter_map(|rest| Some(rest.find('m')? + 2));
-            let length = word.chars().count() - escapes.sum::<usize>();
-            if index > 0 && used + 1 + length > room {
-                let _ = write!(self.text, "\n{:column$}", "");
-                used = 0;
-            } else if index > 0 {
-                self.text.push(' ');
-                used += 1;
-            }
-            self.text += word;
-            used += length;
-        }
-        self.text.push('\n');
+        let Some(width) = self.width else { return self.line(text) };
+        let options = textwrap::Options::new(width.saturating_sub(column).max(NARROWEST_TEXT))
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        self.line(textwrap::wrap(text, options).join(&format!("\n{:column$}", "")));
     }
 
     fn paragraph(&mut self, indent: usize, text: &str) {
@@ -159,7 +162,7 @@ impl Page {
     }
 
     fn field(&mut self, label: &str, text: impl AsRef<str>) {
-        let label = self.inked(Ink::Dim, format!("  {label:0$} ", TEXT_COLUMN - 3));
+        let label = self.colored(Color::Dim, format!("  {label:0$} ", TEXT_COLUMN - 3));
         self.push(&label);
         self.flow(TEXT_COLUMN, text.as_ref());
     }
@@ -174,27 +177,27 @@ impl Page {
     }
 
     pub fn event(&mut self, event: &Event) {
-        let text = match &event.happening {
-            Happening::Finding { finding, .. } if finding.resolved.is_some() => {
-                self.inked(Ink::Green, event)
+        let text = match &event.kind {
+            EventKind::Finding { finding, .. } if finding.resolved.is_some() => {
+                self.colored(Color::Green, event)
             }
-            Happening::Finding { finding, .. } => self.inked(finding.severity.into(), event),
-            Happening::Action { .. } | Happening::Gap { .. } => self.inked(Ink::Bold, event),
+            EventKind::Finding { finding, .. } => self.colored(finding.severity.into(), event),
+            EventKind::Action { .. } | EventKind::Gap { .. } => self.colored(Color::Bold, event),
             _ => event.to_string(),
         };
-        self.line(format!("{} {text}", self.inked(Ink::Dim, time_of_day(&event.time))));
+        self.line(format!("{} {text}", self.colored(Color::Dim, time_of_day(&event.time))));
     }
 
     pub fn checkup(&mut self, checkup: &Checkup) {
         for check in &checkup.checks {
-            let ink = match check.verdict {
-                Verdict::Ok => Ink::Green,
-                Verdict::Warning => Ink::Yellow,
-                Verdict::Failed => Ink::Red,
+            let color = match check.verdict {
+                Verdict::Ok => Color::Green,
+                Verdict::Warning => Color::Yellow,
+                Verdict::Failed => Color::Red,
             };
             self.push(&format!(
                 "{} {:14}",
-                self.inked(ink, format!("{:8}", check.verdict)),
+                self.colored(color, format!("{:8}", check.verdict)),
                 check.name
             ));
             self.flow(23, &check.detail);

@@ -1,6 +1,6 @@
 //! Documents that a daemon printed for real leaks. They must keep opening.
 
-use crate::report::{Action, Status, Story, Tree};
+use reaper_core::report::{Action, Status, Story, Tree};
 
 pub fn status() -> Status {
     serde_json::from_str(include_str!("samples/status.json")).unwrap()

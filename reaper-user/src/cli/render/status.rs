@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Ink, Page};
-use crate::clock::time_of_day;
-use crate::duration::brief;
-use crate::report::{Evidence, Finding, Orphan, Status, Workload};
-use crate::text::{counted, size};
+use super::{Color, Page};
+use reaper_core::duration::brief;
+use reaper_core::report::{
+    Daemon, Evidence, Finding, Orphan, Reason, Status, Workload, describe_enforcement,
+};
+use reaper_core::text::{counted, size};
+use reaper_core::time::date_and_time;
+use textwrap::core::display_width;
 
 const MAX_ORIGINS: usize = 5;
 const MAX_RESOLVED: usize = 5;
@@ -21,7 +24,23 @@ impl Page {
             self.orphans(orphans);
         }
         self.paragraph(0, &totals(status));
+        status.daemon.iter().for_each(|daemon| self.daemon(daemon));
         status.notes.iter().for_each(|note| self.paragraph(0, note));
+    }
+
+    fn daemon(&mut self, daemon: &Daemon) {
+        self.paragraph(
+            0,
+            &format!("The daemon's {}.", describe_enforcement(daemon.mode, daemon.rules)),
+        );
+        if let Some(error) = &daemon.reload_error {
+            let warning = self.colored(Color::Yellow, "Its last reload failed");
+            self.paragraph(0, &format!("{warning}, so an older configuration applies: {error}"));
+        }
+    }
+
+    pub fn reloaded(&mut self, daemon: &Daemon) {
+        self.line(format!("Reloaded: {}.", describe_enforcement(daemon.mode, daemon.rules)));
     }
 
     /// PID pressure is told together with the finding that causes it.
@@ -40,8 +59,8 @@ impl Page {
 
     /// `pressure` is the `pid-pressure` finding that this one causes, which then leads.
     pub fn finding(&mut self, finding: &Finding, pressure: Option<&Finding>) {
-        if finding.resolved.is_some() {
-            self.resolved(finding);
+        if finding.resolved.is_some() || finding.last_seen.is_some() {
+            self.past_finding(finding, MAX_ORIGINS);
             return self.fields("history", finding.history.iter().cloned(), usize::MAX);
         }
         let lead = pressure.unwrap_or(finding);
@@ -55,15 +74,11 @@ impl Page {
         for detail in &finding.details {
             self.field(&detail.label, &detail.text);
         }
-        let origins = finding
-            .origins
-            .iter()
-            .map(|one| format!("{}   {}, {}", one.lineage.join(" > "), one.count, one.describe()));
-        self.fields("source", origins, MAX_ORIGINS);
+        self.sources(finding, MAX_ORIGINS);
         let kinds = pressure.map_or(finding.kind.to_string(), |pressure| {
             format!("{} and {}", finding.kind, pressure.kind)
         });
-        let since = finding.since.as_ref().map(|since| format!(", since {}", moment(since)));
+        let since = finding.since.as_ref().map(|since| format!(", since {}", date_and_time(since)));
         let doubt = if finding.evidence == Evidence::Guessed { "only " } else { "" };
         self.field(
             "finding",
@@ -75,32 +90,43 @@ impl Page {
         finding.now.iter().for_each(|command| self.field("now", command));
     }
 
-    fn heading(&mut self, ink: Ink, rank: &str, finding: &Finding, headline: &str) {
+    pub(super) fn sources(&mut self, finding: &Finding, most: usize) {
+        let origins = finding
+            .origins
+            .iter()
+            .map(|one| format!("{}   {}, {}", one.lineage.join(" > "), one.count, one.describe()));
+        self.fields("source", origins, most);
+    }
+
+    pub(super) fn heading(&mut self, color: Color, rank: &str, finding: &Finding, headline: &str) {
         let Finding { workload, id, .. } = finding;
-        let length = 10 + workload.chars().count() + 3 + headline.chars().count() + 4 + id.len();
+        let length = 10 + display_width(workload) + 3 + display_width(headline) + 4 + id.len();
         let gap =
             if self.width.is_some_and(|width| length > width) { "\n          " } else { "   " };
         let (rank, workload) =
-            (self.inked(ink, format!("{rank:9}")), self.inked(Ink::Bold, workload));
-        self.line(format!("{rank} {workload}{gap}{headline}    {}", self.inked(Ink::Dim, id)));
+            (self.colored(color, format!("{rank:9}")), self.colored(Color::Bold, workload));
+        self.line(format!("{rank} {workload}{gap}{headline}    {}", self.colored(Color::Dim, id)));
     }
 
     fn resolved(&mut self, finding: &Finding) {
         let Some(resolution) = &finding.resolved else { return };
         self.heading(
-            Ink::Green,
+            Color::Green,
             "RESOLVED",
             finding,
             &format!("{}, {}", finding.kind, counted(finding.count, "process")),
         );
-        self.paragraph(2, &format!("At {}: {}", moment(&resolution.time), resolution.summary));
-        if matches!(resolution.reason.as_str(), "cleaned" | "restarted") {
+        self.paragraph(
+            2,
+            &format!("At {}: {}", date_and_time(&resolution.time), resolution.summary),
+        );
+        if matches!(resolution.reason, Reason::Cleaned | Reason::Restarted) {
             self.field("fix", &finding.fix);
         }
     }
 
     fn workloads(&mut self, workloads: &[Workload]) {
-        self.line(self.inked(Ink::Bold, "PROCESSES  ZOMBIES  ORPHANS        TASKS  WORKLOAD"));
+        self.line(self.colored(Color::Bold, "PROCESSES  ZOMBIES  ORPHANS        TASKS  WORKLOAD"));
         for Workload { processes, zombies, orphans, tasks, name, .. } in workloads {
             let used = tasks.to_string();
             self.line(format!("{processes:9}  {zombies:7}  {orphans:7}  {used:>11}  {name}"));
@@ -112,7 +138,7 @@ impl Page {
         if orphans.is_empty() {
             return;
         }
-        self.line(self.inked(Ink::Bold, "    PID  ORPHANED  TREE     MEMORY  LIVE ORPHAN"));
+        self.line(self.colored(Color::Bold, "    PID  ORPHANED  TREE     MEMORY  LIVE ORPHAN"));
         for Orphan { process, workload, origin, orphaned_seconds, memory_bytes, .. } in orphans {
             let age = orphaned_seconds
                 .map_or("unknown".into(), |seconds| brief(Duration::from_secs(seconds)));
@@ -142,9 +168,4 @@ pub fn totals(status: &Status) -> String {
         total(|workload| workload.zombies, "zombie"),
         total(|workload| workload.orphans, "live orphan"),
     )
-}
-
-/// `2026-01-31 05:41:15 UTC`
-pub(super) fn moment(rfc3339: &str) -> String {
-    format!("{} {} UTC", rfc3339.get(..10).unwrap_or_default(), time_of_day(rfc3339))
 }

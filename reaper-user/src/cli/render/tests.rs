@@ -35,7 +35,7 @@ fn clean() {
 #[test]
 fn colour_changes_no_text() {
     let (mut plain, mut coloured) =
-        (Page::wrapped(80), Page { has_colour: true, ..Page::wrapped(80) });
+        (Page::wrapped(80), Page { has_color: true, ..Page::wrapped(80) });
     for page in [&mut plain, &mut coloured] {
         page.status(&samples::status());
         page.story(&samples::story());
@@ -45,4 +45,11 @@ fn colour_changes_no_text() {
     let stripped = pieces.fold(first, |text, piece| text + piece.split_once('m').unwrap().1);
     assert!(coloured.text.len() > plain.text.len());
     assert_eq!(stripped, plain.text);
+}
+
+#[test]
+fn a_wide_name_takes_two_columns_for_each_character() {
+    let mut page = Page::wrapped(40);
+    page.paragraph(0, &["日本語日本語.py"; 3].join(" "));
+    assert_eq!(page.text, "日本語日本語.py 日本語日本語.py\n日本語日本語.py\n");
 }

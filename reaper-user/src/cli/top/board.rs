@@ -8,12 +8,12 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 
 use super::trend::Trend;
-use crate::report::{Finding, Severity, Status, Tree, Workload};
+use reaper_core::report::{Finding, Severity, Status, Tree, Workload};
 
 pub struct Board {
     pub status: Status,
     pub interval: Duration,
-    pub has_colour: bool,
+    pub has_color: bool,
     pub screen: Screen,
     pub order: Order,
     pub is_reversed: bool,
@@ -49,7 +49,7 @@ pub enum Order {
 
 /// What a key asks of the world outside the board.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wish {
+pub enum KeyAction {
     Nothing,
     Tree,
     Quit,
@@ -78,11 +78,11 @@ impl Order {
 }
 
 impl Board {
-    pub fn new(status: Status, interval: Duration, has_colour: bool) -> Self {
+    pub fn new(status: Status, interval: Duration, has_color: bool) -> Self {
         let mut board = Self {
             status: status.clone(),
             interval,
-            has_colour,
+            has_color,
             screen: Screen::Workloads,
             order: Order::Severity,
             is_reversed: false,
@@ -176,13 +176,13 @@ impl Board {
         self.table.select(Some(row));
     }
 
-    pub fn press(&mut self, key: KeyEvent) -> Wish {
+    pub fn press(&mut self, key: KeyEvent) -> KeyAction {
         let (page, is_list) = (self.page_height as isize, matches!(self.screen, Screen::Workloads));
         match key.code {
             KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {
-                return Wish::Quit;
+                return KeyAction::Quit;
             }
-            KeyCode::Char('q') => return Wish::Quit,
+            KeyCode::Char('q') => return KeyAction::Quit,
             KeyCode::Up | KeyCode::Char('k') => self.step(-1),
             KeyCode::Down | KeyCode::Char('j') => self.step(1),
             KeyCode::PageUp => self.step(-page),
@@ -194,7 +194,7 @@ impl Board {
             }
             KeyCode::Char('t') if self.selected.is_some() => {
                 self.open(Screen::Tree(None));
-                return Wish::Tree;
+                return KeyAction::Tree;
             }
             KeyCode::Esc | KeyCode::Left | KeyCode::Backspace => self.screen = Screen::Workloads,
             KeyCode::Char('s' | '>') if is_list => {
@@ -208,11 +208,13 @@ impl Board {
             _ => {}
         }
         self.sort();
-        Wish::Nothing
+        KeyAction::Nothing
     }
 
     fn open(&mut self, screen: Screen) {
-        (self.screen, self.scroll, self.has_chosen) = (screen, 0, true);
+        self.screen = screen;
+        self.scroll = 0;
+        self.has_chosen = true;
     }
 
     fn step(&mut self, rows: isize) {

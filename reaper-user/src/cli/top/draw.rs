@@ -11,8 +11,8 @@ use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, Wrap};
 
 use super::board::{Board, Order, Screen};
 use crate::cli::render::{Page, totals};
-use crate::duration::brief;
-use crate::report::{Severity, Source, Workload};
+use reaper_core::duration::brief;
+use reaper_core::report::{AnsweredBy, Severity, Workload};
 
 /// In the order of [`Order::ALL`]. The name takes what is left.
 const COLUMNS: [(&str, u16); 7] = [
@@ -27,7 +27,7 @@ const COLUMNS: [(&str, u16); 7] = [
 
 pub fn board(frame: &mut Frame<'_>, board: &mut Board) {
     let [top, body, bottom] = Layout::vertical([Length(1), Fill(1), Length(1)]).areas(frame.area());
-    let alone = if board.status.source == Source::Snapshot { "(no daemon) " } else { "" };
+    let alone = if board.status.source == AnsweredBy::Snapshot { "(no daemon) " } else { "" };
     frame.render_widget(Line::from(format!("{alone}{}", totals(&board.status))).bold(), top);
     let keys = match board.screen {
         Screen::Workloads => {
@@ -62,7 +62,7 @@ fn workloads(frame: &mut Frame<'_>, area: Rect, board: &mut Board) {
             board.trends.get(&workload.cgroup).map(|trends| trends.leaked.line(trend_width.into()));
         let cells = [mark, tail(&workload.name, name_width.into())].map(Cell::from).into_iter();
         let cells = cells.chain(figures.map(|figure| Line::from(figure).right_aligned().into()));
-        Row::new(cells.chain(trend.map(Cell::from))).style(ink(board, severity))
+        Row::new(cells.chain(trend.map(Cell::from))).style(color(board, severity))
     };
     let rows: Vec<_> = board.status.workloads.iter().map(row).collect();
     let heading = |(order, (title, _)): (Order, (&str, u16))| {
@@ -88,7 +88,7 @@ fn workloads(frame: &mut Frame<'_>, area: Rect, board: &mut Board) {
     let found = found.map(|finding| {
         Line::styled(
             format!("{}: {}", finding.kind, finding.headline),
-            ink(board, Some(finding.severity)),
+            color(board, Some(finding.severity)),
         )
     });
     let lines: Text<'_> = found
@@ -152,7 +152,7 @@ fn scrolled(frame: &mut Frame<'_>, area: Rect, board: &mut Board, what: &str, te
             |severity: &Severity| str::starts_with(line, &severity.label().to_uppercase());
         Line::styled(
             line,
-            ink(
+            color(
                 board,
                 [Severity::Critical, Severity::Warning, Severity::Info]
                     .into_iter()
@@ -171,8 +171,8 @@ fn titled(board: &Board, what: &str) -> Block<'static> {
         .title(name.map_or(String::new(), |name| format!("{name}{what} ")))
 }
 
-fn ink(board: &Board, severity: Option<Severity>) -> Style {
-    match severity.filter(|_| board.has_colour) {
+fn color(board: &Board, severity: Option<Severity>) -> Style {
+    match severity.filter(|_| board.has_color) {
         Some(Severity::Critical) => Color::Red.into(),
         Some(Severity::Warning) => Color::Yellow.into(),
         Some(Severity::Info) => Color::Cyan.into(),

@@ -13,14 +13,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use board::{Board, Screen, Wish};
+use board::{Board, KeyAction, Screen};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::client::{Alone, Client};
 use super::options::Options;
-use super::render::colour_is_wanted;
+use super::render::color_is_wanted;
 use crate::serve::protocol::Request;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(200);
@@ -29,7 +29,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(200);
 #[derive(clap::Args)]
 pub struct Args {
     /// Time between updates
-    #[arg(long, value_name = "D", env = "REAPER_INTERVAL", value_parser = crate::duration::parse)]
+    #[arg(long, value_name = "D", env = "REAPER_INTERVAL", value_parser = reaper_core::duration::parse)]
     #[arg(default_value = "1s")]
     interval: Duration,
 
@@ -62,25 +62,25 @@ fn show(
     must_end: &AtomicBool,
 ) -> Result<()> {
     let status = |client: &mut Client| client.ask(&Request::Status { all: false, fresh: false });
-    let mut board = Board::new(status(client)?, interval, colour_is_wanted());
+    let mut board = Board::new(status(client)?, interval, color_is_wanted());
     let mut due = Instant::now() + interval;
     while !must_end.load(Ordering::Relaxed) {
         terminal.draw(|frame| draw::board(frame, &mut board))?;
-        let mut wish = Wish::Nothing;
+        let mut action = KeyAction::Nothing;
         if event::poll(due.saturating_duration_since(Instant::now()).min(Duration::from_secs(1)))?
             && let Event::Key(key) = event::read()?
             && key.kind != KeyEventKind::Release
         {
-            wish = board.press(key);
+            action = board.press(key);
         }
         if Instant::now() >= due {
             board.update(status(client)?);
             due = Instant::now() + interval;
         }
-        match (wish, &board.screen, board.selected.clone()) {
-            (Wish::Quit, ..) => break,
+        match (action, &board.screen, board.selected.clone()) {
+            (KeyAction::Quit, ..) => break,
             // A tree costs the daemon a snapshot, so it is fetched only on request.
-            (Wish::Tree, Screen::Tree(_), target) => {
+            (KeyAction::Tree, Screen::Tree(_), target) => {
                 let tree = client.ask(&Request::Tree { target });
                 board.screen = Screen::Tree(Some(tree.map_err(|error| format!("{error:#}"))));
             }

@@ -5,13 +5,13 @@ use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::style::Color;
 
-use super::board::{Board, Screen, Wish};
+use super::board::{Board, KeyAction, Screen};
 use super::draw;
 use crate::cli::render::samples;
 
 /// After twenty updates in which the first workload's zombies grew.
-fn board(has_colour: bool) -> Board {
-    let mut board = Board::new(samples::status(), Duration::from_secs(1), has_colour);
+fn board(has_color: bool) -> Board {
+    let mut board = Board::new(samples::status(), Duration::from_secs(1), has_color);
     board.trends.clear();
     for fewer in (0..20).rev() {
         let mut status = samples::status();
@@ -29,7 +29,8 @@ fn screen(board: &mut Board, width: u16, height: u16) -> TestBackend {
 }
 
 fn press(board: &mut Board, keys: &str) {
-    keys.chars().for_each(|key| assert_eq!(board.press(KeyCode::Char(key).into()), Wish::Nothing));
+    keys.chars()
+        .for_each(|key| assert_eq!(board.press(KeyCode::Char(key).into()), KeyAction::Nothing));
 }
 
 #[test]
@@ -38,7 +39,7 @@ fn each_screen_fits_80_by_24() {
     insta::assert_snapshot!("workloads", screen(&mut board, 80, 24));
     board.press(KeyCode::Enter.into());
     insta::assert_snapshot!("findings", screen(&mut board, 80, 24));
-    assert_eq!(board.press(KeyCode::Char('t').into()), Wish::Tree);
+    assert_eq!(board.press(KeyCode::Char('t').into()), KeyAction::Tree);
     board.screen = Screen::Tree(Some(Ok(samples::tree())));
     insta::assert_snapshot!("tree", screen(&mut board, 80, 24));
 }
@@ -62,8 +63,8 @@ fn the_selection_stays_on_its_workload_when_the_order_changes() {
 
 #[test]
 fn without_colour_no_cell_has_any() {
-    let is_coloured = |has_colour| {
-        screen(&mut board(has_colour), 80, 24)
+    let is_coloured = |has_color| {
+        screen(&mut board(has_color), 80, 24)
             .buffer()
             .content
             .iter()
@@ -80,7 +81,7 @@ fn any_key_works_at_any_size_even_when_the_workloads_have_gone() {
             press(&mut board, keys);
             screen(&mut board, width, height);
         }
-        board.update(crate::report::Status { workloads: Vec::new(), ..samples::status() });
+        board.update(reaper_core::report::Status { workloads: Vec::new(), ..samples::status() });
         screen(&mut board, width, height);
         board.press(KeyCode::Esc.into());
         press(&mut board, "jf<");

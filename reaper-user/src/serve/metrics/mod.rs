@@ -12,10 +12,10 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use row::Row;
 
-use crate::config::Mode;
-use crate::engine::State;
-use crate::lineage::{Cause, Parentage};
-use crate::report::{ActionKind, ActionResult};
+use reaper_core::Core;
+use reaper_core::config::Mode;
+use reaper_core::lineage::{Cause, Parentage};
+use reaper_core::report::{ActionKind, ActionResult};
 
 /// Takes a sample's further labels and its value.
 type Sample<'a> = &'a mut dyn FnMut(&[(&str, &str)], u64);
@@ -119,13 +119,14 @@ const OF_WORKLOADS: [Family; 15] = [
 #[derive(Debug)]
 struct Scrape {
     rows: Vec<Row>,
-    own: [(&'static str, MetricType, &'static str, u64); 5],
+    own: [(&'static str, MetricType, &'static str, u64); 6],
+    mode: Mode,
 }
 
-pub fn render(state: &State) -> Result<String, fmt::Error> {
-    let mut rows = row::all(state);
+pub fn render(core: &Core) -> Result<String, fmt::Error> {
+    let mut rows = row::all(core);
     // These exist at 0, so that `increase()` sees the first action.
-    let of_rules: &[_] = match state.model.config.enforce.mode {
+    let of_rules: &[_] = match core.model.config.enforce.mode {
         Mode::Off => &[ActionResult::Done],
         Mode::DryRun => &[ActionResult::Done, ActionResult::DryRun],
         Mode::On => &[ActionResult::Done, ActionResult::Incomplete, ActionResult::Failed],
@@ -137,29 +138,39 @@ pub fn render(state: &State) -> Result<String, fmt::Error> {
         }
     }
     let own = [
-        ("reaper_events", Counter, "Records received from the kernel.", state.totals.events),
+        ("reaper_events", Counter, "Records received from the kernel.", core.totals.events),
         (
             "reaper_events_lost",
             Counter,
             "Records that the kernel could not deliver.",
-            state.totals.lost,
+            core.totals.lost,
         ),
-        ("reaper_resyncs", Counter, "Snapshots taken to mend a loss.", state.totals.resyncs),
+        ("reaper_resyncs", Counter, "Snapshots taken to repair a loss.", core.totals.resyncs),
         (
             "reaper_overflows",
             Counter,
             "Times that a full table turned something away.",
-            state.overflow_log.total,
+            core.totals.overflows,
         ),
         (
             "reaper_tracked_processes",
             Gauge,
             "Processes in the table, dead ancestors included.",
-            state.model.table.len() as u64,
+            core.model.table.size() as u64,
+        ),
+        (
+            "reaper_config_last_reload_successful",
+            Gauge,
+            "0 if the last reload failed, so that an older configuration still applies.",
+            core.reload.error.is_none().into(),
         ),
     ];
     let (mut registry, mut text) = (Registry::default(), String::new());
-    registry.register_collector(Box::new(Scrape { rows, own }));
+    registry.register_collector(Box::new(Scrape {
+        rows,
+        own,
+        mode: core.model.config.enforce.mode,
+    }));
     prometheus_text::encode(&mut text, &registry)?;
     Ok(text)
 }
@@ -186,6 +197,15 @@ impl Collector for Scrape {
         }
         for (name, kind, help, value) in self.own {
             put(encoder.encode_descriptor(name, help, None, kind)?, kind, value)?;
+        }
+        let help = "1 for the mode that the daemon's rules are in, and 0 for the others.";
+        let mut modes = encoder.encode_descriptor("reaper_enforcement_mode", help, None, Gauge)?;
+        for mode in [Mode::Off, Mode::DryRun, Mode::On] {
+            put(
+                modes.encode_family(&[("mode", mode.label())])?,
+                Gauge,
+                (mode == self.mode).into(),
+            )?;
         }
         let mut info = encoder.encode_descriptor(
             "reaper_build_info",

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::diagnose::{Finding, Scene, Tally};
-use crate::engine::{Counts, Series, State};
-use crate::lineage::Cause;
-use crate::report::{self, Kind, Severity};
+use reaper_core::Core;
+use reaper_core::counters::{Counts, Series};
+use reaper_core::diagnose::{Finding, Model, Tally};
+use reaper_core::finding::Facts;
+use reaper_core::lineage::Cause;
+use reaper_core::report::{Kind, Severity};
 
 /// No cgroup's path can be this, since each starts with a slash.
 const OVERFLOW: &str = "overflow";
@@ -46,24 +48,24 @@ pub struct Blame {
     count: usize,
 }
 
-pub fn all(state: &State) -> Vec<Row> {
-    let (scene, ledger) = (state.model.scene(), &state.model.world.ledger);
+pub fn all(core: &Core) -> Vec<Row> {
+    let (model, counters) = (&core.model, &core.counters);
     let mut findings: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for finding in state.tracker.open() {
+    for finding in core.tracker.open() {
         findings.entry(finding.workload).or_default().push(finding);
     }
     let mut cleaned: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for finding in state.tracker.cleaned(scene.now, BLAME_OUTLASTS_ACTION_BY) {
-        cleaned.entry(finding.workload).or_default().push(&finding.report);
+    for finding in core.tracker.cleaned(model.now, BLAME_OUTLASTS_ACTION_BY) {
+        cleaned.entry(finding.workload).or_default().push(&finding.facts);
     }
     let labelled = |labels: [&str; 4]| Row { labels: labels.map(Into::into), ..Row::default() };
     let new_overflow = || labelled([OVERFLOW, "", "", ""]);
     let mut overflow =
-        ledger.closed_overflow().map(|counts| Row { counts: counts.clone(), ..new_overflow() });
+        counters.closed_overflow().map(|counts| Row { counts: counts.clone(), ..new_overflow() });
     let mut rows = Vec::new();
-    for workload in scene.workloads.iter() {
-        let tally = scene.census.of(workload.id);
-        let row = match ledger.series(workload.id) {
+    for workload in model.workloads.iter() {
+        let tally = model.census.of(workload.id);
+        let row = match counters.series(workload.id) {
             None => continue,
             Some(Series::Overflow) => overflow.get_or_insert_with(new_overflow),
             Some(Series::Own) => {
@@ -71,7 +73,7 @@ pub fn all(state: &State) -> Vec<Row> {
                     [workload.namespace(), workload.pod(), workload.container()]
                         .map(Option::unwrap_or_default);
                 let mut row = labelled([&workload.cgroup, namespace, pod, container]);
-                if let Some(gauge) = state.pressure.of(workload.id).filter(|_| tally.is_some()) {
+                if let Some(gauge) = core.pressure.of(workload.id).filter(|_| tally.is_some()) {
                     let limit = &gauge.reading.limit;
                     row.time_to_refusal = gauge.time_to_refusal;
                     row.limit =
@@ -84,15 +86,15 @@ pub fn all(state: &State) -> Vec<Row> {
                 rows.push_mut(row)
             }
         };
-        ledger.counts(workload.id).inspect(|counts| row.counts.add(counts));
-        tally.inspect(|tally| row.add_tally(&scene, tally));
+        counters.counts(workload.id).inspect(|counts| row.counts.add(counts));
+        tally.inspect(|tally| row.add_tally(model, tally));
         findings
             .get(&workload.id)
             .into_iter()
             .flatten()
             .for_each(|finding| row.add_finding(finding));
-        for report in cleaned.get(&workload.id).into_iter().flatten() {
-            row.blame.entry(report.kind).or_insert_with(|| Blame { count: 0, ..Blame::of(report) });
+        for facts in cleaned.get(&workload.id).into_iter().flatten() {
+            row.blame.entry(facts.kind()).or_insert_with(|| Blame { count: 0, ..Blame::of(facts) });
         }
     }
     rows.extend(overflow);
@@ -100,34 +102,34 @@ pub fn all(state: &State) -> Vec<Row> {
 }
 
 impl Row {
-    fn add_tally(&mut self, scene: &Scene<'_>, tally: &Tally) {
+    fn add_tally(&mut self, model: &Model, tally: &Tally) {
         self.zombies = std::array::from_fn(|parentage| {
             self.zombies[parentage] + tally.counted_zombies[parentage] as u64
         });
         self.oldest_zombie = self.oldest_zombie.max(tally.oldest_zombie);
         self.orphans += tally.orphans.len() as u64;
-        for tree in scene.trees(&tally.orphans) {
-            let adoption = scene.table.get(tree.root).and_then(|root| root.orphaning());
-            if let Some((adoption, bytes)) = adoption.zip(tree.memory(scene.facts)) {
+        for tree in model.trees(&tally.orphans) {
+            let adoption = model.table.get(tree.root).and_then(|root| root.orphaning());
+            if let Some((adoption, bytes)) = adoption.zip(tree.memory(&model.probed)) {
                 *self.memory.entry(adoption.cause).or_default() += bytes;
             }
         }
     }
 
     fn add_finding(&mut self, finding: &Finding) {
-        let report = &finding.report;
-        *self.findings.entry((report.kind, report.severity)).or_default() += report.count as u64;
-        if self.blame.get(&report.kind).is_none_or(|blame| blame.count < report.count) {
-            self.blame.insert(report.kind, Blame::of(report));
+        let facts = &finding.facts;
+        *self.findings.entry((facts.kind(), facts.severity)).or_default() += facts.count as u64;
+        if self.blame.get(&facts.kind()).is_none_or(|blame| blame.count < facts.count) {
+            self.blame.insert(facts.kind(), Blame::of(facts));
         }
     }
 }
 
 impl Blame {
-    fn of(report: &report::Finding) -> Self {
-        let culprit = report.culprit.as_ref().map_or("unknown", |culprit| &culprit.name).into();
+    fn of(facts: &Facts) -> Self {
+        let culprit = facts.culprit.as_ref().map_or("unknown", |culprit| &culprit.name).into();
         let origin =
-            report.origins.first().map_or("unknown".into(), |origin| origin.lineage.join(" > "));
-        Self { culprit, origin, count: report.count }
+            facts.origins.first().map_or("unknown".into(), |origin| origin.lineage.join(" > "));
+        Self { culprit, origin, count: facts.count }
     }
 }

@@ -1,0 +1,125 @@
+//! One pass over the table that sorts out, per workload, the few processes worth a closer look.
+
+use std::time::Duration;
+
+use crate::record::Flags;
+use rustc_hash::FxHashMap;
+
+use crate::lineage::{Key, Parentage, Process, Table, WorkloadId};
+use crate::time::Moment;
+
+#[derive(Default)]
+pub struct Census {
+    tallies: FxHashMap<WorkloadId, Tally>,
+    /// The other members of each PID namespace whose init is on its way out.
+    pub dying_namespaces: FxHashMap<u64, Vec<Key>>,
+    /// The earliest end of a process that a snapshot has yet to count as a zombie.
+    pub oldest_unconfirmed: Option<Moment>,
+}
+
+/// The lists are in order of birth, except `live`.
+#[derive(Default)]
+pub struct Tally {
+    pub live: Vec<Key>,
+    /// The threads of live processes.
+    pub threads: u64,
+    pub oldest_process: Option<Key>,
+    /// Confirmed ones, of any age.
+    pub zombies: Vec<Key>,
+    /// Those past their grace, indexed by [`Parentage`].
+    pub counted_zombies: [usize; 3],
+    pub oldest_zombie: Duration,
+    /// Live, and known to be orphans.
+    pub orphans: Vec<Key>,
+    /// Live, and possibly orphaned before we looked.
+    pub suspects: Vec<Key>,
+    pub exiting: Vec<Key>,
+}
+
+impl Census {
+    pub fn take(table: &Table, zombie_grace: Duration) -> Self {
+        let mut census = Self::default();
+        for process in table.all().filter(|process| process.is_watched()) {
+            let Some(workload) = process.workload() else { continue };
+            let tally = census.tallies.entry(workload).or_default();
+            let age = process.zombie_age().filter(|_| !table.has_pending_adoption(process.key));
+            if let Some(age) = age {
+                tally.add_zombie(process, age, zombie_grace);
+            } else if process.was_seen(Flags::EXITING) {
+                tally.exiting.push(process.key);
+                let namespace =
+                    process.seen.filter(|_| process.is_init()).map(|seen| seen.pid_namespace);
+                census.dying_namespaces.extend(namespace.map(|namespace| (namespace, Vec::new())));
+            }
+            match &process.ending {
+                None => tally.add_live(process, table),
+                Some(ending)
+                    if age.is_none_or(|age| age < zombie_grace) && process.may_be_zombie() =>
+                {
+                    let oldest = census.oldest_unconfirmed.get_or_insert(ending.at);
+                    *oldest = ending.at.min(*oldest);
+                }
+                Some(_) => {}
+            }
+        }
+        if !census.dying_namespaces.is_empty() {
+            for process in table.all().filter(|process| !process.is_init()) {
+                let Some(seen) = process.seen else { continue };
+                if let Some(members) = census.dying_namespaces.get_mut(&seen.pid_namespace) {
+                    members.push(process.key);
+                }
+            }
+        }
+        for tally in census.tallies.values_mut() {
+            for list in
+                [&mut tally.zombies, &mut tally.orphans, &mut tally.suspects, &mut tally.exiting]
+            {
+                list.sort_unstable();
+            }
+        }
+        census
+    }
+
+    /// `None` if the workload has no process, alive or dead.
+    pub fn of(&self, workload: WorkloadId) -> Option<&Tally> {
+        self.tallies.get(&workload)
+    }
+
+    pub fn tallies(&self) -> impl Iterator<Item = &Tally> {
+        self.tallies.values()
+    }
+}
+
+impl Tally {
+    pub fn zombie_count(&self) -> usize {
+        self.counted_zombies.iter().sum()
+    }
+
+    /// As the pids controller would count.
+    pub fn tasks(&self) -> u64 {
+        self.threads + self.zombies.len() as u64
+    }
+
+    fn add_zombie(&mut self, zombie: &Process, age: Duration, grace: Duration) {
+        self.zombies.push(zombie.key);
+        if age >= grace {
+            self.counted_zombies[zombie.parentage() as usize] += 1;
+            self.oldest_zombie = self.oldest_zombie.max(age);
+        }
+    }
+
+    fn add_live(&mut self, process: &Process, table: &Table) {
+        self.live.push(process.key);
+        self.threads += u64::from(process.threads());
+        self.oldest_process =
+            Some(self.oldest_process.map_or(process.key, |key| key.min(process.key)));
+        if process.orphaning().is_some() {
+            self.orphans.push(process.key);
+        } else if process.program.headless_browser
+            && process.parentage() == Parentage::Unknown
+            && table.parent_of(process).is_some_and(Process::can_adopt)
+        {
+            self.suspects.push(process.key);
+        }
+    }
+}

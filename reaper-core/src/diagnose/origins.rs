@@ -1,0 +1,83 @@
+//! Where leaked processes came from.
+
+use std::collections::BTreeMap;
+
+use super::{Model, WorkloadView};
+use crate::lineage::{Cause, Process, WorkloadKind};
+use crate::report::{Death, Origin};
+
+const MAX_ORIGINS: usize = 20;
+const MAX_LINEAGE: usize = 8;
+
+/// Groups processes that leaked in the same way, the commonest lineage first. Each comes with how many
+/// it stands for.
+pub(super) fn group<'a>(
+    view: WorkloadView<'_>,
+    leaked: impl Iterator<Item = (&'a Process, usize)>,
+) -> Vec<Origin> {
+    let mut groups = BTreeMap::new();
+    for (process, count) in leaked {
+        let origin = origin_of(view.model, process, count);
+        let sender = origin.sender.as_ref().map(|sender| sender.name.clone());
+        let Origin { cause, oom, entered, .. } = origin;
+        let likeness = (cause, origin.lineage.clone(), origin.signal.clone(), sender, oom, entered);
+        // The newest stands for all, since its sender is the likeliest to be alive.
+        let earlier = groups.remove(&likeness).map_or(0, |earlier: Origin| earlier.count);
+        groups.insert(likeness, Origin { count: earlier + count, ..origin });
+    }
+    let mut origins: Vec<_> = groups.into_values().collect();
+    let mut of_lineage: BTreeMap<_, usize> = BTreeMap::new();
+    for origin in &origins {
+        *of_lineage.entry(origin.lineage.clone()).or_default() += origin.count;
+    }
+    // Within a lineage a kill leads, since the orderly exits tend to be its echo.
+    origins.sort_by_key(|origin| {
+        let is_kill = origin.cause == Some(Cause::ParentKilled);
+        std::cmp::Reverse((of_lineage[&origin.lineage], is_kill, origin.count))
+    });
+    origins.truncate(MAX_ORIGINS);
+    origins
+}
+
+pub fn origin_of(model: &Model, process: &Process, count: usize) -> Origin {
+    let ancestors = model.table.named_ancestors(process);
+    let (inside, mut lineage): (Vec<_>, Vec<&str>) = ancestors
+        .take_while(|(ancestor, _)| ancestor.place == process.place)
+        .map(|(ancestor, name)| (ancestor, &**name))
+        .unzip();
+    lineage.reverse();
+    // Subshells and other forks that never ran a program of their own say nothing.
+    lineage.dedup();
+    lineage.push(process.name());
+    if lineage.len() > MAX_LINEAGE {
+        lineage.splice(2..lineage.len() - (MAX_LINEAGE - 3), ["..."]);
+    }
+    let adoption = process.adoption.as_deref();
+    let death = adoption.and_then(|adoption| adoption.parent_ending.as_ref()).map(Death::from);
+    let Death { signal, sender, oom, exit_code, .. } = death.unwrap_or_default();
+    let is_doubtful = process.parentage() == crate::lineage::Parentage::Unknown;
+    Origin {
+        lineage: lineage.into_iter().map(Into::into).collect(),
+        count,
+        cause: adoption.map(|adoption| adoption.cause).or(is_doubtful.then_some(Cause::Unknown)),
+        signal,
+        sender,
+        oom,
+        exit_code,
+        entered: std::iter::once(process).chain(inside).any(|one| model.is_entered(one)),
+    }
+}
+
+impl Model {
+    /// Whether it was started inside a running container from outside, as probes are.
+    pub fn is_entered(&self, process: &Process) -> bool {
+        let starter = self.table.birth_parent_of(process).or_else(|| self.table.parent_of(process));
+        if process.is_init() || !starter.is_some_and(|starter| process.came_from_outside(starter)) {
+            return false;
+        }
+        // In a shared PID namespace a container's own first process comes from outside too.
+        let oldest =
+            process.workload().and_then(|workload| self.census.of(workload)?.oldest_process);
+        !process.is_in(WorkloadKind::Container) || oldest.is_some_and(|oldest| oldest < process.key)
+    }
+}

@@ -1,0 +1,185 @@
+//! Gives findings a life: they open, change and resolve, and do not flap.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::tracked::{StoredFinding, Tracked};
+use super::{Finding, Model};
+use crate::bounds::{Bound, Overflows};
+use crate::finding::Facts;
+use crate::ids::WorkloadId;
+use crate::report::FindingChange;
+use crate::time::Moment;
+
+/// Of one kind in one workload. One that is open is never put out by a new one.
+const MAX_OF_A_KIND: usize = 256;
+const MAX_OPEN: usize = 4096;
+/// What each kind and workload gets even when others have filled the list.
+const RESERVED: usize = 4;
+/// Past this, the workload with the most loses its oldest.
+const MAX_RESOLVED: usize = 256;
+const MAX_HISTORY: usize = 20;
+const RESOLVED_IS_SHOWN_FOR: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+pub struct Tracker {
+    open: BTreeMap<String, Tracked>,
+    /// The oldest first.
+    resolved: VecDeque<Tracked>,
+    pub overflows: Overflows,
+}
+
+/// Something about a finding that is worth telling.
+pub struct Change {
+    pub change: FindingChange,
+    pub facts: Facts,
+    pub workload: WorkloadId,
+    pub is_in_history: bool,
+}
+
+impl Change {
+    fn of(change: FindingChange, tracked: &Tracked) -> Self {
+        let Finding { facts, workload, .. } = &tracked.finding;
+        Self {
+            change,
+            facts: facts.clone(),
+            workload: *workload,
+            is_in_history: tracked.is_in_history,
+        }
+    }
+}
+
+impl Tracker {
+    /// Takes what is true now, and gives what is worth telling.
+    pub fn update(&mut self, model: &Model, mut found: Vec<Finding>) -> Vec<Change> {
+        found.sort_by_key(|finding| {
+            (!self.open.contains_key(&finding.facts.id), Reverse(finding.facts.severity))
+        });
+        self.open.values_mut().for_each(|tracked| tracked.is_current = false);
+        let (mut changes, mut total) = (Vec::new(), 0);
+        let mut counts: FxHashMap<_, usize> = FxHashMap::default();
+        for finding in found {
+            let count = counts.entry((finding.workload, finding.facts.kind())).or_default();
+            let has_room = *count < MAX_OF_A_KIND && (total < MAX_OPEN || *count < RESERVED);
+            if has_room || self.open.contains_key(&finding.facts.id) {
+                (*count, total) = (*count + 1, total + 1);
+                changes.extend(self.take_in(model, finding));
+            } else {
+                self.overflows.count(Some(finding.workload), Bound::Findings);
+            }
+        }
+        // Those that were not found may wait to resolve only in the room that is left.
+        let is_over = |_: &String, tracked: &mut Tracked| {
+            if tracked.is_current {
+                return false;
+            }
+            let finding = &tracked.finding;
+            let count = counts.entry((finding.workload, finding.facts.kind())).or_default();
+            *count += 1;
+            *count > MAX_OF_A_KIND || tracked.is_over(model)
+        };
+        for (_, mut tracked) in self.open.extract_if(.., is_over) {
+            tracked.resolve(model);
+            changes.push(Change::of(FindingChange::Resolved, &tracked));
+            self.resolved.push_back(tracked);
+        }
+        self.resolved.retain(|tracked| model.now - tracked.at < RESOLVED_IS_SHOWN_FOR);
+        self.trim_resolved();
+        changes
+    }
+
+    fn trim_resolved(&mut self) {
+        let excess = self.resolved.len().saturating_sub(MAX_RESOLVED);
+        if excess == 0 {
+            return;
+        }
+        // Each one's place among those of its workload, the latest first.
+        let mut counts: FxHashMap<_, usize> = FxHashMap::default();
+        let mut ranked = Vec::new();
+        for (index, tracked) in self.resolved.iter().enumerate().rev() {
+            let count = counts.entry(tracked.finding.workload).or_default();
+            *count += 1;
+            ranked.push((Reverse(*count), index));
+        }
+        ranked.sort_unstable();
+        let dropped: FxHashSet<_> = ranked[..excess].iter().map(|&(_, index)| index).collect();
+        let mut indexes = 0..;
+        self.resolved.retain(|_| indexes.next().is_some_and(|index| !dropped.contains(&index)));
+    }
+
+    fn take_in(&mut self, model: &Model, finding: Finding) -> Option<Change> {
+        if let Some(tracked) = self.open.get_mut(&finding.facts.id) {
+            let has_changed = tracked.renew(model, finding);
+            return has_changed.then(|| Change::of(FindingChange::Changed, tracked));
+        }
+        let id = finding.facts.id.clone();
+        let earlier = self.resolved.iter().position(|tracked| tracked.finding.facts.id == id);
+        let earlier = earlier.and_then(|index| self.resolved.remove(index));
+        let tracked = self.open.entry(id).or_insert(Tracked::open(model, finding, earlier));
+        Some(Change::of(FindingChange::Opened, tracked))
+    }
+
+    pub fn note_in_history(&mut self, id: &str) {
+        if let Some(tracked) = self.open.get_mut(id) {
+            tracked.is_in_history = true;
+        }
+    }
+
+    pub fn to_stored(&self) -> impl Iterator<Item = StoredFinding> {
+        self.open.values().chain(&self.resolved).map(Tracked::to_stored)
+    }
+
+    pub fn restore(&mut self, stored: StoredFinding, now: Moment) {
+        let tracked = Tracked::restore(stored, now);
+        match tracked.finding.facts.resolved {
+            Some(_) => self.resolved.push_back(tracked),
+            None => drop(self.open.insert(tracked.finding.facts.id.clone(), tracked)),
+        }
+    }
+
+    /// With those that have not been found lately, and are about to resolve.
+    pub fn open(&self) -> impl Iterator<Item = &Finding> {
+        self.open.values().map(|tracked| &tracked.finding)
+    }
+
+    /// Those that the latest diagnosis found.
+    pub fn current(&self) -> impl Iterator<Item = &Finding> {
+        self.open.values().filter(|tracked| tracked.is_current).map(|tracked| &tracked.finding)
+    }
+
+    pub fn current_in_history(&self) -> impl Iterator<Item = &Finding> {
+        let recorded = self.open.values().filter(|one| one.is_current && one.is_in_history);
+        recorded.map(|tracked| &tracked.finding)
+    }
+
+    /// The latest first.
+    pub fn resolved(&self) -> impl Iterator<Item = &Finding> {
+        self.resolved.iter().rev().map(|tracked| &tracked.finding)
+    }
+
+    /// Those that an action resolved no longer ago than `within`, the latest first.
+    pub fn cleaned(&self, now: Moment, within: Duration) -> impl Iterator<Item = &Finding> {
+        let recent = self.resolved.iter().rev().take_while(move |one| now - one.at < within);
+        recent.filter(|tracked| tracked.was_cleaned()).map(|tracked| &tracked.finding)
+    }
+
+    pub fn note_action(&mut self, id: &str, line: String, had_effect: Option<Moment>) {
+        let resolved = self.resolved.iter_mut().find(|tracked| tracked.finding.facts.id == id);
+        let Some(tracked) = self.open.get_mut(id).or(resolved) else { return };
+        let history = &mut tracked.finding.facts.history;
+        history.push(line);
+        history.drain(..history.len().saturating_sub(MAX_HISTORY));
+        tracked.acted_at = had_effect.or(tracked.acted_at);
+    }
+
+    /// Keeps a finding from resolving by itself while an action on it has yet to report.
+    pub fn note_action_begun(&mut self, id: &str, now: Moment) {
+        if let Some(tracked) = self.open.get_mut(id) {
+            tracked.acted_at = Some(now);
+            tracked.before_action = Some(Box::new(tracked.finding.facts.clone()));
+        }
+    }
+}

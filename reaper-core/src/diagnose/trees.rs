@@ -1,0 +1,144 @@
+//! An orphan's tree: its living descendants, and the helpers that they detached.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::channels::Channel;
+use super::{Model, Probed, WorkloadView, helpers};
+use crate::lineage::{Adoption, Cause, Key, Process, Table};
+use crate::time::Moment;
+
+#[derive(Clone, Debug)]
+pub struct OrphanTree {
+    pub root: Key,
+    /// The root first. All are alive and in the root's workload.
+    pub members: Vec<Key>,
+    /// How many of the members are the root or below it. Helpers come after those.
+    pub descendants: usize,
+    /// Descendants that detached and live a life of their own, or moved to another workload.
+    pub spared: Vec<Key>,
+}
+
+impl OrphanTree {
+    /// Without helpers.
+    pub fn under(table: &Table, root: &Process) -> Self {
+        let mut tree =
+            Self { root: root.key, members: vec![root.key], descendants: 0, spared: Vec::new() };
+        let mut visited = 0;
+        while let Some(member) = tree.members.get(visited).and_then(|&key| table.get(key)) {
+            for child in table.children(member).filter(|child| child.is_alive()) {
+                let list =
+                    if child.place == root.place { &mut tree.members } else { &mut tree.spared };
+                list.push(child.key);
+            }
+            visited += 1;
+        }
+        tree.descendants = tree.members.len();
+        tree
+    }
+
+    /// The trees of these orphans, oldest first and without helpers. No process is in two.
+    pub fn all_under(table: &Table, orphans: impl Iterator<Item = Key>) -> Vec<Self> {
+        let mut roots: Vec<_> = orphans.filter_map(|key| table.get(key)).collect();
+        roots.retain(|root| root.is_alive());
+        roots.sort_unstable_by_key(|root| root.key);
+        let (mut trees, mut taken) = (Vec::new(), FxHashSet::default());
+        // A subreaper in a tree has orphans below it, which are younger.
+        for root in roots {
+            if !taken.contains(&root.key) {
+                let tree = trees.push_mut(Self::under(table, root));
+                taken.extend(tree.members[1..].iter().copied());
+            }
+        }
+        trees
+    }
+
+    pub fn memory(&self, probed: &Probed) -> Option<u64> {
+        probed.memory_of(self.members.iter().copied())
+    }
+}
+
+/// When it became an orphan. If that was not seen, its birth is the earliest it can have been.
+pub fn orphaned_at(process: &Process) -> Moment {
+    let witnessed = process.adoption.as_ref().filter(|adoption| adoption.parent_ending.is_some());
+    witnessed.map_or(process.started(), |adoption| adoption.at)
+}
+
+/// The trees that have outlasted the grace and the others, oldest first. No process is in two.
+pub(super) fn by_grace(view: WorkloadView<'_>) -> (Vec<OrphanTree>, Vec<OrphanTree>) {
+    let Model { now, config, table, .. } = view.model;
+    let trees = of_workload(view.model, &view.tally.orphans, &view.tally.suspects);
+    let is_old = |root: &Process| *now - orphaned_at(root) >= config.observe.orphan_grace;
+    trees.into_iter().partition(|tree| table.get(tree.root).is_some_and(is_old))
+}
+
+impl Model {
+    /// The trees of these orphans of one workload, of any age.
+    pub fn trees(&self, orphans: &[Key]) -> Vec<OrphanTree> {
+        of_workload(self, orphans, &[])
+    }
+}
+
+fn of_workload(model: &Model, orphans: &[Key], suspects: &[Key]) -> Vec<OrphanTree> {
+    let trees = OrphanTree::all_under(&model.table, orphans.iter().chain(suspects).copied());
+    let mut tree_of = FxHashMap::default();
+    for (index, tree) in trees.iter().enumerate() {
+        tree_of.extend(tree.members.iter().map(|&member| (member, index)));
+    }
+    let mut oldest_holders = FxHashMap::default();
+    let mut detached_from: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
+    for (index, tree) in trees.iter().enumerate() {
+        let Some(root) = model.table.get(tree.root) else { continue };
+        if let Some(starter) = starting_tree(model, root, index, &tree_of, &mut oldest_holders) {
+            detached_from.entry(starter).or_default().push(index);
+        }
+    }
+    helpers::join(model, trees, &tree_of, &detached_from)
+}
+
+/// The older tree that detached this orphan. Where lineage is unknown, a private channel tells.
+fn starting_tree(
+    model: &Model,
+    root: &Process,
+    own: usize,
+    tree_of: &FxHashMap<Key, usize>,
+    oldest_holders: &mut FxHashMap<Channel, Option<usize>>,
+) -> Option<usize> {
+    let channels = &model.probed.channels;
+    let older_tree_of = |key| tree_of.get(&key).copied().filter(|&index| index < own);
+    match root.orphaning()? {
+        Adoption { cause: Cause::Unknown, .. } if root.birth_parent.is_none() => {
+            let oldest_holder = |channel| {
+                *oldest_holders.entry(channel).or_insert_with(|| {
+                    let ends = Some(channels.ends(channel));
+                    let ends = ends.filter(|ends| ends.len() <= helpers::MAX_ENDS)?;
+                    ends.filter_map(|end| tree_of.get(&end.holder).copied()).min()
+                })
+            };
+            channels.private(root.key).filter_map(oldest_holder).filter(|&index| index < own).min()
+        }
+        _ => model.table.ancestors(root).find_map(|ancestor| older_tree_of(ancestor.key)),
+    }
+}
+
+impl Model {
+    /// Whether an orphan has left its dead parent's workload. Whoever moved it means to keep it.
+    pub fn has_moved_away(&self, orphan: &Process) -> bool {
+        let parents_place = self.table.birth_parent_of(orphan).and_then(|parent| parent.place);
+        orphan.orphaning().is_some_and(|adoption| adoption.parent_ending.is_some())
+            && parents_place.is_some_and(|place| Some(place) != orphan.place)
+    }
+
+    /// Whether it has ended, and so closed what the latest scan showed it to hold. One that was
+    /// only taken for dead before that scan has left `--cgroup`, and the record of that was lost.
+    pub(super) fn has_let_go(&self, key: Key) -> bool {
+        let Some(ending) = self.table.get(key).and_then(|process| process.ending.as_ref()) else {
+            return false;
+        };
+        ending.status.is_some() || Some(ending.at) > self.probed.channels.scanned_at
+    }
+
+    /// False for a process that is not in the table: it may be alive beyond `--cgroup`.
+    pub(super) fn has_ended(&self, key: Key) -> bool {
+        self.table.get(key).is_some_and(|process| process.ending.is_some())
+    }
+}

@@ -1,0 +1,212 @@
+//! `unreaped-orphans` and `unreaped-children`: zombies, by who fails to collect them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::record::Flags;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::finding::{Subject, evidence_of_adoption};
+use super::{Coverage, Finding, WorkloadView, origins, orphaned_at};
+use crate::finding::{AdopterHabit, Leak, ParentHabit, UnreapedChildren, UnreapedOrphans};
+use crate::lineage::{AdopterClass, Key, Parentage, Process};
+use crate::program::Role;
+use crate::report::{Evidence, Kind};
+
+/// `held` are the workload's `output-held` findings.
+pub(super) fn find(view: WorkloadView<'_>, held: &[Finding]) -> Vec<Finding> {
+    let model = view.model;
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for zombie in view.processes(&view.tally.zombies) {
+        let Some(seen) = zombie.seen else { continue };
+        let (kind, culprit) = match zombie.tracer() {
+            Some(tracer) => (Kind::UnreapedChildren, tracer),
+            None if zombie.parentage() == Parentage::Own => (Kind::UnreapedChildren, zombie.parent),
+            None => (Kind::UnreapedOrphans, zombie.parent),
+        };
+        let culprit_name = model.table.get(culprit).map_or("", Process::title_or_name);
+        // These are about to move on, or are part of a stuck exit.
+        let is_in_passing = model.has_ended(culprit)
+            || model.census.dying_namespaces.contains_key(&seen.pid_namespace);
+        if !is_in_passing && !view.ignores(kind, zombie, culprit_name) {
+            groups.entry((kind, culprit)).or_default().push(zombie);
+        }
+    }
+    if groups.keys().any(|(kind, _)| *kind == Kind::UnreapedChildren) {
+        let unjudged = starters_of_unjudged_orphans(view);
+        let mut commands_of = FxHashMap::default();
+        for finding in held {
+            let reader = finding.facts.reader().map(|reader| reader.pid);
+            *commands_of.entry(reader).or_default() += finding.trees.len();
+        }
+        groups.retain(|&(kind, parent), zombies| {
+            kind != Kind::UnreapedChildren
+                || !model.table.get(parent).is_some_and(|parent| {
+                    let commands = commands_of.get(&Some(parent.pid)).copied().unwrap_or(0);
+                    is_still_reading(parent, zombies, commands, &unjudged)
+                })
+        });
+    }
+    let findings = groups
+        .into_iter()
+        .map(|((kind, culprit), all)| make(view, kind, model.table.get(culprit), &all));
+    findings.flatten().collect()
+}
+
+/// A caller reads a command's output to its end before it waits. While an orphan holds that
+/// output, the command's zombie is a symptom, and "wait for it" would be the wrong advice.
+fn is_still_reading(
+    parent: &Process,
+    zombies: &[&Process],
+    commands: usize,
+    unjudged: &FxHashSet<Key>,
+) -> bool {
+    let judged = zombies.iter().filter(|zombie| !unjudged.contains(&zombie.key)).count();
+    judged <= commands
+        && !parent.was_seen(Flags::STOPPED)
+        && !zombies.iter().any(|zombie| is_traced(zombie))
+}
+
+/// The dead ancestors of the orphans that may yet turn out to hold output.
+fn starters_of_unjudged_orphans(view: WorkloadView<'_>) -> FxHashSet<Key> {
+    let (model, grace) = (view.model, view.model.config.observe.orphan_grace);
+    let unjudged = view.processes(&view.tally.orphans).filter(|orphan| {
+        model.now - orphaned_at(orphan) < grace || !model.probed.channels.was_scanned(orphan.key)
+    });
+    let starters = unjudged
+        .flat_map(|orphan| model.table.ancestors(orphan).take_while(|one| one.ending.is_some()));
+    starters.map(|starter| starter.key).collect()
+}
+
+fn make(
+    view: WorkloadView<'_>,
+    kind: Kind,
+    culprit: Option<&Process>,
+    all: &[&Process],
+) -> Option<Finding> {
+    let grace = view.model.config.observe.zombie_grace;
+    let (zombies, young): (Vec<&Process>, Vec<_>) =
+        all.iter().partition(|zombie| zombie.zombie_age() >= Some(grace));
+    let evidence = zombies.iter().map(|zombie| evidence(view, kind, zombie)).max()?;
+    let is_witnessed = view.model.coverage == Coverage::Continuous
+        && zombies.iter().all(|zombie| witnessed_end(zombie));
+    let ages = zombies.iter().filter_map(|zombie| zombie.zombie_age());
+    let oldest = if is_witnessed { ages.max() } else { None };
+    let (leak, adopter) = match kind {
+        Kind::UnreapedOrphans => (of_adopter(view, culprit, &zombies, oldest), culprit),
+        _ => (of_parent(culprit, &zombies, oldest), None),
+    };
+    let mut finding =
+        Finding::new(view, leak, culprit.map_or(Subject::Workload, Subject::Living), evidence);
+    finding.set_processes(zombies.iter().copied());
+    finding.zombies = zombies.iter().map(|zombie| zombie.key).collect();
+    [finding.leaks.counted, finding.leaks.young] =
+        [&zombies, &young].map(|some| some.iter().map(|zombie| (leaked_at(zombie), 1)).collect());
+    finding.facts.origins = origins::group(view, zombies.iter().map(|&zombie| (zombie, 1)));
+    finding.facts.adopter = adopter.map(AdopterClass::of);
+    Some(finding)
+}
+
+fn witnessed_end(zombie: &Process) -> bool {
+    zombie.ending.as_ref().is_some_and(|ending| ending.witnessed)
+}
+
+/// Its birth stands in for an exit that was not seen.
+fn leaked_at(zombie: &Process) -> crate::time::Moment {
+    zombie
+        .ending
+        .as_ref()
+        .filter(|ending| ending.witnessed)
+        .map_or(zombie.started(), |ending| ending.at)
+}
+
+fn evidence(view: WorkloadView<'_>, kind: Kind, zombie: &Process) -> Evidence {
+    match kind {
+        Kind::UnreapedOrphans => evidence_of_adoption(zombie),
+        _ if zombie.birth_was_witnessed() => Evidence::Witnessed,
+        // /proc does not show whether the parent is a subreaper.
+        _ if view.model.coverage == Coverage::Unprivileged && !is_traced(zombie) => {
+            Evidence::Guessed
+        }
+        _ => Evidence::Proven,
+    }
+}
+
+fn is_traced(zombie: &Process) -> bool {
+    zombie.tracer().is_some()
+}
+
+fn of_adopter(
+    view: WorkloadView<'_>,
+    adopter: Option<&Process>,
+    zombies: &[&Process],
+    oldest: Option<Duration>,
+) -> Leak {
+    let habit = match adopter {
+        Some(adopter) if adopter.was_seen(Flags::STOPPED) => AdopterHabit::Stopped,
+        Some(adopter) if adopter.collects_adopted => AdopterHabit::CollectsSome,
+        Some(adopter) if adopter.birth_was_witnessed() && !adopter.is_restored => {
+            AdopterHabit::NeverCollected
+        }
+        _ => AdopterHabit::Unknown,
+    };
+    let unknown = zombies.iter().filter(|zombie| zombie.parentage() == Parentage::Unknown);
+    Leak::UnreapedOrphans(UnreapedOrphans {
+        oldest,
+        habit,
+        adopter_is_subreaper: adopter.is_some_and(|adopter| !adopter.is_init()),
+        adopter_is_application: adopter.is_none_or(|adopter| adopter.role() == Role::Application),
+        unknown_parentage: unknown.count(),
+        runtime: view.workload.runtime(),
+        can_be_collected: cfg!(target_arch = "x86_64")
+            && habit != AdopterHabit::Stopped
+            && zombies.iter().any(|zombie| zombie.orphaning().is_some())
+            && adopter.is_some_and(|adopter| CollectObstacle::of(adopter).is_none()),
+    })
+}
+
+fn of_parent(parent: Option<&Process>, zombies: &[&Process], oldest: Option<Duration>) -> Leak {
+    let habit = if parent.is_some_and(|parent| parent.was_seen(Flags::STOPPED)) {
+        ParentHabit::Stopped
+    } else if zombies.iter().any(|zombie| is_traced(zombie)) {
+        ParentHabit::Tracer
+    } else if zombies.iter().all(|zombie| zombie.was_seen(Flags::PREDATES_PARENT_EXEC)) {
+        ParentHabit::InheritedByExec
+    } else {
+        ParentHabit::DoesNotWait
+    };
+    Leak::UnreapedChildren(UnreapedChildren { oldest, habit })
+}
+
+/// Why a process must not be made to wait for the zombies that it has adopted.
+#[derive(Clone, Copy)]
+pub enum CollectObstacle {
+    HostInit,
+    Outside,
+    Missing,
+    Runtime,
+    Init,
+    CollectsItself,
+}
+
+impl CollectObstacle {
+    pub fn of(adopter: &Process) -> Option<Self> {
+        if adopter.pid == 1 {
+            return Some(Self::HostInit);
+        }
+        if !adopter.is_watched() {
+            return Some(Self::Outside);
+        }
+        if adopter.is_missing() {
+            return Some(Self::Missing);
+        }
+        match adopter.role() {
+            Role::Runtime | Role::RuntimeHelper => Some(Self::Runtime),
+            Role::ServiceManager | Role::Init => Some(Self::Init),
+            Role::Login | Role::Application if adopter.collects_adopted => {
+                Some(Self::CollectsItself)
+            }
+            Role::Login | Role::Application => None,
+        }
+    }
+}

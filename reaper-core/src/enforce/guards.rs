@@ -1,0 +1,107 @@
+//! The processes that are never signalled, whoever asks. A guard that lacks a fact spares.
+
+use rustc_hash::FxHashSet;
+
+use crate::config::{Candidate, Cover};
+use crate::diagnose::Model;
+use crate::lineage::Process;
+use crate::report::Kind;
+use crate::workload::Workload;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protection {
+    Own,
+    Moved,
+    Runtime,
+    MayBeHandover,
+    MayBeSession,
+    Entered,
+    Ignored(Cover),
+    Init,
+}
+
+/// What an action is about.
+#[derive(Clone, Copy)]
+pub struct GuardContext<'a> {
+    pub workload: &'a Workload,
+    pub kind: Kind,
+    /// The PIDs of reaper, of the command that asked, and of their ancestors.
+    pub own: &'a FxHashSet<u32>,
+}
+
+impl Protection {
+    pub fn of(model: &Model, context: GuardContext<'_>, process: &Process) -> Option<Self> {
+        if context.own.contains(&process.pid) {
+            return Some(Self::Own);
+        }
+        let is_in_workload =
+            process.is_watched() && process.workload() == Some(context.workload.id);
+        if !is_in_workload || process.pid == 0 {
+            return Some(Self::Moved);
+        }
+        if process.role().is_runtime() {
+            return Some(Self::Runtime);
+        }
+        if model.is_entered(process) {
+            return Some(Self::Entered);
+        }
+        if let Some(ignored) = Self::of_ignored(model, context, process, process) {
+            return Some(ignored);
+        }
+        if process.is_init() {
+            return Some(Self::Init);
+        }
+        let may_be_handover = process.adoption.as_ref().is_some_and(|one| one.may_be_handover);
+        may_be_handover.then_some(Self::MayBeHandover)
+    }
+
+    /// What the ignore entries say of `leaked`, under the name of `named`: itself, or its culprit.
+    pub fn of_ignored(
+        model: &Model,
+        context: GuardContext<'_>,
+        leaked: &Process,
+        named: &Process,
+    ) -> Option<Self> {
+        // No zombie's command line can be read. Only an interpreter's would have said more.
+        let is_plain_zombie =
+            leaked.key == named.key && named.ending.is_some() && !named.program.is_interpreter();
+        let cgroups = model.cgroups_to_ignore_by(leaked);
+        let candidate = Candidate {
+            workload: context.workload,
+            kind: context.kind,
+            name: named.title_or_name(),
+            name_is_known: named.name_is_known() || (named.is_unread() && is_plain_zombie),
+            cgroups: cgroups.as_deref(),
+        };
+        model.config.ignore.spare(candidate).map(Self::Ignored)
+    }
+
+    /// A browser's sandbox is a namespace, and what runs in it is as abandoned as the browser.
+    pub fn covers_descendants(self) -> bool {
+        self != Self::Init
+    }
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Own => "reaper runs in it or below it",
+            Self::Moved => "it is in another workload",
+            Self::Runtime => "it is a container runtime, or a helper of one",
+            Self::MayBeHandover => {
+                "names suggest that a runtime or a service manager started it and means to keep it"
+            }
+            Self::MayBeSession => "names suggest that it belongs to a login or a scheduled job",
+            Self::Entered => "it is a live exec command",
+            Self::Ignored(Cover::Certain) => "the configuration ignores it",
+            Self::Ignored(Cover::UnknownCgroup) => {
+                "its cgroup's path is unknown, so an ignore entry may cover it"
+            }
+            Self::Ignored(Cover::UnknownContainer) => {
+                "its container's names are unknown, so an ignore entry may cover it"
+            }
+            Self::Ignored(Cover::UnknownName) => {
+                "its name or its culprit's is unknown, so an ignore entry by name may cover it"
+            }
+            Self::Init => "it is a PID namespace's init",
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Decides what an action on a finding would touch, and what it must leave.
+
+mod objections;
+mod trees;
+mod zombies;
+
+use rustc_hash::FxHashSet;
+
+use super::guards::GuardContext;
+use crate::config::Rule;
+use crate::diagnose::{Finding, Model};
+use crate::ids::Identity;
+use crate::kind::Remedy;
+use crate::lineage::{Key, Process, WorkloadId};
+use crate::report::{Plan, Spared};
+
+#[derive(Clone, Copy)]
+pub enum Authority<'a> {
+    Hand { force: bool },
+    Rule(&'a Rule),
+}
+
+pub struct PlanRequest<'a> {
+    pub authority: Authority<'a>,
+    /// See [`GuardContext::own`].
+    pub own: &'a FxHashSet<u32>,
+    /// Only the trees with these roots.
+    pub only: Option<&'a [Identity]>,
+}
+
+pub struct Planned {
+    pub plan: Plan,
+    pub workload: WorkloadId,
+    /// The members of the plan's trees, or its zombies, in the plan's order.
+    pub targets: Vec<Key>,
+    /// Their descendants that must be left alone.
+    pub spared: Vec<Key>,
+    /// Those of the spared that are part of the finding.
+    pub remainder: Vec<(Key, Spared)>,
+    /// For `collect`: the adopter and the zombies.
+    pub collection: Option<(Identity, Vec<Identity>)>,
+}
+
+pub fn make(model: &Model, finding: &Finding, request: &PlanRequest<'_>) -> Planned {
+    let Some(workload) = model.workloads.get(finding.workload) else {
+        return Planned::refusal(finding, "its workload has ended");
+    };
+    let context = GuardContext { workload, kind: finding.facts.kind(), own: request.own };
+    let reason = match (context.kind.properties().remedy, request.authority) {
+        (Remedy::Terminate(guards), _) => {
+            return trees::plan(model, context, guards, finding, request);
+        }
+        (Remedy::Collect, Authority::Hand { force }) => {
+            return zombies::plan(model, context, finding, force);
+        }
+        (Remedy::Collect, Authority::Rule(_)) => "only a person can have zombies collected",
+        (Remedy::Refuse(reason), _) => reason,
+    };
+    Planned::refusal(finding, format!("{reason}. Fix: {}", finding.facts.fix()))
+}
+
+impl Planned {
+    fn empty(finding: &Finding) -> Self {
+        let facts = &finding.facts;
+        let plan = Plan {
+            finding: facts.id.clone(),
+            kind: facts.kind(),
+            evidence: facts.evidence,
+            cgroup: facts.cgroup.clone(),
+            workload: facts.workload.clone(),
+            summary: facts.summary(),
+            culprit: facts.culprit.clone(),
+            action: None,
+            trees: Vec::new(),
+            zombies: Vec::new(),
+            adopter: None,
+            spared: Vec::new(),
+            warnings: Vec::new(),
+            refusal: None,
+        };
+        Self {
+            plan,
+            workload: finding.workload,
+            targets: Vec::new(),
+            spared: Vec::new(),
+            remainder: Vec::new(),
+            collection: None,
+        }
+    }
+
+    pub fn refusal(finding: &Finding, reason: impl Into<String>) -> Self {
+        let mut planned = Self::empty(finding);
+        planned.plan.refusal = Some(reason.into());
+        planned
+    }
+
+    /// Refuses if the plan would touch a PID that the person was told would be spared.
+    pub fn keep_promise(&mut self, spared: &[u32]) {
+        let spared: FxHashSet<_> = spared.iter().collect();
+        let touched = self.plan.targets().find(|one| spared.contains(&one.pid)).cloned();
+        if let Some(one) = touched {
+            self.plan.refusal =
+                Some(format!("the plan has changed, and no longer spares {one}. Ask for it again"));
+        }
+    }
+
+    fn spare(&mut self, process: &Process, reason: &str) {
+        self.remainder
+            .push((process.key, Spared { process: process.into(), reason: reason.into() }));
+        self.spare_bystander(process, reason);
+    }
+
+    fn spare_bystander(&mut self, process: &Process, reason: &str) {
+        self.spared.push(process.key);
+        self.plan.spared.push(Spared { process: process.into(), reason: reason.into() });
+    }
+}

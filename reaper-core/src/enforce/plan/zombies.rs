@@ -1,0 +1,88 @@
+//! The plan for `collect`.
+
+use super::Planned;
+use crate::diagnose::{CollectObstacle, Finding, Model};
+use crate::enforce::guards::{GuardContext, Protection};
+use crate::lineage::{Parentage, Process};
+use crate::report::{ActionKind, ProcessRef};
+
+pub fn plan(model: &Model, context: GuardContext<'_>, finding: &Finding, force: bool) -> Planned {
+    let Some(adopter) = finding.culprit.and_then(|key| model.table.get(key)) else {
+        return Planned::refusal(finding, "their adopter is unknown");
+    };
+    let (mut planned, who) = (Planned::empty(finding), ProcessRef::from(adopter));
+    planned.plan.action = Some(ActionKind::Collect);
+    planned.plan.adopter = Some(who.clone());
+    let ignored = |process: &Process| {
+        Protection::of_ignored(model, context, process, process).map(Protection::reason)
+    };
+    let objection = match CollectObstacle::of(adopter).map(describe).or_else(|| ignored(adopter)) {
+        Some(reason) => Some(reason),
+        None if !adopter.is_init() && !force => Some(
+            "it is a subreaper, and may have adopted them to learn how they ended. If it does not, add --force",
+        ),
+        None => None,
+    };
+    if let Some(reason) = objection {
+        planned.plan.refusal = Some(format!("reaper will not attach to {who}: {reason}"));
+        return planned;
+    }
+    let mut zombies = Vec::new();
+    for zombie in finding.zombies.iter().filter_map(|&key| model.table.get(key)) {
+        if !zombie.is_watched() || zombie.parent != adopter.key {
+            continue;
+        }
+        match why_leave(zombie).or_else(|| ignored(zombie)) {
+            Some(reason) => planned.spare(zombie, reason),
+            None => zombies.push(zombie),
+        }
+    }
+    if zombies.is_empty() {
+        let reason = planned.plan.spared.first().map_or("they are gone", |spared| &spared.reason);
+        planned.plan.refusal = Some(format!("no zombie can be taken, even with --force: {reason}"));
+        return planned;
+    }
+    planned.plan.warnings = vec![
+        format!(
+            "One thread of {who} pauses for a few milliseconds at a time. A system call that it is in may return EINTR, as after SIGSTOP and SIGCONT."
+        ),
+        format!(
+            "If reaper's helper process gets SIGKILL during such a pause, {} can crash.",
+            who.name
+        ),
+    ];
+    planned.targets = zombies.iter().map(|zombie| zombie.key).collect();
+    planned.plan.zombies = zombies.iter().map(|&zombie| zombie.into()).collect();
+    let identities = zombies.into_iter().map(|zombie| model.identity_of(zombie)).collect();
+    planned.collection = Some((model.identity_of(adopter), identities));
+    planned
+}
+
+fn why_leave(zombie: &Process) -> Option<&'static str> {
+    if zombie.parentage() != Parentage::Adopted {
+        return Some("it may be the adopter's own child");
+    }
+    let Some(orphaning) = zombie.orphaning() else {
+        return Some("it was handed over, and its exit status is wanted");
+    };
+    if orphaning.may_be_handover {
+        return Some(Protection::MayBeHandover.reason());
+    }
+    if zombie.has_gap && !zombie.birth_was_witnessed() {
+        return Some("the record of its birth was lost, so it may be a hand-over");
+    }
+    None
+}
+
+fn describe(obstacle: CollectObstacle) -> &'static str {
+    match obstacle {
+        CollectObstacle::HostInit => "it is the host's init",
+        CollectObstacle::Outside => "it is outside --cgroup",
+        CollectObstacle::Missing => "it has ended, or left --cgroup",
+        CollectObstacle::Runtime => "it is a container runtime, which needs exit statuses",
+        CollectObstacle::Init => "it is an init or a service manager, which needs exit statuses",
+        CollectObstacle::CollectsItself => {
+            "it has collected an adopted process itself, and may want these"
+        }
+    }
+}

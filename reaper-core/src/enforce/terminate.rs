@@ -1,0 +1,393 @@
+//! Ends a plan's trees: SIGTERM, then SIGKILL, until no member or child of one is left.
+//!
+//! `engine/signalling.rs` goes round these steps, each of which costs what has changed:
+//! [`Termination::take_due`], open those PIDs, bring the table up to date,
+//! [`Termination::take_in`], and then [`Termination::signal_after_guards`] for each.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use crate::record::Flags;
+use rustc_hash::FxHashSet;
+
+use super::guards::{GuardContext, Protection};
+use super::plan::Planned;
+use crate::diagnose::{Model, Probed};
+use crate::lineage::{Key, Process, Table, WorkloadId};
+use crate::report::{Action, Kind, ProcessRef, Spared};
+use crate::time::Moment;
+
+/// From the last SIGKILL that was owed until whatever is left counts as a survivor.
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
+/// A tree that forks for the whole grace can end any number of processes.
+const MAX_LISTED: usize = 65_536;
+
+pub struct Termination {
+    workload: WorkloadId,
+    kind: Kind,
+    own: FxHashSet<u32>,
+    grace: Duration,
+    members: BTreeMap<Key, Member>,
+    /// Those that are owed a SIGTERM and a whole grace. The planned ones come first.
+    owed: VecDeque<Key>,
+    /// Those that are due any other signal.
+    due: VecDeque<Key>,
+    /// Those that have ended or are missing. They can still hold memory and descriptors.
+    ending: VecDeque<Key>,
+    /// When the last planned member got its SIGTERM.
+    warned_at: Option<Moment>,
+    /// A whole grace after the last SIGTERM that was owed.
+    kill_at: Option<Moment>,
+    killing: Option<Killing>,
+    /// Left alone, and so is what they start.
+    spared: FxHashSet<Key>,
+    /// Namespace inits: left alone, but their descendants are not.
+    passed_over: FxHashSet<Key>,
+    spared_late: Vec<Spared>,
+    unreachable: Vec<Spared>,
+    freed: Vec<ProcessRef>,
+    freed_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Killing {
+    since: Moment,
+    give_up_at: Moment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// SIGTERM, then SIGCONT: a stopped process handles the first only once it runs.
+    Terminate,
+    Kill,
+}
+
+struct Member {
+    process: ProcessRef,
+    memory: Option<u64>,
+    is_planned: bool,
+    /// Otherwise it was forked in answer to SIGTERM, and shares the grace of the others.
+    has_own_grace: bool,
+    termed_at: Option<Moment>,
+    was_killed: bool,
+    is_queued: bool,
+    is_ending: bool,
+}
+
+impl Member {
+    fn new(process: &Process, has_own_grace: bool) -> Self {
+        Self {
+            process: process.into(),
+            memory: None,
+            is_planned: false,
+            has_own_grace,
+            termed_at: None,
+            was_killed: false,
+            is_queued: false,
+            is_ending: false,
+        }
+    }
+
+    fn is_owed(&self) -> bool {
+        self.has_own_grace && self.termed_at.is_none()
+    }
+}
+
+impl Termination {
+    /// From here on the table follows the members, until [`Self::end`].
+    pub fn begin(
+        table: &mut Table,
+        probed: &Probed,
+        planned: &Planned,
+        own: FxHashSet<u32>,
+        grace: Duration,
+    ) -> Self {
+        let is_init = |key: &Key| {
+            let process = table.get(*key);
+            process.is_some_and(|one| one.is_init() && one.workload() == Some(planned.workload))
+        };
+        let (passed_over, spared): (FxHashSet<_>, FxHashSet<_>) =
+            planned.spared.iter().copied().partition(is_init);
+        let mut members = BTreeMap::new();
+        for process in planned.targets.iter().filter_map(|&key| table.get(key)) {
+            let memory = probed.memory_of([process.key].into_iter());
+            let member =
+                Member { memory, is_planned: true, is_queued: true, ..Member::new(process, true) };
+            members.insert(process.key, member);
+        }
+        // With any children that came after the diagnosis.
+        let mut pending = planned.targets.clone();
+        while let Some(key) = pending.pop() {
+            let children = table.get(key).into_iter().flat_map(|one| table.children(one));
+            pending.extend(children.map(|child| child.key).filter(|child| {
+                !(members.contains_key(child)
+                    || spared.contains(child)
+                    || passed_over.contains(child))
+            }));
+            table.follow(key);
+        }
+        Self {
+            workload: planned.workload,
+            kind: planned.plan.kind,
+            own,
+            grace,
+            members,
+            owed: planned.targets.iter().copied().collect(),
+            due: VecDeque::new(),
+            ending: VecDeque::new(),
+            warned_at: None,
+            kill_at: None,
+            killing: None,
+            spared,
+            passed_over,
+            spared_late: Vec::new(),
+            unreachable: Vec::new(),
+            freed: Vec::new(),
+            freed_bytes: None,
+        }
+    }
+
+    /// Admits new children, and lets go of whoever is protected by now. `changed` is oldest first.
+    pub fn take_in(&mut self, model: &Model, changed: &[Key]) {
+        for &key in changed {
+            let process = model.table.get(key);
+            if let Some(process) = process.filter(|process| process.ending.is_none()) {
+                self.judge(model, process);
+            }
+            let Some(member) = self.members.get_mut(&key) else { continue };
+            if process.is_some_and(Process::is_surely_alive) {
+                self.enqueue(&model.table, key);
+            } else if !std::mem::replace(&mut member.is_ending, true) {
+                self.ending.push_back(key);
+                let children = process.into_iter().flat_map(|one| model.table.children(one));
+                children.for_each(|child| self.enqueue(&model.table, child.key));
+            }
+        }
+    }
+
+    fn judge(&mut self, model: &Model, process: &Process) {
+        let (key, table) = (process.key, &model.table);
+        if self.spared.contains(&key) || self.passed_over.contains(&key) {
+            return;
+        }
+        if !self.members.contains_key(&key) {
+            let mut ancestors = table.ancestors(process).map(|ancestor| ancestor.key);
+            let is_known = |key: &Key| self.members.contains_key(key) || self.spared.contains(key);
+            if ancestors.find(is_known).is_some_and(|nearest| self.spared.contains(&nearest)) {
+                self.spared.insert(key);
+                return;
+            }
+        }
+        if let Some(protection) = self.protection(model, process) {
+            return self.spare(table, process, protection);
+        }
+        let has_own_grace = self.deserves_own_grace(process);
+        let member = self.members.entry(key).or_insert_with(|| Member::new(process, has_own_grace));
+        member.process.name = process.program.name.clone();
+    }
+
+    fn protection(&self, model: &Model, process: &Process) -> Option<Protection> {
+        let Some(workload) = model.workloads.get(self.workload) else {
+            return Some(Protection::Moved);
+        };
+        Protection::of(model, GuardContext { workload, kind: self.kind, own: &self.own }, process)
+    }
+
+    /// With its descendants. One that has moved takes along only what it has started since the plan.
+    fn spare(&mut self, table: &Table, process: &Process, protection: Protection) {
+        let mut pending = vec![(process, protection.reason())];
+        while let Some((process, reason)) = pending.pop() {
+            if !self.spared.insert(process.key) {
+                continue;
+            }
+            let member = self.members.remove(&process.key);
+            if let Some(member) = member.filter(|_| self.spared_late.len() < MAX_LISTED) {
+                self.spared_late.push(Spared { process: member.process, reason: reason.into() });
+            }
+            let stays = |child: &Process| {
+                let is_planned = self.members.get(&child.key).is_some_and(|one| one.is_planned);
+                child.ending.is_some() || (is_planned && protection == Protection::Moved)
+            };
+            let sheltered = table.children(process).filter(|child| !stays(child));
+            pending
+                .extend(sheltered.map(|child| (child, "it belongs to a process that is spared")));
+        }
+    }
+
+    /// Only until the planned members have had their SIGTERM, or a tree that forks would never end.
+    fn deserves_own_grace(&self, newborn: &Process) -> bool {
+        let is_before = |moment: Option<Moment>| moment.is_none_or(|at| newborn.started() < at);
+        let parent = self.members.get(&newborn.parent);
+        is_before(self.warned_at)
+            && parent.is_none_or(|parent| parent.has_own_grace && is_before(parent.termed_at))
+    }
+
+    fn enqueue(&mut self, table: &Table, key: Key) {
+        let is_due = self.signal_for(table, key).is_some();
+        if let Some(member) = self.members.get_mut(&key).filter(|one| is_due && !one.is_queued) {
+            member.is_queued = true;
+            if member.is_owed() { &mut self.owed } else { &mut self.due }.push_back(key);
+        }
+    }
+
+    /// What to send the member now. The guards go by more than the member's own records.
+    pub fn signal_after_guards(&mut self, model: &Model, key: Key) -> Option<Signal> {
+        self.signal_for(&model.table, key)?;
+        self.judge(model, model.table.get(key)?);
+        self.signal_for(&model.table, key)
+    }
+
+    fn signal_for(&self, table: &Table, key: Key) -> Option<Signal> {
+        let member = self.members.get(&key)?;
+        let process = table.get(key).filter(|process| process.is_surely_alive())?;
+        if member.is_owed() {
+            return Some(Signal::Terminate);
+        }
+        if self.killing.is_some() {
+            return (!member.was_killed).then_some(Signal::Kill);
+        }
+        // What a member starts in answer to SIGTERM is its clean-up, for as long as it lives.
+        let is_clean_up = self.members.contains_key(&process.parent)
+            && table.parent_of(process).is_some_and(Process::is_surely_alive);
+        (member.termed_at.is_none() && !member.was_killed && !is_clean_up)
+            .then_some(Signal::Terminate)
+    }
+
+    /// The next members to signal, with their PIDs.
+    pub fn take_due(&mut self, table: &Table, now: Moment, most: usize) -> Vec<(Key, u32)> {
+        let is_planned = |key: &Key| self.members.get(key).is_none_or(|member| member.is_planned);
+        if self.warned_at.is_none() && !self.owed.iter().any(is_planned) {
+            self.warned_at = Some(now);
+        }
+        let kill_at = *self.kill_at.get_or_insert(now + self.grace);
+        if self.killing.is_none() && self.owed.is_empty() && now >= kill_at {
+            self.killing = Some(Killing { since: now, give_up_at: now + KILL_TIMEOUT });
+            let keys: Vec<_> = self.members.keys().copied().collect();
+            keys.into_iter().for_each(|key| self.enqueue(table, key));
+        }
+        let mut due = Vec::new();
+        while due.len() < most
+            && let Some(key) = self.owed.pop_front().or_else(|| self.due.pop_front())
+        {
+            if let Some(member) = self.members.get_mut(&key) {
+                member.is_queued = false;
+                due.push((key, member.process.pid));
+            }
+        }
+        due
+    }
+
+    pub fn note_sent(&mut self, key: Key, signal: Signal, now: Moment) {
+        let Some(member) = self.members.get_mut(&key) else { return };
+        if signal == Signal::Kill {
+            member.was_killed = true;
+            if let Some(killing) =
+                self.killing.as_mut().filter(|one| Moment(key.started) < one.since)
+            {
+                killing.give_up_at = now + KILL_TIMEOUT;
+            }
+            return;
+        }
+        member.termed_at = Some(now);
+        if member.has_own_grace {
+            self.kill_at = Some(now + self.grace);
+            self.killing = None;
+        }
+    }
+
+    /// It gets no further signal, least of all a SIGKILL with no SIGTERM before it.
+    pub fn note_failure(&mut self, key: Key, error: &str) {
+        if let Some(member) = self.members.remove(&key) {
+            let reason = format!("it cannot be signalled: {error}");
+            self.unreachable.push(Spared { process: member.process, reason });
+            self.passed_over.insert(key);
+        }
+    }
+
+    /// The members to ask the kernel about, with their PIDs. The record of an exit comes before
+    /// the memory and the descriptors are released.
+    pub fn ends_to_confirm(&mut self, table: &Table, most: usize) -> Vec<(Key, u32)> {
+        let mut doubtful = Vec::new();
+        for _ in 0..self.ending.len().min(most) {
+            let Some(key) = self.ending.pop_front() else { break };
+            let Some(member) = self.members.get_mut(&key) else { continue };
+            let process = table.get(key);
+            if process.is_some_and(Process::is_surely_alive) {
+                member.is_ending = false;
+            } else if process.is_none_or(was_reaped) {
+                self.note_exit(key);
+            } else {
+                doubtful.push((key, member.process.pid));
+                self.ending.push_back(key);
+            }
+        }
+        doubtful
+    }
+
+    pub fn note_exit(&mut self, key: Key) {
+        let Some(member) = self.members.remove(&key) else { return };
+        let was_meant = member.is_planned || member.termed_at.is_some() || member.was_killed;
+        if was_meant && self.freed.len() < MAX_LISTED {
+            let sizes = self.freed_bytes.into_iter().chain(member.memory);
+            self.freed_bytes = sizes.reduce(|sum, size| sum + size);
+            self.freed.push(member.process);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    /// Never while one that was there when the killing began waits for its signal.
+    pub fn is_overdue(&self, now: Moment) -> bool {
+        self.killing.is_some_and(|Killing { since, give_up_at }| {
+            let is_new = |key: &Key| Moment(key.started) >= since;
+            now >= give_up_at && self.owed.is_empty() && self.due.front().is_none_or(is_new)
+        })
+    }
+
+    /// How long nothing but the kernel's records can be news.
+    pub fn pause(&self) -> Duration {
+        match self.killing {
+            _ if !self.owed.is_empty() || !self.due.is_empty() => Duration::ZERO,
+            Some(_) => Duration::from_millis(1),
+            None => Duration::from_millis(10),
+        }
+    }
+
+    /// The table must be from a snapshot that has just been taken in, for the survivors' sake.
+    pub fn end(self, table: &mut Table, action: &mut Action) {
+        table.unfollow_all();
+        action.freed = self.freed;
+        action.freed_bytes = self.freed_bytes;
+        action.plan.spared.extend(self.spared_late);
+        action.survivors.extend(self.unreachable);
+        for (key, member) in self.members.into_iter().take(MAX_LISTED) {
+            let reason = why_it_survives(&member, table.get(key)).into();
+            action.survivors.push(Spared { process: member.process, reason });
+        }
+    }
+}
+
+/// Its PID may be another's by now. One that was only missed may have left `--cgroup` instead.
+fn was_reaped(process: &Process) -> bool {
+    !process.is_watched() && process.ending.as_ref().is_some_and(|ending| ending.status.is_some())
+}
+
+fn why_it_survives(member: &Member, process: Option<&Process>) -> &'static str {
+    let was_seen = |flag| process.is_some_and(|process| process.was_seen(flag));
+    if process.is_none_or(|process| !process.is_watched() || process.is_missing()) {
+        return "reaper has lost sight of it, and its PID is still in use";
+    }
+    if member.was_killed && was_seen(Flags::BLOCKED) {
+        return "it is in uninterruptible sleep (D state), and ends when that does";
+    }
+    if was_seen(Flags::EXITING) || process.is_some_and(|process| process.ending.is_some()) {
+        return "it is still exiting";
+    }
+    match (member.was_killed, member.termed_at) {
+        (true, _) => "it was sent SIGKILL, and has not ended yet",
+        (false, Some(_)) => "it was sent SIGTERM, and the action ended before its SIGKILL",
+        (false, None) => "the action ended before it was sent any signal",
+    }
+}

@@ -1,0 +1,158 @@
+//! Turns what happens to processes into counts, and into events for whoever listens.
+
+use std::collections::VecDeque;
+
+use super::Core;
+use crate::counters::Counters;
+use crate::ids::{Place, ProcessRef};
+use crate::input::Audience;
+use crate::lineage::{AdopterClass, Cause, Listener, Process, Table, Transition};
+use crate::report::{Death, Event, EventKind, GapPlace};
+use crate::time::{Calendar, Moment};
+use crate::workload::Workloads;
+
+/// One snapshot can confirm any number of adoptions. No reader has room for more than these.
+const MAX_FOR_WATCHERS: usize = 16_384;
+const MAX_FOR_LOG: usize = 32;
+
+#[derive(Default)]
+pub struct Events {
+    queue: VecDeque<Event>,
+    dropped: u64,
+    pub audience: Audience,
+    #[cfg(test)]
+    pub transitions: Transitions,
+}
+
+/// For the simulation, which must tell apart processes that had the same PID.
+#[cfg(test)]
+#[derive(Default)]
+pub struct Transitions {
+    pub forks: usize,
+    pub exits: usize,
+    pub reparents: Vec<Reported>,
+}
+
+#[cfg(test)]
+#[derive(Clone, Copy, Debug)]
+pub struct Reported {
+    pub child: crate::ids::Key,
+    pub from: Option<crate::ids::Key>,
+    pub to: Option<crate::ids::Key>,
+    pub cause: Cause,
+    pub sender: Option<crate::ids::Key>,
+}
+
+#[cfg(test)]
+impl Transitions {
+    fn note(&mut self, process: &Process, transition: &Transition<'_>) {
+        match transition {
+            Transition::Fork => self.forks += 1,
+            Transition::Exit => self.exits += 1,
+            Transition::Reparent(reparent) => {
+                let ending = reparent.adoption.parent_ending.as_ref();
+                self.reparents.push(Reported {
+                    child: process.key,
+                    from: reparent.from.map(|from| from.key),
+                    to: reparent.to.map(|to| to.key),
+                    cause: reparent.adoption.cause,
+                    sender: ending.and_then(|one| Some(one.signalled.as_ref()?.sender.as_ref()?.0)),
+                });
+            }
+            Transition::Exec(_) | Transition::Reap => {}
+        }
+    }
+}
+
+impl Events {
+    pub fn pop(&mut self, calendar: Calendar, now: Moment) -> Option<Event> {
+        if let Some(event) = self.queue.pop_front() {
+            return Some(event);
+        }
+        self.queue.shrink_to(16);
+        (self.dropped > 0).then(|| {
+            let gap =
+                EventKind::Gap { lost: std::mem::take(&mut self.dropped), at: GapPlace::Client };
+            Event::new(calendar.rfc3339(now), None, gap)
+        })
+    }
+}
+
+impl Core {
+    /// `about` is a workload's cgroup and its name.
+    pub(super) fn publish(&mut self, about: Option<(String, String)>, kind: EventKind) {
+        let time = self.model.calendar.rfc3339(self.model.now);
+        self.events.queue.push_back(Event::new(time, about, kind));
+    }
+}
+
+/// The parts of the core that the table tells of its changes.
+pub struct Recorder<'a> {
+    pub workloads: &'a mut Workloads,
+    pub counters: &'a mut Counters,
+    pub events: &'a mut Events,
+    pub calendar: Calendar,
+}
+
+impl Listener for Recorder<'_> {
+    fn place(&mut self, cgroups: [u64; 2]) -> Option<Place> {
+        self.workloads.place(cgroups)
+    }
+
+    fn notify(&mut self, table: &Table, process: &Process, at: Moment, transition: Transition<'_>) {
+        #[cfg(test)]
+        self.events.transitions.note(process, &transition);
+        let is_orphaning = matches!(&transition, Transition::Reparent(one) if one.adoption.cause != Cause::Handover);
+        let workload = || self.workloads.get(process.workload()?);
+        if let Some(id) = process.workload() {
+            if is_orphaning && workload().is_some_and(|one| one.nested_id.is_some()) {
+                self.counters.note_nested(id);
+            }
+            self.counters.count(id, &transition);
+        }
+        if !is_orphaning && self.events.audience != Audience::WatcherOfAll {
+            return;
+        }
+        let most =
+            if self.events.audience == Audience::Log { MAX_FOR_LOG } else { MAX_FOR_WATCHERS };
+        if self.events.queue.len() >= most {
+            self.events.dropped += 1;
+            return;
+        }
+        let about = workload().map(|workload| (workload.cgroup.clone(), workload.label()));
+        let kind = describe(table, process, &transition, self.calendar);
+        self.events.queue.push_back(Event::new(self.calendar.rfc3339(at), about, kind));
+    }
+}
+
+fn describe(
+    table: &Table,
+    subject: &Process,
+    transition: &Transition<'_>,
+    calendar: Calendar,
+) -> EventKind {
+    let process = ProcessRef::from(subject);
+    let death =
+        |ending: Option<_>| ending.map(|one| Death::dated(one, calendar)).unwrap_or_default();
+    match transition {
+        Transition::Fork => {
+            EventKind::Fork { process, parent: table.birth_parent_of(subject).map(Into::into) }
+        }
+        Transition::Exec(arguments) => {
+            EventKind::Exec { process, args: Some(crate::text::arguments(arguments)) }
+        }
+        Transition::Exit => EventKind::Exit { process, death: death(subject.ending.as_ref()) },
+        Transition::Reap => {
+            EventKind::Reap { process, parent: table.parent_of(subject).map(Into::into) }
+        }
+        Transition::Reparent(reparent) => EventKind::Reparent {
+            process,
+            from: reparent.from.map(Into::into),
+            to: reparent.to.map(Into::into),
+            adopter: reparent.to.map(AdopterClass::of),
+            cause: reparent.adoption.cause,
+            confirmed: reparent.to.is_some(),
+            death: death(reparent.adoption.parent_ending.as_ref()),
+        },
+    }
+}

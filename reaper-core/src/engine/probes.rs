@@ -1,0 +1,191 @@
+//! Asks for what no record says: older processes' names, and orphans' descriptors and memory.
+//! Each probe paces itself by what it cost, and one that fails leaves what was known.
+
+use std::hash::BuildHasher;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::Core;
+use super::container_names::LookUps;
+use super::review::Depth;
+use crate::bounds::Bound;
+use crate::diagnose::{ChannelScan, Channels, Model, OrphanTree, orphaned_at};
+use crate::input::Readings;
+use crate::lineage::{Key, Process, Unnamed};
+use crate::output::{Asker, Output};
+use crate::program::Program;
+use crate::time::Moment;
+
+/// A younger orphan is probably about to exit, and not worth a walk of its page tables.
+const MEASURE_AFTER: Duration = Duration::from_secs(5);
+/// Shared out among the workloads, each of which gets at least [`MIN_MEASURED`].
+const MAX_MEASURED_AT_ONCE: usize = 4096;
+const MIN_MEASURED: usize = 64;
+
+#[derive(Default)]
+pub struct Probes {
+    names: LastRun,
+    descriptors: LastRun,
+    /// A hash of the orphans that the latest scan was for.
+    scanned: u64,
+    memory: LastRun,
+    pub containers: LookUps,
+}
+
+#[derive(Default)]
+struct LastRun {
+    at: Moment,
+    cost: Duration,
+}
+
+impl LastRun {
+    /// News may cost 2% of a core, and renewing what is known 0.03%.
+    fn is_due(&self, has_news: bool, now: Moment) -> bool {
+        let pause = match has_news {
+            true => self.cost * 50,
+            false => (self.cost * 3000).max(Duration::from_secs(5)),
+        };
+        now - self.at >= pause.min(Duration::from_secs(300))
+    }
+}
+
+impl Core {
+    pub(super) fn read_names_if_due(&mut self, depth: Depth) {
+        if depth == Depth::Routine && !self.probes.names.is_due(true, self.model.now) {
+            return;
+        }
+        let unnamed = self.model.table.unnamed().collect();
+        if !self.read_names(Asker::Review, unnamed) {
+            self.model.probed.stuck.clear();
+        }
+    }
+
+    /// Says whether there were any.
+    pub(super) fn read_names(&mut self, asker: Asker, mut unnamed: Vec<Unnamed>) -> bool {
+        if unnamed.is_empty() {
+            return false;
+        }
+        // A read that hangs keeps back the later ones of its workload.
+        unnamed.sort_unstable_by_key(|one| (one.is_blocked, one.key));
+        self.outputs.push_back(Output::ReadNames(asker, unnamed));
+        true
+    }
+
+    /// One that could not be read stays unread.
+    pub(super) fn on_names(&mut self, asker: Asker, readings: Readings<Unnamed, Program>) {
+        self.apply_names(readings.results);
+        match asker {
+            Asker::Review => {
+                self.probes.names = LastRun { at: self.model.now, cost: readings.cost };
+                self.model.probed.stuck = readings.stuck.into_iter().collect();
+                self.reviews.note_probe_answered();
+            }
+            Asker::Action => self.on_names_for_action(),
+        }
+    }
+
+    pub(super) fn scan_descriptors_if_due(&mut self, depth: Depth) {
+        let (model, probes) = (&mut self.model, &mut self.probes);
+        let roots = orphans_older_than(model, model.config.observe.orphan_grace);
+        if roots.is_empty() {
+            model.probed.channels = Arc::default();
+            model.probed.scan_failure = None;
+            probes.scanned = 0;
+            return;
+        }
+        let hash = roots.iter().fold(0, |all, root| all ^ FxBuildHasher.hash_one(root));
+        let has_news = hash != probes.scanned || model.probed.scan_failure.is_some();
+        if depth == Depth::Routine && !probes.descriptors.is_due(has_news, model.now) {
+            return;
+        }
+        probes.scanned = hash;
+        probes.descriptors.at = model.now;
+        // Young orphans can be an old one's helpers.
+        let roots = orphans_older_than(model, Duration::ZERO);
+        let adopters = roots.iter().filter_map(|&root| Some(model.table.get(root)?.parent));
+        let subjects = members(model, &roots).filter_map(|one| Some((one.key, one.workload()?)));
+        let scan = ChannelScan::new(subjects.collect(), adopters.collect(), model.now);
+        self.outputs
+            .push_back(Output::ScanDescriptors(Box::new(scan), model.probed.channels.clone()));
+    }
+
+    pub(super) fn on_descriptors(&mut self, channels: Result<Channels, String>, cost: Duration) {
+        self.probes.descriptors.cost = cost;
+        self.reviews.note_probe_answered();
+        let probed = &mut self.model.probed;
+        match channels {
+            Ok(channels) => {
+                for &id in &channels.cut {
+                    self.overflow_log.pending.count(Some(id), Bound::Descriptors);
+                }
+                probed.channels = Arc::new(channels);
+                probed.scan_failure = None;
+            }
+            Err(error) => {
+                if probed.scan_failure.is_none() {
+                    log::warn!(
+                        "cannot list pipes and sockets, so new held output goes unseen: {error}"
+                    );
+                }
+                probed.scan_failure = Some(error);
+            }
+        }
+    }
+
+    pub(super) fn measure_memory_if_due(&mut self, depth: Depth) {
+        let (model, last_run) = (&mut self.model, &mut self.probes.memory);
+        let age = match depth {
+            Depth::Fresh => Duration::ZERO,
+            Depth::Routine => model.config.observe.orphan_grace.min(MEASURE_AFTER),
+        };
+        let roots = orphans_older_than(model, age);
+        let mut wanted: Vec<_> =
+            members(model, &roots).map(|one| (one.workload(), one.key, one.pid)).collect();
+        let known = &mut model.probed.memory;
+        known.retain(|&key, _| model.table.get(key).is_some_and(Process::is_alive));
+        known.shrink_to(known.len() * 4);
+        if last_run.is_due(depth == Depth::Fresh, model.now) {
+            last_run.at = model.now;
+            wanted.sort_by_key(|(_, key, _)| known.contains_key(key));
+        } else {
+            wanted.retain(|(_, key, _)| !known.contains_key(key));
+        }
+        let mut counts: FxHashMap<_, usize> = wanted.iter().map(|&(id, ..)| (id, 0)).collect();
+        let share = (MAX_MEASURED_AT_ONCE / counts.len().max(1)).max(MIN_MEASURED);
+        wanted.retain(|&(id, ..)| {
+            let count = counts.entry(id).or_default();
+            *count += 1;
+            *count <= share
+        });
+        // If the read hangs, they are not tried again at once.
+        for &(_, key, _) in &wanted {
+            known.entry(key).or_default();
+        }
+        if !wanted.is_empty() {
+            self.outputs.push_back(Output::MeasureMemory(wanted));
+        }
+    }
+
+    pub(super) fn on_memory(&mut self, readings: Readings<Key, u64>) {
+        self.probes.memory.cost = readings.cost.max(self.probes.memory.cost / 2);
+        let sizes = readings.results.into_iter().map(|(key, size)| (key, NonZeroU64::new(size)));
+        self.model.probed.memory.extend(sizes);
+        self.reviews.note_probe_answered();
+    }
+}
+
+/// Suspects included.
+fn orphans_older_than(model: &Model, age: Duration) -> Vec<Key> {
+    let all = model.census.tallies().flat_map(|tally| tally.orphans.iter().chain(&tally.suspects));
+    let is_old = |root: &Process| model.now - orphaned_at(root) >= age;
+    all.copied().filter(|&key| model.table.get(key).is_some_and(is_old)).collect()
+}
+
+/// Each once.
+fn members<'a>(model: &'a Model, roots: &[Key]) -> impl Iterator<Item = &'a Process> + use<'a> {
+    let trees = OrphanTree::all_under(&model.table, roots.iter().copied());
+    trees.into_iter().flat_map(|tree| tree.members).filter_map(|key| model.table.get(key))
+}

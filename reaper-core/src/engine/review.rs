@@ -1,0 +1,241 @@
+//! A review brings the findings up to date: the table, then the probes, the limits and the diagnosis.
+
+use std::time::Duration;
+
+use super::Core;
+use super::schedule::Timer;
+use crate::diagnose::{Census, Coverage, diagnose};
+use crate::input::Ticket;
+use crate::output::Output;
+use crate::report::EventKind;
+
+const SHORTEST_PERIOD: Duration = Duration::from_millis(200);
+const USUAL_PERIOD: Duration = Duration::from_secs(1);
+const LONGEST_PERIOD: Duration = Duration::from_secs(10);
+/// The pause after a routine review is this many times its cost.
+const PAUSE_PER_COST: u32 = 30;
+/// How many reviews in a row are left out while nothing happens.
+const SKIPPED_AT_REST: u32 = 4;
+
+#[derive(Default)]
+pub struct Reviews {
+    running: Option<Review>,
+    /// Those that wait together share one review, which begins after they all have asked.
+    waiting: Vec<Waiter>,
+    is_routine_due: bool,
+    routine_cost: Duration,
+    skips_left: u32,
+    events_at_last: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Waiter {
+    Start,
+    Schedule,
+    Client(Ticket),
+    Action,
+}
+
+/// How much of what is known may be old.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Only what is due is read again.
+    Routine,
+    /// Somebody is about to read the answer, or act on it.
+    Fresh,
+}
+
+struct Review {
+    depth: Depth,
+    waiters: Vec<Waiter>,
+    next: Step,
+    probes_awaited: usize,
+    /// The table may have changed since the census.
+    is_census_old: bool,
+    cpu_before: Duration,
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    ReadNames,
+    ProbeOrphans,
+    CatchUp,
+    RepairGap,
+    ReadLimits,
+    Diagnose,
+}
+
+impl Reviews {
+    pub fn end_rest(&mut self) {
+        self.skips_left = 0;
+    }
+
+    pub fn note_probe_answered(&mut self) {
+        if let Some(review) = &mut self.running {
+            review.probes_awaited = review.probes_awaited.saturating_sub(1);
+            review.is_census_old = true;
+        }
+    }
+}
+
+impl Core {
+    pub(super) fn start_first_review(&mut self) {
+        self.take_snapshot();
+        self.begin_review(Depth::Routine, vec![Waiter::Start]);
+    }
+
+    pub(super) fn ask_for_review(&mut self, waiter: Waiter) {
+        self.reviews.waiting.push(waiter);
+    }
+
+    pub(super) fn on_review_timer(&mut self) {
+        let reviews = &mut self.reviews;
+        if reviews.skips_left > 0 && reviews.events_at_last == self.totals.events {
+            reviews.skips_left -= 1;
+            return self.set_review_timer();
+        }
+        reviews.events_at_last = self.totals.events;
+        reviews.is_routine_due = true;
+    }
+
+    fn set_review_timer(&mut self) {
+        let observe = self.model.config.observe;
+        let half_a_grace = observe.zombie_grace.min(observe.orphan_grace) / 2;
+        let period = half_a_grace.clamp(SHORTEST_PERIOD, USUAL_PERIOD);
+        let pause = (self.reviews.routine_cost * PAUSE_PER_COST).clamp(period, LONGEST_PERIOD);
+        self.timers.set(Timer::Review, self.model.now + pause);
+    }
+
+    /// Says whether there was a step to take.
+    pub(super) fn advance_review(&mut self) -> bool {
+        let Some(mut review) = self.reviews.running.take_if(|one| one.probes_awaited == 0) else {
+            return self.reviews.running.is_none() && self.begin_next_review();
+        };
+        if let Some(failure) = self.updates.failure.clone() {
+            self.end_review(review, Err(failure));
+            return true;
+        }
+        let outputs_before = self.outputs.len();
+        review.next = match review.next {
+            Step::ReadNames => {
+                self.take_census();
+                self.read_names_if_due(review.depth);
+                self.look_up_containers_if_due(review.depth);
+                review.probes_awaited = self.outputs.len() - outputs_before;
+                Step::ProbeOrphans
+            }
+            Step::ProbeOrphans => {
+                // Which processes are suspects depends on their command lines.
+                if review.is_census_old {
+                    self.take_census();
+                }
+                self.scan_descriptors_if_due(review.depth);
+                self.measure_memory_if_due(review.depth);
+                review.probes_awaited = self.outputs.len() - outputs_before;
+                Step::CatchUp
+            }
+            Step::CatchUp => {
+                if review.is_census_old {
+                    self.update_table_as_due();
+                }
+                Step::RepairGap
+            }
+            Step::RepairGap => {
+                // After a loss the table can have processes that have ended, which must raise no finding.
+                if self.model.table.is_in_gap() {
+                    self.take_snapshot();
+                    review.is_census_old = true;
+                }
+                Step::ReadLimits
+            }
+            Step::ReadLimits => {
+                if review.is_census_old {
+                    self.take_census();
+                }
+                self.read_limits_if_due(review.depth);
+                Step::Diagnose
+            }
+            Step::Diagnose => {
+                self.diagnose();
+                self.end_review(review, Ok(()));
+                return true;
+            }
+        };
+        self.reviews.running = Some(review);
+        true
+    }
+
+    fn begin_next_review(&mut self) -> bool {
+        // The schedule comes first, or a stream of queries would keep the rules from their turn.
+        if std::mem::take(&mut self.reviews.is_routine_due) {
+            self.update_table_as_due();
+            self.begin_review(Depth::Routine, vec![Waiter::Schedule]);
+            return true;
+        }
+        if self.reviews.waiting.is_empty() {
+            return false;
+        }
+        let waiters = std::mem::take(&mut self.reviews.waiting);
+        self.take_snapshot();
+        self.begin_review(Depth::Fresh, waiters);
+        true
+    }
+
+    fn begin_review(&mut self, depth: Depth, waiters: Vec<Waiter>) {
+        self.reviews.running = Some(Review {
+            depth,
+            waiters,
+            next: Step::ReadNames,
+            probes_awaited: 0,
+            is_census_old: false,
+            cpu_before: self.cpu,
+        });
+    }
+
+    fn update_table_as_due(&mut self) {
+        match self.is_snapshot_due() || self.updates.failure.is_some() {
+            true => self.take_snapshot(),
+            false => self.drain(),
+        }
+    }
+
+    fn take_census(&mut self) {
+        self.model.census = Census::take(&self.model.table, self.model.config.observe.zombie_grace);
+    }
+
+    fn diagnose(&mut self) {
+        let found = diagnose(&self.model, &mut self.pressure);
+        for change in self.tracker.update(&self.model, found) {
+            let about = (change.facts.cgroup.clone(), change.facts.workload.clone());
+            let finding = Box::new(change.facts.report());
+            self.publish(Some(about), EventKind::Finding { change: change.change, finding });
+            self.remember_change(change);
+        }
+        self.log_overflows();
+        self.expire_workloads();
+        self.checkpoint_later_if_changed();
+    }
+
+    fn end_review(&mut self, review: Review, outcome: Result<(), String>) {
+        for waiter in review.waiters {
+            match waiter {
+                Waiter::Start => {
+                    self.outputs.push_back(Output::Started(outcome.clone()));
+                    if self.model.coverage == Coverage::Continuous {
+                        self.set_review_timer();
+                    }
+                }
+                Waiter::Schedule => {
+                    self.reviews.routine_cost = self.cpu.saturating_sub(review.cpu_before);
+                    self.reviews.skips_left = if self.is_at_rest() { SKIPPED_AT_REST } else { 0 };
+                    self.set_review_timer();
+                    self.give_rules_a_turn();
+                }
+                Waiter::Client(ticket) => {
+                    self.outputs.push_back(Output::Reviewed(ticket, outcome.clone()));
+                }
+                Waiter::Action => self.on_reviewed_for_action(outcome.clone()),
+            }
+        }
+    }
+}

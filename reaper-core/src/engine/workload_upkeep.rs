@@ -1,0 +1,108 @@
+//! What each review does for the workloads: their limits, their series, and forgetting them.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+
+use super::Core;
+use super::review::Depth;
+use crate::ids::WorkloadId;
+use crate::output::Output;
+use crate::time::Moment;
+use crate::workload::limits::Reading;
+
+const LIMITS_WHEN_QUIET: Duration = Duration::from_secs(10);
+/// A shorter life gets no series, unless something leaks.
+const SERIES_AFTER: Duration = Duration::from_secs(30);
+/// So that a scrape and an alert can still see the last values.
+const SERIES_OUTLAST_BY: Duration = Duration::from_secs(300);
+const OTHERS_OUTLAST_BY: Duration = Duration::from_secs(30);
+/// Past this, workloads are forgotten as they end.
+const MAX_ENDED: usize = 2048;
+
+impl Core {
+    pub(super) fn read_limits_if_due(&mut self, depth: Depth) {
+        let (model, mut due) = (&self.model, Vec::new());
+        for workload in model.workloads.iter().filter(|one| model.census.of(one.id).is_some()) {
+            let was_active = self.counters.take_activity(workload.id);
+            let is_steady = self.pressure.of(workload.id).is_some_and(|gauge| {
+                gauge.is_steady() && model.now - gauge.read_at < LIMITS_WHEN_QUIET
+            });
+            if depth == Depth::Fresh || was_active || !is_steady {
+                due.push((workload.id, workload.pids.clone()));
+            }
+        }
+        if !due.is_empty() {
+            self.outputs.push_back(Output::ReadLimits(due));
+        }
+    }
+
+    pub(super) fn on_limits(&mut self, readings: Vec<(WorkloadId, Reading)>) {
+        let model = &self.model;
+        for (id, reading) in readings {
+            let Some((workload, tally)) = model.workloads.get(id).zip(model.census.of(id)) else {
+                continue;
+            };
+            let is_new = tally.oldest_process.is_some_and(|one| Moment(one.started) > self.started)
+                && !self.pressure.was_refused_before(&workload.cgroup);
+            self.pressure.record(id, reading, tally.tasks(), is_new, model.now);
+            self.counters.set_refused(id, self.pressure.of(id).map_or(0, |gauge| gauge.refused));
+        }
+    }
+
+    pub(super) fn log_overflows(&mut self) {
+        let all = [
+            &mut self.model.table.overflows,
+            &mut self.model.workloads.cgroups.overflows,
+            &mut self.tracker.overflows,
+            &mut self.overflow_log.pending,
+        ];
+        for overflows in all.map(std::mem::take) {
+            self.totals.overflows += overflows.0.values().sum::<u64>();
+            self.overflow_log.take_in(overflows, &self.model.workloads, self.model.now);
+        }
+    }
+
+    pub(super) fn expire_workloads(&mut self) {
+        self.give_series();
+        let (now, mut without_series) = (self.model.now, 0);
+        // A finding needs its workload for as long as it is open.
+        let troubled: FxHashSet<_> = self.tracker.open().map(|finding| finding.workload).collect();
+        self.model.workloads.retain(|workload| {
+            let Some(ended) = workload.ended else { return true };
+            let is_recent = if self.counters.has_own_series(workload.id) {
+                now - ended < SERIES_OUTLAST_BY
+            } else {
+                without_series += 1;
+                now - ended < OTHERS_OUTLAST_BY && without_series <= MAX_ENDED
+            };
+            if is_recent || troubled.contains(&workload.id) {
+                return true;
+            }
+            self.counters.close(workload.id);
+            self.pressure.forget(workload);
+            false
+        });
+    }
+
+    fn give_series(&mut self) {
+        let now = self.model.now;
+        let troubled: FxHashSet<_> = self.tracker.open().map(|finding| finding.workload).collect();
+        for workload in self.model.workloads.iter_mut() {
+            let tally = self.model.census.of(workload.id);
+            workload.ended = tally.is_none().then(|| workload.ended.unwrap_or(now));
+            let deserves_series = tally.is_some_and(|tally| {
+                let is_old = |started| now - started >= SERIES_AFTER;
+                tally.oldest_process.is_some_and(|oldest| is_old(Moment(oldest.started)))
+                    || is_old(self.counters.opened(workload.id, now))
+                    || tally.zombie_count() + tally.orphans.len() > 0
+            });
+            if workload.nested_id.is_some() {
+                self.counters.note_nested(workload.id);
+            }
+            if deserves_series || troubled.contains(&workload.id) {
+                self.counters.export(workload.id);
+            }
+        }
+    }
+}

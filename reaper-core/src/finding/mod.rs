@@ -1,0 +1,91 @@
+//! A finding as typed facts. It is put into words last, so a stored one gets today's wording.
+//!
+//! Checkpoints and the history store these types: a field that is added needs a default.
+
+mod advice;
+mod leak;
+mod pressure_wording;
+mod wording;
+
+pub use leak::*;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::ProcessRef;
+use crate::kind::Kind;
+use crate::lineage::AdopterClass;
+use crate::report::{Evidence, Origin, Reason, Severity};
+use crate::time::Timestamp;
+
+/// [`crate::report::Finding`] says what the fields of the same name mean.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub id: String,
+    pub leak: Leak,
+    pub severity: Severity,
+    pub evidence: Evidence,
+    pub cgroup: String,
+    pub workload: String,
+    pub count: usize,
+    pub pids: Vec<u32>,
+    pub culprit: Option<ProcessRef>,
+    pub origins: Vec<Origin>,
+    pub adopter: Option<AdopterClass>,
+    pub memory_bytes: Option<u64>,
+    pub since: Option<Timestamp>,
+    pub history: Vec<String>,
+    pub resolved: Option<Resolved>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resolved {
+    pub at: Timestamp,
+    pub how: How,
+    /// It was gone when a daemon started, so `at` is only the latest that it can have been.
+    pub was_unseen: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum How {
+    Cleaned,
+    Ignored,
+    WorkloadEnded,
+    ZombiesParentEnded,
+    HostRebooted,
+    Stopped,
+}
+
+impl How {
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Cleaned => Reason::Cleaned,
+            Self::Ignored => Reason::Ignored,
+            Self::WorkloadEnded | Self::ZombiesParentEnded | Self::HostRebooted => {
+                Reason::Restarted
+            }
+            Self::Stopped => Reason::Stopped,
+        }
+    }
+}
+
+impl Facts {
+    pub fn kind(&self) -> Kind {
+        self.leak.kind()
+    }
+
+    /// Of PID pressure: the id of the finding whose processes use the PIDs.
+    pub fn caused_by(&self) -> Option<&str> {
+        match &self.leak {
+            Leak::PidPressure(PidPressure { users: PidUsers::Leak { id, .. }, .. }) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// Of held output: who waits for it.
+    pub fn reader(&self) -> Option<&ProcessRef> {
+        match &self.leak {
+            Leak::OutputHeld(held) => Some(&held.reader),
+            _ => None,
+        }
+    }
+}

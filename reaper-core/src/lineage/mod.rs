@@ -1,0 +1,42 @@
+//! The process table: who forked, adopted and reaped whom.
+//!
+//! Linux has no reparent event. A parent's exit only marks its children's adoptions as pending.
+//! The event is made when a later record or snapshot shows a child under another parent.
+
+mod adoption;
+#[cfg(test)]
+mod audit;
+mod ending;
+mod follow;
+mod process;
+mod quota;
+mod records;
+mod snapshot;
+mod stored;
+mod table;
+
+pub use adoption::{AdopterClass, Adoption, Cause, Reparent};
+pub use ending::Ending;
+pub use process::{Parentage, Process};
+pub use snapshot::Snapshot;
+pub use stored::StoredProcess;
+pub use table::{Table, Unnamed};
+
+pub use crate::ids::{Key, Place, WorkloadId, WorkloadKind};
+use crate::time::Moment;
+
+/// What has happened to one process.
+pub enum Transition<'a> {
+    Fork,
+    /// With the start of the command line.
+    Exec(&'a [u8]),
+    Exit,
+    Reparent(Reparent<'a>),
+    Reap,
+}
+
+/// What the table asks of, and tells to, the rest of the program.
+pub trait Listener {
+    fn place(&mut self, cgroups: [u64; 2]) -> Option<Place>;
+    fn notify(&mut self, table: &Table, process: &Process, at: Moment, transition: Transition<'_>);
+}

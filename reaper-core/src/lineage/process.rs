@@ -1,0 +1,352 @@
+//! What is known of one process.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::record::{Flags, HasFlags};
+use reaper_common::record::{Key, Task};
+
+use super::ending::{Ending, Signalled};
+use super::{Adoption, Cause, Place, WorkloadId, WorkloadKind};
+use crate::ids::ProcessRef;
+use crate::labelled::labelled;
+use crate::program::{Certainty, Program, Prompt, Role};
+use crate::time::Moment;
+use serde::{Deserialize, Serialize};
+
+pub(super) const PRIVILEGE: Flags = Flags::ADMIN.union(Flags::HOST_ADMIN);
+
+#[derive(Debug)]
+pub struct Process {
+    pub key: Key,
+    pub pid: u32,
+    pub ns_pid: u32,
+    pub level: u16,
+    /// In its parent's PID namespace, if the record of its fork said so. Otherwise 0.
+    pub(super) pid_for_parent: u32,
+    pub program: Program,
+    /// `None` outside `--cgroup`, and while its cgroup's path is unknown.
+    pub place: Option<Place>,
+    /// The ids of its own cgroups, which can be below its workload's.
+    pub cgroups: [u64; 2],
+    /// Who would get its exit status now.
+    pub parent: Key,
+    /// Who forked it, as far as is known. Kept in the table for as long as this process is.
+    pub birth_parent: Option<Key>,
+    /// What its birth parent was called at the fork. That one may have called exec since.
+    pub(super) forked_by: Option<Arc<str>>,
+    /// Dead ancestors between it and `birth_parent` were dropped.
+    pub ancestors_omitted: bool,
+    /// The first time that it lost its parent.
+    pub adoption: Option<Box<Adoption>>,
+    pub ending: Option<Ending>,
+    /// From the latest snapshot, if it was in that.
+    pub seen: Option<Seen>,
+    /// Boxed, since few processes have one.
+    pub(super) tracer: Option<Box<Key>>,
+    pub exiting_since: Option<Moment>,
+    /// Part of its history fell into lost records.
+    pub has_gap: bool,
+    /// Since its last exec, it has reaped a process that it adopted.
+    pub collects_adopted: bool,
+    /// It comes from a checkpoint, so reaper has not watched it all the time.
+    pub is_restored: bool,
+    pub(super) standing: Standing,
+    pub(super) birth: Birth,
+    pub(super) flags: Flags,
+    pub(super) had_terminal: bool,
+    pub(super) comm: [u8; 16],
+    /// The kernel's count of its execs, when it got its name.
+    pub(super) execs: u16,
+    /// The flags of privilege that it has shown since its last exec.
+    pub(super) privilege: Flags,
+    pub(super) read_at: Moment,
+    pub(super) exec_at: Moment,
+    pub(super) was_missed: bool,
+    pub(super) reaped_on_request: bool,
+    pub(super) signalled: Option<Arc<Signalled>>,
+    pub(super) children: BTreeSet<Key>,
+    /// How many others refer to it, apart from its children.
+    pub(super) references: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Standing {
+    /// Alive or a zombie.
+    Watched,
+    /// Beyond `--cgroup`: there is no record of its fate.
+    Outside,
+    /// Reaped, and kept for its descendants' sake.
+    Gone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Birth {
+    Witnessed,
+    /// Before we looked, and no snapshot has judged it yet.
+    Unexamined,
+    /// Before we looked, under a parent that cannot adopt.
+    Own,
+    Doubtful,
+}
+
+labelled!(
+    /// Whether its present parent forked it.
+    Parentage {
+        Adopted = "adopted",
+        Own = "own",
+        Unknown = "unknown",
+    }
+);
+
+impl Parentage {
+    pub const ALL: [Self; 3] = [Self::Adopted, Self::Own, Self::Unknown];
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Seen {
+    pub at: Moment,
+    pub flags: Flags,
+    pub threads: u32,
+    pub pid_namespace: u64,
+}
+
+impl From<&Process> for ProcessRef {
+    fn from(process: &Process) -> Self {
+        Self { pid: process.pid, ns_pid: process.ns_pid, name: process.program.name.clone() }
+    }
+}
+
+impl Process {
+    pub(super) fn new(task: &Task, program: Program) -> Self {
+        Self {
+            key: task.key,
+            pid: task.pid,
+            ns_pid: task.ns_pid,
+            level: task.level,
+            pid_for_parent: 0,
+            program,
+            place: None,
+            parent: task.parent,
+            birth_parent: None,
+            forked_by: None,
+            ancestors_omitted: false,
+            adoption: None,
+            ending: None,
+            seen: None,
+            tracer: None,
+            exiting_since: None,
+            has_gap: false,
+            collects_adopted: false,
+            is_restored: false,
+            standing: Standing::Watched,
+            birth: Birth::Unexamined,
+            flags: task.flags(),
+            had_terminal: task.flags().contains(Flags::TERMINAL),
+            comm: task.comm,
+            execs: task.execs,
+            privilege: task.flags() & PRIVILEGE,
+            cgroups: task.cgroups,
+            read_at: Moment(0),
+            exec_at: Moment(0),
+            was_missed: false,
+            reaped_on_request: false,
+            signalled: None,
+            children: BTreeSet::new(),
+            references: 0,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.program.name
+    }
+
+    /// What a rule's `name` must match.
+    pub fn title_or_name(&self) -> &str {
+        self.program.title.as_deref().map_or(self.name(), String::as_str)
+    }
+
+    pub fn name_is_known(&self) -> bool {
+        self.program.certainty == Certainty::Known
+    }
+
+    /// Whether its command line is yet to be read.
+    pub fn is_unread(&self) -> bool {
+        self.program.certainty == Certainty::Unread
+    }
+
+    /// Takes in an exec of which there was no record, if there was one, and says so.
+    pub(super) fn notice_missed_exec(&mut self, task: &Task) -> bool {
+        if self.execs == task.execs {
+            // A checkpoint has no comm.
+            if self.comm[0] == 0 {
+                self.comm = task.comm;
+            }
+            return false;
+        }
+        if self.comm != task.comm {
+            self.program = Program::unread(&task.comm);
+        }
+        self.program.certainty = Certainty::Unread;
+        self.take_exec(task);
+        true
+    }
+
+    pub(super) fn take_exec(&mut self, task: &Task) {
+        self.comm = task.comm;
+        self.execs = task.execs;
+        self.privilege = task.flags() & PRIVILEGE;
+    }
+
+    pub(super) fn note_privilege(&mut self, task: &Task) {
+        if self.execs == task.execs {
+            self.privilege |= task.flags() & PRIVILEGE;
+        }
+    }
+
+    /// By its name alone, which the process chooses.
+    pub fn role(&self) -> Role {
+        Role::of(self.name())
+    }
+
+    /// Whether it may make containers. Inside one, only the host can give that right: anybody can
+    /// have it in a user namespace of their own, which is enough for a rootless runtime.
+    pub fn is_privileged(&self) -> bool {
+        let is_contained = self.is_in(WorkloadKind::Container) || self.pid != self.ns_pid;
+        self.privilege.contains(if is_contained { Flags::HOST_ADMIN } else { Flags::ADMIN })
+    }
+
+    /// It has a runtime's name, and a runtime's privilege too.
+    pub fn is_proven_runtime(&self) -> bool {
+        self.role().is_runtime() && self.is_privileged()
+    }
+
+    pub fn started(&self) -> Moment {
+        Moment(self.key.started)
+    }
+
+    pub fn workload(&self) -> Option<WorkloadId> {
+        self.place.map(|place| place.workload)
+    }
+
+    pub fn is_in(&self, kind: WorkloadKind) -> bool {
+        self.place.is_some_and(|place| place.kind == kind)
+    }
+
+    /// Alive or a zombie, below `--cgroup`.
+    pub fn is_watched(&self) -> bool {
+        self.standing == Standing::Watched
+    }
+
+    pub fn is_outside(&self) -> bool {
+        self.standing == Standing::Outside
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.is_watched() && self.ending.is_none()
+    }
+
+    /// The latest snapshot did not show it. If it seems alive, the record of its exit or of its
+    /// leaving `--cgroup` was lost.
+    pub fn is_missing(&self) -> bool {
+        self.was_missed
+    }
+
+    pub fn is_surely_alive(&self) -> bool {
+        self.is_alive() && !self.is_missing()
+    }
+
+    /// PID 1 of the host or of a namespace.
+    pub fn is_init(&self) -> bool {
+        self.ns_pid == 1
+    }
+
+    pub fn can_adopt(&self) -> bool {
+        // /proc does not show the subreaper flag, so the usual ones go by name too.
+        self.is_init_or_subreaper() || self.role().is_known_adopter()
+    }
+
+    pub fn is_init_or_subreaper(&self) -> bool {
+        self.is_init() || self.flags.contains(Flags::SUBREAPER)
+    }
+
+    pub fn leads_session(&self) -> bool {
+        self.flags.contains(Flags::SESSION_LEADER)
+    }
+
+    pub fn is_interactive_shell(&self) -> bool {
+        match self.program.prompt {
+            Prompt::Never => false,
+            Prompt::OnTerminal => self.had_terminal,
+            Prompt::Always => true,
+        }
+    }
+
+    /// Only its command line would notify.
+    pub fn may_be_interactive_shell(&self) -> bool {
+        self.is_unread() && self.program.is_shell()
+    }
+
+    /// Whether the latest snapshot showed any of these flags.
+    pub fn was_seen(&self, flags: Flags) -> bool {
+        self.seen.is_some_and(|seen| seen.flags.intersects(flags))
+    }
+
+    /// For how long a snapshot has shown it to be a zombie. An exit alone proves nothing,
+    /// because the news of a reap can be many seconds late.
+    pub fn zombie_age(&self) -> Option<std::time::Duration> {
+        let seen =
+            self.seen.filter(|seen| self.is_watched() && seen.flags.contains(Flags::ZOMBIE))?;
+        Some(seen.at - self.ending.as_ref()?.at)
+    }
+
+    /// It has ended, and no snapshot since has shown it to be gone or still exiting.
+    pub fn may_be_zombie(&self) -> bool {
+        self.ending.is_some() && !self.was_missed && !self.was_seen(Flags::EXITING)
+    }
+
+    /// By the latest snapshot.
+    pub fn tracer(&self) -> Option<Key> {
+        self.seen.and(self.tracer.as_deref().copied())
+    }
+
+    pub fn threads(&self) -> u32 {
+        self.seen.map_or(1, |seen| seen.threads.max(1))
+    }
+
+    /// Its adoption, unless that was a hand-over.
+    pub fn orphaning(&self) -> Option<&Adoption> {
+        self.adoption.as_deref().filter(|adoption| adoption.cause != Cause::Handover)
+    }
+
+    pub fn parentage(&self) -> Parentage {
+        match self.birth {
+            _ if self.adoption.is_some() => Parentage::Adopted,
+            Birth::Witnessed | Birth::Own => Parentage::Own,
+            Birth::Unexamined | Birth::Doubtful => Parentage::Unknown,
+        }
+    }
+
+    pub fn birth_was_witnessed(&self) -> bool {
+        self.birth == Birth::Witnessed
+    }
+
+    /// Whether its birth_parent forked it, and cannot just have adopted it before we looked.
+    pub fn birth_parent_is_certain(&self) -> bool {
+        matches!(self.birth, Birth::Witnessed | Birth::Own)
+    }
+
+    /// Whether it was put into its namespace or container by `starter`, who is not in there.
+    pub fn came_from_outside(&self, starter: &Process) -> bool {
+        self.level > starter.level
+            || (self.is_in(WorkloadKind::Container) && self.place != starter.place)
+    }
+
+    /// Whether the two are in one workload, or in cgroups below one container.
+    pub fn has_same_owner(&self, other: &Process) -> bool {
+        let container = |process: &Process| process.place?.container;
+        self.place == other.place || container(self).is_some_and(|id| Some(id) == container(other))
+    }
+}

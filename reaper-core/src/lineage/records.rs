@@ -1,0 +1,323 @@
+//! Applies events from the kernel to the table.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::record::{Flags, HasFlags};
+use reaper_common::record::{Change, Key, Link, Signal, Task};
+
+use super::ending::{Ending, Signalled};
+use super::process::{Birth, Process, Standing};
+use super::{Listener, Table, Transition};
+use crate::ids::ProcessRef;
+use crate::program::Program;
+use crate::record::Record;
+use crate::time::Moment;
+
+/// An exit this soon after a request to end is taken as its answer.
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+/// SIGHUP, SIGINT and SIGTERM.
+const REQUESTS_TO_END: [u32; 3] = [1, 2, 15];
+const SIGKILL: u32 = 9;
+
+impl Table {
+    pub fn apply(&mut self, record: &Record<'_>, listener: &mut impl Listener) {
+        match record {
+            Record::Fork(change) => self.fork(change, listener),
+            Record::Exec(change, arguments) => self.exec(change, arguments, listener),
+            Record::Exit(change) => self.exit(change, listener),
+            Record::Move(change) => self.moved(change, listener),
+            Record::Leave(change) => self.leave(change.task.key),
+            Record::Outsider(change) => self.meet_outsider(change),
+            Record::Free(link) => self.free(link, listener),
+            Record::ZombieAdopted(link) => self.zombie_adopted(link, listener),
+            Record::Signal(signal) => self.signal(signal),
+            _ => {}
+        }
+    }
+
+    fn fork(&mut self, Change { header, task }: &Change, listener: &mut impl Listener) {
+        let at = Moment(header.time);
+        self.followed.note_fork(task.parent, task.key);
+        if let Some(known) = self.get(task.key) {
+            // The snapshot can even have met it after it left `--cgroup`.
+            if known.is_outside() {
+                self.refresh(task, at, listener);
+            }
+            self.learn_of_birth(task, header.value, at);
+        } else {
+            let is_in_gap = self.is_in_gap();
+            let parent = self.get_mut(task.parent);
+            let mut child = match parent.as_ref() {
+                Some(parent) if !parent.is_unread() && !parent.is_outside() => Process {
+                    comm: if is_in_gap { parent.comm } else { task.comm },
+                    execs: parent.execs,
+                    ..Process::new(task, parent.program.clone())
+                },
+                _ => Process::new(task, Program::unread(&task.comm)),
+            };
+            // The parent's exec was among the lost records, or a sibling made this child.
+            let is_misnamed = child.notice_missed_exec(task);
+            child.forked_by = (!child.is_unread()).then(|| child.program.name.clone());
+            if let Some(parent) =
+                parent.as_ref().filter(|one| one.execs == task.execs || !is_in_gap)
+            {
+                child.privilege = parent.privilege;
+            }
+            child.birth = Birth::Witnessed;
+            child.read_at = at;
+            child.pid_for_parent = header.value;
+            child.has_gap = parent.is_none() || (is_misnamed && is_in_gap);
+            if let Some(parent) = parent {
+                parent.had_terminal |= child.had_terminal;
+                child.place = parent.place.filter(|_| parent.cgroups == task.cgroups);
+            }
+            child.place = child.place.or_else(|| listener.place(task.cgroups));
+            self.insert(child);
+        }
+        self.notify_fork(task, at, listener);
+    }
+
+    /// A snapshot may have shown it in a later cgroup, but the fork belongs to its first.
+    fn notify_fork(&mut self, task: &Task, at: Moment, listener: &mut impl Listener) {
+        let Some(moved) = self.get_mut(task.key).filter(|one| one.cgroups != task.cgroups) else {
+            return self.notify(task.key, at, Transition::Fork, listener);
+        };
+        let place = std::mem::replace(&mut moved.place, listener.place(task.cgroups));
+        self.notify(task.key, at, Transition::Fork, listener);
+        if let Some(moved) = self.get_mut(task.key) {
+            moved.place = place;
+        }
+    }
+
+    /// A snapshot can show a process before the record of its fork is applied.
+    fn learn_of_birth(&mut self, task: &Task, pid_for_parent: u32, at: Moment) {
+        let parent =
+            self.get(task.parent).filter(|one| !one.is_unread() && one.execs == task.execs);
+        let program = parent.map(|parent| parent.program.clone());
+        self.set_birth_parent(task.key, Some(task.parent));
+        let Some(child) = self.get_mut(task.key) else { return };
+        child.birth = Birth::Witnessed;
+        child.has_gap = child.birth_parent.is_none();
+        child.forked_by = program.as_ref().map(|program| program.name.clone());
+        if let Some(program) = program.filter(|_| child.is_unread() && child.execs == task.execs) {
+            child.program = program;
+        }
+        child.pid_for_parent = pid_for_parent;
+        child.adoption = None;
+        if child.parent != task.parent {
+            self.mark_pending(task.key, task.parent, at);
+        }
+    }
+
+    fn exec(&mut self, change: &Change, arguments: &[u8], listener: &mut impl Listener) {
+        let (task, at) = (&change.task, Moment(change.header.time));
+        let Some(process) = self.refresh(task, at, listener) else { return };
+        process.program = process.program.after_exec(&task.comm, arguments);
+        process.take_exec(task);
+        process.exec_at = at;
+        process.collects_adopted = false;
+        process.had_terminal = task.flags().contains(Flags::TERMINAL);
+        self.notify(task.key, at, Transition::Exec(arguments), listener);
+    }
+
+    fn exit(&mut self, Change { header, task }: &Change, listener: &mut impl Listener) {
+        let at = Moment(header.time);
+        let Some(process) = self.refresh(task, at, listener) else { return };
+        if process.ending.as_ref().is_some_and(|ending| ending.witnessed) {
+            return;
+        }
+        process.notice_missed_exec(task);
+        process.end(at, Some(header.value), task.flags(), true);
+        if !process.children.is_empty() {
+            self.mark_children_pending(task.key, at);
+        }
+        self.confirm_adoption(task.key, at, listener);
+        self.notify(task.key, at, Transition::Exit, listener);
+    }
+
+    fn moved(&mut self, Change { header, task }: &Change, listener: &mut impl Listener) {
+        let (at, is_in_gap) = (Moment(header.time), self.is_in_gap());
+        // A snapshot can show a newcomer before the record of its arrival is applied.
+        let is_newcomer = self.get(task.key).is_none_or(|known| {
+            known.is_outside() || (known.birth == Birth::Unexamined && known.read_at > at)
+        });
+        let Some(process) = self.refresh(task, at, listener).filter(|_| is_newcomer) else {
+            return;
+        };
+        process.has_gap = is_in_gap;
+        if process.parent != task.parent && !self.has_pending_adoption(task.key) {
+            self.set_birth_parent(task.key, Some(task.parent));
+            self.mark_pending(task.key, task.parent, at);
+        }
+    }
+
+    pub(super) fn leave(&mut self, key: Key) {
+        if self.get(key).is_some_and(Process::is_watched) {
+            self.drop_pending(key);
+            self.retire(key, Standing::Outside);
+        }
+    }
+
+    /// One that was taken for dead had only left `--cgroup`, and the record of that was lost.
+    fn revive(&mut self, key: Key, seen_at: Moment) {
+        let Some(process) = self.get_mut(key).filter(|one| one.standing == Standing::Gone) else {
+            return;
+        };
+        if process.ending.take_if(|ending| ending.status.is_none() && ending.at < seen_at).is_some()
+        {
+            let workload = process.workload();
+            process.standing = Standing::Outside;
+            process.place = None;
+            process.exiting_since = None;
+            process.has_gap = true;
+            self.gone.remove(workload);
+            self.present.add(None);
+        }
+    }
+
+    pub(super) fn meet_outsider(&mut self, Change { header, task }: &Change) {
+        self.revive(task.key, Moment(header.time));
+        if self.get(task.key).is_none() {
+            let outsider = Process::new(task, Program::unread(&task.comm));
+            self.insert(Process { standing: Standing::Outside, ..outsider });
+        }
+        if let Some(process) = self.get_mut(task.key).filter(|process| process.is_outside()) {
+            process.flags = task.flags();
+            process.read_at = Moment(header.time);
+            process.notice_missed_exec(task);
+            process.note_privilege(task);
+        }
+    }
+
+    fn free(&mut self, link: &Link, listener: &mut impl Listener) {
+        let at = Moment(link.header.time);
+        let Some(process) = self.get(link.from).filter(|process| process.is_watched()) else {
+            return;
+        };
+        // The adopter may have been reaped and forgotten before this record came.
+        let has_lost_its_parent = self.parent_of(process).is_some_and(|one| one.ending.is_some());
+        let is_credible =
+            self.get(link.to).is_some() || (has_lost_its_parent && link.to != Key::default());
+        if link.to != process.parent && is_credible {
+            self.observe_parent(link.from, link.to, at);
+        }
+        self.reap(link.from, at, listener);
+    }
+
+    pub(super) fn reap(&mut self, key: Key, at: Moment, listener: &mut impl Listener) {
+        if let Some(process) = self.get_mut(key).filter(|process| process.ending.is_none()) {
+            process.end(at, None, Flags::empty(), false);
+            self.mark_children_pending(key, at);
+        }
+        self.confirm_last_adoption(key, listener);
+        let Some(process) = self.get(key) else { return };
+        listener.notify(self, process, at, Transition::Reap);
+        // Between two daemons, `reaper clean` may have had it collected.
+        let went_unseen = process.is_restored && process.read_at == Moment(0);
+        if process.adoption.is_some() && !process.reaped_on_request && !went_unseen {
+            let (parent, ended) =
+                (process.parent, process.ending.as_ref().map_or(at, |end| end.at));
+            if let Some(adopter) = self.get_mut(parent) {
+                adopter.collects_adopted |= ended > adopter.exec_at;
+            }
+        }
+        self.retire(key, Standing::Gone);
+    }
+
+    fn signal(&mut self, Signal { header, target, sender }: &Signal) {
+        let sender = (sender.key != Key::default()).then(|| match self.get(sender.key) {
+            Some(known) if !known.is_outside() || known.comm == sender.comm => {
+                (sender.key, known.into())
+            }
+            _ => {
+                let name = Program::unread(&sender.comm).name;
+                (sender.key, ProcessRef { pid: sender.pid, ns_pid: sender.ns_pid, name })
+            }
+        });
+        let Some(process) = self.get_mut(*target) else { return };
+        let signalled = Signalled { number: header.value, at: Moment(header.time), sender };
+        // A handler that tidies up and raises the signal again is not who sent it.
+        let is_echo = signalled.sender.as_ref().is_some_and(|(sender, _)| sender == target)
+            && process.signalled.as_ref().is_some_and(|earlier| {
+                earlier.number == signalled.number && signalled.at - earlier.at < ANSWER_WITHIN
+            });
+        let has_sigkill = process.signalled.as_ref().is_some_and(|sent| sent.number == SIGKILL);
+        if !is_echo && !has_sigkill {
+            process.signalled = Some(Arc::new(signalled));
+        }
+    }
+
+    /// Takes in what any record says of a watched process, adding it if it is new.
+    pub(super) fn refresh(
+        &mut self,
+        task: &Task,
+        at: Moment,
+        listener: &mut impl Listener,
+    ) -> Option<&mut Process> {
+        match self.get(task.key).map(|process| (process.standing, process.parent)) {
+            Some((Standing::Gone, _)) => {
+                self.revive(task.key, at);
+                self.get(task.key).filter(|process| process.is_outside())?;
+                return self.refresh(task, at, listener);
+            }
+            Some((Standing::Watched, parent)) if parent == task.parent => {}
+            Some((Standing::Watched, _)) => self.observe_parent(task.key, task.parent, at),
+            Some((Standing::Outside, _)) => {
+                self.set_parent(task.key, task.parent);
+                self.set_birth_parent(task.key, Some(task.parent));
+                let process = self.get_mut(task.key)?;
+                process.standing = Standing::Watched;
+                process.birth = Birth::Unexamined;
+                process.adoption = None;
+                process.program = Program::unread(&task.comm);
+                process.take_exec(task);
+            }
+            None => {
+                let found = Process::new(task, Program::unread(&task.comm));
+                let place = listener.place(task.cgroups);
+                self.insert(Process { place, has_gap: self.snapshots > 0, ..found });
+            }
+        }
+        self.followed.note_change(task.key);
+        let process = self.get_mut(task.key)?;
+        process.note_privilege(task);
+        if at >= process.read_at {
+            process.read_at = at;
+            process.flags = task.flags();
+            process.was_missed = false;
+            process.had_terminal |= task.flags().contains(Flags::TERMINAL);
+            if process.cgroups != task.cgroups || process.place.is_none() {
+                process.cgroups = task.cgroups;
+                self.set_place(task.key, listener.place(task.cgroups));
+            }
+        }
+        self.get_mut(task.key)
+    }
+
+    fn notify(
+        &self,
+        key: Key,
+        at: Moment,
+        transition: Transition<'_>,
+        listener: &mut impl Listener,
+    ) {
+        if let Some(process) = self.get(key) {
+            listener.notify(self, process, at, transition);
+        }
+    }
+}
+
+impl Process {
+    pub(super) fn end(&mut self, at: Moment, status: Option<u32>, flags: Flags, witnessed: bool) {
+        let oom = flags.contains(Flags::OOM_VICTIM);
+        let teardown = flags.contains(Flags::TEARDOWN);
+        let mut ending = Ending { at, status, oom, teardown, signalled: None, witnessed };
+        ending.signalled = self.signalled.clone().filter(|sent| match ending.fatal_signal() {
+            Some(fatal) => sent.number == fatal,
+            None => REQUESTS_TO_END.contains(&sent.number) && at - sent.at < ANSWER_WITHIN,
+        });
+        self.exiting_since = Some(self.exiting_since.map_or(at, |since| since.min(at)));
+        self.ending = Some(ending);
+    }
+}

@@ -1,0 +1,198 @@
+//! Checks the table against a snapshot, which is the authority.
+//!
+//! The order is: drain the ring, take the snapshot, [`Table::sight`], drain again, then
+//! [`Table::conclude`]. The second drain explains whatever changed during the snapshot.
+
+use std::time::Duration;
+
+use crate::record::{Flags, HasFlags};
+use reaper_common::record::{Change, Key, Sighting};
+use rustc_hash::FxHashSet;
+
+use super::process::{Birth, Process, Seen};
+use super::table::is_unneeded;
+use super::{Adoption, Cause, Listener, Table, WorkloadKind};
+use crate::time::Moment;
+
+/// How late the record of a reap may be. With lazy RCU it takes over ten seconds.
+const LATEST_FREE: Duration = Duration::from_secs(60);
+
+pub struct Snapshot {
+    pub began: Moment,
+    pub outsiders: Vec<Change>,
+    pub sightings: Vec<Sighting>,
+}
+
+impl Table {
+    /// Says that records were lost at or before `now`.
+    pub fn note_gap(&mut self, now: Moment) {
+        self.gap_at = Some(now);
+        self.snapshot_wanted_since.get_or_insert(now);
+    }
+
+    pub fn is_in_gap(&self) -> bool {
+        self.gap_at.is_some()
+    }
+
+    /// Since when something has been waiting for a snapshot.
+    pub fn wants_snapshot_since(&self) -> Option<Moment> {
+        self.pending.values().map(|pending| pending.since).chain(self.snapshot_wanted_since).min()
+    }
+
+    pub fn sight(&mut self, snapshot: &mut Snapshot, listener: &mut impl Listener) {
+        for outsider in &snapshot.outsiders {
+            self.meet_outsider(outsider);
+        }
+        // Parents before their children.
+        snapshot.sightings.sort_unstable_by_key(|sighting| sighting.task.key);
+        for sighting in &snapshot.sightings {
+            self.sight_one(sighting, listener);
+        }
+    }
+
+    fn sight_one(&mut self, sighting: &Sighting, listener: &mut impl Listener) {
+        let Sighting { header, task, threads, pid_namespace, .. } = *sighting;
+        let at = Moment(header.time);
+        let Some(process) = self.refresh(&task, at, listener) else { return };
+        process.tracer = (sighting.tracer != Key::default()).then(|| Box::new(sighting.tracer));
+        let has_become_subreaper = task.flags().contains(Flags::SUBREAPER)
+            && process.seen.is_some()
+            && !process.was_seen(Flags::SUBREAPER);
+        process.seen = Some(Seen { at, flags: task.flags(), threads, pid_namespace });
+        if task.flags().contains(Flags::ZOMBIE) && process.ending.is_none() {
+            process.end(at, Some(header.value), task.flags(), false);
+        } else if task.flags().contains(Flags::EXITING) {
+            process.exiting_since.get_or_insert(at);
+        }
+        // The parent may have joined the table after its child.
+        let (parent, lacks_birth_parent) =
+            (process.parent, process.birth_parent.is_none() && process.adoption.is_none());
+        self.set_parent(task.key, parent);
+        if lacks_birth_parent && !self.has_pending_adoption(task.key) {
+            self.set_birth_parent(task.key, Some(parent));
+        }
+        if has_become_subreaper {
+            self.doubt_unwitnessed_children(task.key);
+        }
+    }
+
+    /// The last snapshot may have read the parent just before it began to adopt, and them after.
+    fn doubt_unwitnessed_children(&mut self, parent: Key) {
+        for key in self.get(parent).map(|parent| parent.children.clone()).unwrap_or_default() {
+            if let Some(child) = self.get_mut(key).filter(|child| child.birth == Birth::Own) {
+                child.birth = Birth::Doubtful;
+            }
+        }
+    }
+
+    pub fn conclude(&mut self, snapshot: &Snapshot, now: Moment, listener: &mut impl Listener) {
+        self.snapshot_wanted_since = None;
+        let mut workloads_met = FxHashSet::default();
+        for sighting in &snapshot.sightings {
+            self.compare_name(sighting);
+            let Some(process) = self.get(sighting.task.key) else { continue };
+            let is_oldest = workloads_met.insert(process.workload());
+            if process.birth == Birth::Unexamined && !self.has_pending_adoption(process.key) {
+                self.examine(sighting, is_oldest);
+            }
+        }
+        let unread = self.all().filter(|process| {
+            let is_outdated = process.seen.is_some_and(|seen| seen.at < snapshot.began);
+            process.read_at < snapshot.began || is_outdated
+        });
+        let mut unread: Vec<_> = unread.map(|process| process.key).collect();
+        unread.sort_unstable();
+        for key in unread {
+            self.miss(key, snapshot.began, now, listener);
+        }
+        let mut pending: Vec<_> = self.pending.keys().copied().collect();
+        pending.sort_unstable();
+        for key in pending {
+            self.confirm_adoption(key, now, listener);
+            let is_in_gap = self.is_in_gap() && self.has_pending_adoption(key);
+            if let Some(process) = self.get_mut(key) {
+                process.has_gap |= is_in_gap;
+            }
+        }
+        self.gap_at = self.gap_at.filter(|&at| at >= snapshot.began);
+        self.snapshot_wanted_since = self.gap_at.or(self.snapshot_wanted_since);
+        self.snapshots += 1;
+        self.shrink();
+    }
+
+    /// Only after the second drain is it known that an exec has no record.
+    fn compare_name(&mut self, Sighting { header, task, .. }: &Sighting) {
+        let is_in_gap = self.is_in_gap();
+        let Some(process) = self.get_mut(task.key) else { return };
+        // A process can change its comm with no exec, and keeps its name then.
+        if process.exec_at < Moment(header.time) && process.notice_missed_exec(task) {
+            process.has_gap |= is_in_gap;
+        }
+    }
+
+    /// Judges the parentage of a process whose birth was not seen.
+    fn examine(&mut self, sighting: &Sighting, is_oldest_of_workload: bool) {
+        let task = &sighting.task;
+        let Some(child) = self.get(task.key) else { return };
+        let parent = self.parent_of(child).filter(|_| child.adoption.is_none());
+        let can_adopt = parent.is_some_and(Process::can_adopt);
+        let is_proven = parent.filter(|_| can_adopt).is_some_and(|parent| {
+            let has_foreign_session = ![0, 1, task.ns_pid].contains(&sighting.session);
+            task.flags().contains(Flags::FOREIGN_BIRTH)
+                || (has_foreign_session && parent.is_init() && parent.level == task.level)
+        });
+        let adoption = parent.filter(|_| is_proven).map(|adopter| {
+            let is_top = child.is_init()
+                || child.came_from_outside(adopter)
+                || (is_oldest_of_workload && child.is_in(WorkloadKind::Service));
+            let is_handover = (is_top && adopter.place != child.place) || child.is_proven_runtime();
+            Adoption {
+                at: Moment(sighting.header.time),
+                cause: if is_handover { Cause::Handover } else { Cause::Unknown },
+                parent_ending: None,
+                parent_was_no_owner: false,
+                may_be_handover: false,
+            }
+        });
+        let birth = if parent.is_some() && !can_adopt { Birth::Own } else { Birth::Doubtful };
+        if is_proven {
+            self.set_birth_parent(task.key, None);
+        }
+        if let Some(child) = self.get_mut(task.key) {
+            child.birth = birth;
+            child.adoption = child.adoption.take().or(adoption.map(Box::new));
+        }
+    }
+
+    /// Deals with an entry that the snapshot did not show.
+    fn miss(&mut self, key: Key, began: Moment, now: Moment, listener: &mut impl Listener) {
+        let is_in_gap = self.is_in_gap();
+        let Some(process) = self.get_mut(key) else { return };
+        process.seen = None;
+        if process.is_outside() && is_unneeded(process) {
+            return self.forget(key);
+        }
+        if !process.is_watched() || process.read_at >= began {
+            return;
+        }
+        process.has_gap |= is_in_gap && process.ending.is_none();
+        let was_missed = std::mem::replace(&mut process.was_missed, true);
+        let (parent, has_ended, read_at) =
+            (process.parent, process.ending.is_some(), process.read_at);
+        self.followed.note_change(key);
+        let is_gone = if !has_ended {
+            // A walk of the PIDs can step over a process while one of its threads calls exec.
+            was_missed
+        } else if self.get(parent).is_some_and(|parent| parent.ending.is_some()) {
+            // Only the record of its reap can tell whether it outlasted its parent.
+            is_in_gap || now - read_at > LATEST_FREE
+        } else {
+            true
+        };
+        if is_gone {
+            self.reap(key, now, listener);
+        } else if !has_ended {
+            self.snapshot_wanted_since.get_or_insert(now);
+        }
+    }
+}

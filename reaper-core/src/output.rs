@@ -1,0 +1,72 @@
+//! Everything that the core can ask for, apart from the events of
+//! [`Core::poll_event`](crate::Core::poll_event).
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::diagnose::{ChannelScan, Channels};
+pub use crate::enforce::terminate::Signal;
+use crate::history::Entry;
+use crate::ids::{Identity, Key, WorkloadId};
+use crate::input::Ticket;
+use crate::lineage::Unnamed;
+use crate::report::Action;
+use crate::workload::limits::PidsCgroups;
+
+/// Each says which [`Input`](crate::Input) answers it.
+pub enum Output {
+    // These never block. The host answers them before it polls again.
+    /// `DrainBegan`, the ring's records, `DrainEnded`.
+    Drain,
+    /// The records of every watched process, then `SnapshotEnded`.
+    Snapshot,
+    /// `Limits`
+    ReadLimits(Vec<(WorkloadId, PidsCgroups)>),
+    /// Open a pidfd for each of these PIDs, and close all earlier ones. No answer.
+    OpenProcesses(Vec<(Key, u32)>),
+    /// Through the pidfd of that process. `Signalled`.
+    Signal(Key, Signal),
+    /// `Exited`
+    CheckExits(Vec<(Key, u32)>),
+
+    // These can block. The host answers each exactly once, in any order, with a failure if need be.
+    /// `Names`
+    ReadNames(Asker, Vec<Unnamed>),
+    /// `ContainerNames`
+    LookUpContainers(BTreeSet<String>),
+    /// With the result of the scan before. `Descriptors`.
+    ScanDescriptors(Box<ChannelScan>, Arc<Channels>),
+    /// `Memory`
+    MeasureMemory(Vec<(Option<WorkloadId>, Key, u32)>),
+    /// reaper, this process unless it is 0, and the ancestors of both. `OwnPids`.
+    ListOwnPids {
+        caller: u32,
+    },
+    /// `AdopterChecked`
+    CheckAdopter(Identity),
+    /// `Audited`, once the record is on disk.
+    Audit(Box<Action>),
+    /// `Collected`
+    Collect {
+        adopter: Identity,
+        zombies: Vec<Identity>,
+    },
+    /// Write [`Core::checkpoint`](crate::Core::checkpoint). `CheckpointSaved`.
+    SaveCheckpoint,
+
+    // These need no answer.
+    /// End a `Collect` that is under way, as soon as that is safe.
+    StopCollecting,
+    AppendToHistory(Box<Entry>),
+    /// The first review is over.
+    Started(Result<(), String>),
+    Reviewed(Ticket, Result<(), String>),
+    Cleaned(Ticket, Result<Box<Action>, String>),
+}
+
+/// Both can wait for names at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Asker {
+    Review,
+    Action,
+}

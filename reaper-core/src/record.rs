@@ -1,0 +1,108 @@
+//! Records, out of the bytes that the kernel programs wrote.
+
+use bytemuck::{Pod, pod_read_unaligned};
+use reaper_common::record::{
+    Cgroup, Change, Descriptor, Header, Link, Observer, Sighting, Signal, Task, flag, kind,
+};
+
+bitflags::bitflags! {
+    /// See [`reaper_common::record::flag`] for what each means.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Flags: u32 {
+        const SESSION_LEADER = flag::SESSION_LEADER;
+        const SUBREAPER = flag::SUBREAPER;
+        const TERMINAL = flag::TERMINAL;
+        const OOM_VICTIM = flag::OOM_VICTIM;
+        const TEARDOWN = flag::TEARDOWN;
+        const ZOMBIE = flag::ZOMBIE;
+        const EXITING = flag::EXITING;
+        const STOPPED = flag::STOPPED;
+        const BLOCKED = flag::BLOCKED;
+        const IGNORES_HANGUP = flag::IGNORES_HANGUP;
+        const FOREIGN_BIRTH = flag::FOREIGN_BIRTH;
+        const PREDATES_PARENT_EXEC = flag::PREDATES_PARENT_EXEC;
+        const ADMIN = flag::ADMIN;
+        const HOST_ADMIN = flag::HOST_ADMIN;
+    }
+}
+
+pub trait HasFlags {
+    fn flags(&self) -> Flags;
+}
+
+impl HasFlags for Task {
+    fn flags(&self) -> Flags {
+        Flags::from_bits_retain(self.flags)
+    }
+}
+
+/// See [`reaper_common::record::kind`] for what each means.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record<'a> {
+    Fork(Change),
+    Exec(Change, &'a [u8]),
+    Exit(Change),
+    Move(Change),
+    Leave(Change),
+    Outsider(Change),
+    Free(Link),
+    ZombieAdopted(Link),
+    Signal(Signal),
+    Cgroup(Cgroup),
+    Sighting(Sighting),
+    Descriptor(Descriptor),
+    Observer(Observer),
+}
+
+impl<'a> Record<'a> {
+    /// Takes one record off the front. `None` if it is incomplete or of no known kind.
+    pub fn take(bytes: &mut &'a [u8]) -> Option<Self> {
+        let mut rest = *bytes;
+        let header: Header = take(&mut &*rest)?;
+        let record = match header.kind {
+            kind::FORK => Self::Fork(take(&mut rest)?),
+            kind::EXEC => Self::Exec(take(&mut rest)?, rest.split_off(..header.value as usize)?),
+            kind::EXIT => Self::Exit(take(&mut rest)?),
+            kind::MOVE => Self::Move(take(&mut rest)?),
+            kind::LEAVE => Self::Leave(take(&mut rest)?),
+            kind::OUTSIDER => Self::Outsider(take(&mut rest)?),
+            kind::FREE => Self::Free(take(&mut rest)?),
+            kind::ZOMBIE_ADOPTED => Self::ZombieAdopted(take(&mut rest)?),
+            kind::SIGNAL => Self::Signal(take(&mut rest)?),
+            kind::CGROUP => Self::Cgroup(take(&mut rest)?),
+            kind::SIGHTING => Self::Sighting(take(&mut rest)?),
+            kind::DESCRIPTOR => Self::Descriptor(take(&mut rest)?),
+            kind::OBSERVER => Self::Observer(take(&mut rest)?),
+            _ => return None,
+        };
+        *bytes = rest;
+        Some(record)
+    }
+}
+
+fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
+    bytes.split_off(..size_of::<T>()).map(pod_read_unaligned)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(1000))]
+
+        #[test]
+        fn any_bytes_give_a_record_or_stay_untouched(
+            kind in 0..16u32,
+            value in prop_oneof![0..64u32, any::<u32>()],
+            rest in prop::collection::vec(any::<u8>(), 0..320),
+        ) {
+            let bytes = [&kind.to_ne_bytes()[..], &value.to_ne_bytes(), &rest].concat();
+            let mut left = &bytes[..];
+            let record = Record::take(&mut left);
+            prop_assert_eq!(record.is_none(), left.len() == bytes.len());
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! A finding, as users see it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Death, Kind, ProcessRef};
+use crate::labelled::labelled;
+use crate::lineage::{AdopterClass, Cause};
+
+labelled!(
+    /// Why a finding was resolved.
+    Reason {
+        Stopped = "stopped",
+        Restarted = "restarted",
+        Cleaned = "cleaned",
+        Ignored = "ignored",
+    }
+);
+
+labelled!(Severity {
+    Info = "info",
+    Warning = "warning",
+    Critical = "critical",
+});
+
+labelled!(
+    /// The weakest first.
+    Evidence {
+        Guessed = "guessed",
+        Proven = "proven",
+        Witnessed = "witnessed",
+    }
+);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: String,
+    pub kind: Kind,
+    pub severity: Severity,
+    pub evidence: Evidence,
+    pub cgroup: String,
+    /// What a person would call the workload.
+    pub workload: String,
+    /// In processes.
+    pub count: usize,
+    /// The first 100.
+    pub pids: Vec<u32>,
+    pub culprit: Option<ProcessRef>,
+    pub origins: Vec<Origin>,
+    /// A few words.
+    pub headline: String,
+    pub summary: String,
+    pub details: Vec<Detail>,
+    pub fix: String,
+    pub will_not_help: Option<String>,
+    /// The command that gives relief at once.
+    pub now: Option<String>,
+    /// What kind of process has the leaked ones now.
+    pub adopter: Option<AdopterClass>,
+    /// Who waits for the held output.
+    pub reader: Option<ProcessRef>,
+    /// The PSS of the live processes.
+    pub memory_bytes: Option<u64>,
+    /// Of PID pressure: the finding whose processes hold the PIDs.
+    pub caused_by: Option<String>,
+    /// When it opened. Unknown with no daemon.
+    pub since: Option<String>,
+    /// What reaper has done about it, a line each, oldest first.
+    pub history: Vec<String>,
+    pub resolved: Option<Resolution>,
+    /// Only for one from the history whose end no daemon saw. It may or may not still be there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Detail {
+    pub label: String,
+    pub text: String,
+}
+
+/// Processes that leaked in the same way.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// Names by birth, the leaked process last.
+    pub lineage: Vec<String>,
+    pub count: usize,
+    /// `None` if they were never orphaned.
+    pub cause: Option<Cause>,
+    pub signal: Option<String>,
+    pub sender: Option<ProcessRef>,
+    pub oom: bool,
+    pub exit_code: Option<u32>,
+    pub entered: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resolution {
+    pub time: String,
+    pub reason: Reason,
+    pub summary: String,
+}
+
+impl Origin {
+    /// `parent killed by monitor.js (SIGKILL)`, `detached`.
+    pub fn describe(&self) -> String {
+        let Self { exit_code, signal, sender, oom, .. } = self.clone();
+        let death = Death { time: None, exit_code, signal, sender, oom };
+        let how = match self.cause {
+            None => "never orphaned".into(),
+            Some(Cause::Unknown) => "cause unknown".into(),
+            Some(Cause::Detached) => "detached".into(),
+            Some(Cause::Handover) => "handed over".into(),
+            Some(_) => format!("parent {death}"),
+        };
+        if self.entered { format!("{how}, from a probe or exec command") } else { how }
+    }
+
+    /// The name of the parent that it lost, or of itself if that is unknown.
+    pub fn parent_name(&self) -> &str {
+        self.lineage.iter().rev().nth(1).or(self.lineage.last()).map_or("", String::as_str)
+    }
+
+    pub fn name(&self) -> &str {
+        self.lineage.last().map_or("", String::as_str)
+    }
+}
+
+pub fn no_such_finding(id: &str) -> String {
+    let fix = match id.starts_with("f-") {
+        true => "`reaper status` lists them, and `reaper history` the past ones",
+        false => {
+            "`reaper status` lists their ids, which start with f-, and `reaper explain PID` shows a process's"
+        }
+    };
+    format!("there is no finding {}; {fix}", crate::text::printable(id.as_bytes()))
+}

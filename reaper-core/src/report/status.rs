@@ -1,0 +1,116 @@
+//! `reaper status --json`
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Origin, ProcessRef};
+use crate::labelled::labelled;
+
+labelled!(
+    /// Whether the rules act.
+    Mode {
+        Off = "off",
+        DryRun = "dry-run",
+        On = "on",
+    }
+);
+
+labelled!(AnsweredBy {
+    Daemon = "daemon",
+    Snapshot = "snapshot",
+});
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub schema: u32,
+    pub source: AnsweredBy,
+    pub workloads: Vec<Workload>,
+    /// The worst first.
+    pub findings: Vec<Finding>,
+    /// The latest first.
+    pub resolved: Vec<Finding>,
+    /// Every live orphan, with `--all`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub orphans: Option<Vec<Orphan>>,
+    /// What this look could not see.
+    pub notes: Vec<String>,
+    /// `None` with no daemon.
+    #[serde(default)]
+    pub daemon: Option<Daemon>,
+}
+
+/// The running daemon, whatever its file says by now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Daemon {
+    pub started: String,
+    pub mode: Mode,
+    pub rules: usize,
+    /// Why its last reload failed. It then runs on the configuration from before.
+    pub reload_error: Option<String>,
+}
+
+/// `enforcement is a dry run, with 2 rules`
+pub fn describe_enforcement(mode: Mode, rules: usize) -> String {
+    let words = match mode {
+        Mode::Off if rules == 0 => return "enforcement is off".into(),
+        Mode::Off => "off",
+        Mode::DryRun => "a dry run",
+        Mode::On => "ON",
+    };
+    format!("enforcement is {words}, with {}", crate::text::counted(rules, "rule"))
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workload {
+    pub cgroup: String,
+    pub container_id: Option<String>,
+    pub namespace: Option<String>,
+    pub pod: Option<String>,
+    pub container: Option<String>,
+    pub unit: Option<String>,
+    /// What a person would call it.
+    pub name: String,
+    /// The live ones.
+    pub processes: usize,
+    pub zombies: usize,
+    pub orphans: usize,
+    /// Since the daemon started. Unknown with no daemon.
+    pub forks: Option<u64>,
+    pub reparents: Option<u64>,
+    pub tasks: Tasks,
+}
+
+/// Against the tightest limit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tasks {
+    pub current: Option<u64>,
+    pub max: Option<u64>,
+    pub refused: Option<u64>,
+    pub seconds_to_refusal: Option<u64>,
+    /// `pids.max`, `pid_max` or `threads-max`.
+    pub limit: Option<String>,
+    pub limit_cgroup: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Orphan {
+    #[serde(flatten)]
+    pub process: ProcessRef,
+    pub cgroup: String,
+    pub workload: String,
+    /// Its `count` is the size of the orphan's tree.
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub orphaned_seconds: Option<u64>,
+    pub memory_bytes: Option<u64>,
+}
+
+/// `138/200`, or `138` with no limit.
+impl std::fmt::Display for Tasks {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.current, self.max) {
+            (Some(current), Some(max)) => write!(f, "{current}/{max}"),
+            (Some(current), None) => write!(f, "{current}"),
+            (None, _) => f.write_str("-"),
+        }
+    }
+}

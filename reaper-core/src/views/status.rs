@@ -1,0 +1,169 @@
+//! `reaper status`
+
+use std::cmp::Reverse;
+
+use super::Within;
+use crate::diagnose::{Coverage, Finding, Model, Tally, origin_of, orphaned_at};
+use crate::duration::brief;
+use crate::report::{self, AnsweredBy, Daemon, Orphan, SCHEMA, Status, Tasks};
+use crate::workload::Workload;
+use crate::{Core, overflow_log};
+
+const MAX_WORKLOADS_NOTED: usize = 20;
+
+pub fn status(core: &Core, within: Within<'_>, with_orphans: bool) -> Status {
+    let model = &core.model;
+    let workloads = model.workloads.iter().filter(|workload| within.includes(&workload.cgroup));
+    let mut workloads: Vec<_> =
+        workloads.filter_map(|one| Some((one, model.census.of(one.id)?))).collect();
+    workloads.sort_by_key(|(workload, _)| &workload.cgroup);
+    let is_shown = |finding: &&Finding| within.includes(&finding.facts.cgroup);
+    let worded = |finding: &Finding| finding.facts.report();
+    let mut findings: Vec<_> = core.tracker.current().filter(is_shown).map(worded).collect();
+    findings.sort_by_key(|finding| (Reverse((finding.severity, finding.count)), finding.kind));
+    let resolved = core.tracker.resolved().filter(is_shown).map(worded);
+    let orphans =
+        || workloads.iter().flat_map(|(workload, tally)| orphans(model, workload, tally)).collect();
+    Status {
+        schema: SCHEMA,
+        source: core.role,
+        workloads: workloads.iter().map(|(workload, tally)| row(core, workload, tally)).collect(),
+        findings,
+        resolved: resolved.collect(),
+        orphans: with_orphans.then(orphans),
+        notes: [notes(core, model), limits_reached(core, model, within)].concat(),
+        daemon: daemon(core),
+    }
+}
+
+/// `None` for a command that observes by itself.
+pub fn daemon(core: &Core) -> Option<Daemon> {
+    let enforce = &core.model.config.enforce;
+    (core.role == AnsweredBy::Daemon).then(|| Daemon {
+        started: core.model.calendar.rfc3339(core.started),
+        mode: enforce.mode,
+        rules: enforce.rules().count(),
+        reload_error: core.reload.error.clone(),
+    })
+}
+
+fn row(core: &Core, workload: &Workload, tally: &Tally) -> report::Workload {
+    let counts =
+        core.counters.counts(workload.id).filter(|_| core.model.coverage == Coverage::Continuous);
+    let tasks = core.pressure.of(workload.id).map(|gauge| {
+        let limit = &gauge.reading.limit;
+        // The host's limit is worth a word only when the workload is heading for it.
+        let limit =
+            Some(limit).filter(|limit| limit.cgroup.is_some() || gauge.time_to_refusal.is_some());
+        Tasks {
+            current: Some(
+                limit.map_or(gauge.reading.tasks.unwrap_or(tally.tasks()), |limit| limit.current),
+            ),
+            max: limit.map(|limit| limit.max),
+            refused: Some(gauge.refused),
+            seconds_to_refusal: gauge.time_to_refusal.map(|time| time.as_secs_f64().round() as u64),
+            limit: limit.map(|limit| limit.name.to_string()),
+            limit_cgroup: limit.and_then(|limit| limit.cgroup.clone()),
+        }
+    });
+    report::Workload {
+        cgroup: workload.cgroup.clone(),
+        container_id: workload.container_id.clone(),
+        namespace: workload.namespace().map(Into::into),
+        pod: workload.pod().map(Into::into),
+        container: workload.container().map(Into::into),
+        unit: workload.unit.clone(),
+        name: workload.label(),
+        processes: tally.live.len(),
+        zombies: tally.zombie_count(),
+        orphans: tally.orphans.len(),
+        forks: counts.map(|counts| counts.forks),
+        reparents: counts.map(|counts| counts.reparents.iter().sum()),
+        tasks: tasks.unwrap_or_default(),
+    }
+}
+
+fn orphans(model: &Model, workload: &Workload, tally: &Tally) -> Vec<Orphan> {
+    let describe = |tree: crate::diagnose::OrphanTree| {
+        let root = model.table.get(tree.root)?;
+        let was_seen = root.orphaning()?.parent_ending.is_some();
+        Some(Orphan {
+            process: root.into(),
+            cgroup: workload.cgroup.clone(),
+            workload: workload.label(),
+            origin: origin_of(model, root, tree.members.len()),
+            orphaned_seconds: was_seen.then(|| (model.now - orphaned_at(root)).as_secs()),
+            memory_bytes: tree.memory(&model.probed),
+        })
+    };
+    model.trees(&tally.orphans).into_iter().filter_map(describe).collect()
+}
+
+fn notes(core: &Core, model: &Model) -> Vec<String> {
+    let (age, observe) = (model.now - core.started, model.config.observe);
+    let mut notes = vec![];
+    if model.coverage != Coverage::Continuous {
+        notes.push("With no daemon to ask, this is one look: causes, and the ages of zombies, are unknown.".into());
+        let orphans = model
+            .census
+            .tallies()
+            .flat_map(|tally| &tally.orphans)
+            .filter_map(|&key| model.table.get(key));
+        let young =
+            orphans.filter(|orphan| model.now - orphaned_at(orphan) < observe.orphan_grace).count();
+        if young > 0 {
+            notes.push(format!(
+                "Not judged, for being younger than --orphan-grace ({}): {}.",
+                brief(observe.orphan_grace),
+                crate::text::counted(young, "live orphan")
+            ));
+        }
+    } else if age < observe.zombie_grace {
+        notes.push(format!(
+            "reaper has watched for {}, and a zombie counts after {}.",
+            brief(age),
+            brief(observe.zombie_grace)
+        ));
+    }
+    if model.coverage == Coverage::Unprivileged {
+        notes.push(
+            "Read from /proc, without eBPF. It cannot see subreapers, most proofs of adoption, Unix sockets, or \
+             other users' pipes and memory. Run as root to see those."
+                .into(),
+        );
+    }
+    if core.totals.lost > 0 {
+        notes.push(format!(
+            "{} events were lost. Snapshots have repaired the table, but some causes are unknown.",
+            core.totals.lost
+        ));
+    }
+    notes.extend(core.state_notes().cloned());
+    notes
+}
+
+/// What reaper could not read or keep, and of whom.
+fn limits_reached(core: &Core, model: &Model, within: Within<'_>) -> Vec<String> {
+    let shown = |id| model.workloads.get(id).filter(|workload| within.includes(&workload.cgroup));
+    let overflows = core.overflow_log.recent().filter_map(|(id, bound)| {
+        let workload = id.map_or(Some(None), |id| shown(id).map(Some))?;
+        Some(overflow_log::describe(workload, bound) + ".")
+    });
+    let stuck = model.probed.stuck.iter().filter_map(|&id| shown(id)).map(|workload| {
+        format!(
+            "{} has a process whose command line does not answer, so some names there are unknown.",
+            workload.label()
+        )
+    });
+    let mut notes: Vec<_> = overflows.chain(stuck).collect();
+    if notes.len() > MAX_WORKLOADS_NOTED {
+        let more = notes.split_off(MAX_WORKLOADS_NOTED).len();
+        notes.push(format!("There are {more} more such notes."));
+    }
+    notes.extend(model.probed.scan_failure.iter().map(|failure| {
+        format!(
+            "Pipes and sockets could not be listed ({failure}). Findings that rest on them stay as they were, and new held output goes unseen."
+        )
+    }));
+    notes
+}

@@ -1,0 +1,114 @@
+//! Workloads, the units of blame.
+
+mod boundary;
+mod cgroups;
+#[cfg(test)]
+mod fuzz;
+pub mod limits;
+pub mod names;
+mod registry;
+mod viewpoint;
+
+use std::hash::BuildHasher;
+use std::num::NonZeroU64;
+
+pub use cgroups::is_within;
+use limits::PidsCgroups;
+use names::{Names, Runtime};
+pub use registry::{NO_CGROUP, Workloads};
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
+pub use viewpoint::{CgroupDirectory, Viewpoint};
+
+use crate::ids::{Place, WorkloadId, WorkloadKind};
+use crate::time::Moment;
+
+/// Checkpoints and the history store it, so a field that is added needs a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Workload {
+    pub id: WorkloadId,
+    pub kind: WorkloadKind,
+    /// The path from the root of its hierarchy.
+    pub cgroup: String,
+    /// The outermost container's. `names` are that container's too.
+    pub container_id: Option<String>,
+    /// Its own id, if it is a container within that one. Nothing vouches for this.
+    pub nested_id: Option<String>,
+    /// It is among the cgroups of a user or a guest system.
+    pub is_delegated: bool,
+    pub unit: Option<String>,
+    pub names: Option<Names>,
+    #[serde(skip)]
+    pub pids: PidsCgroups,
+    /// When it was found to have no process left.
+    pub ended: Option<Moment>,
+}
+
+impl Workload {
+    pub fn place(&self) -> Place {
+        let digits = self.container_id.as_ref().map(|id| FxBuildHasher.hash_one(id) | 1);
+        Place { workload: self.id, kind: self.kind, container: digits.and_then(NonZeroU64::new) }
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.names.as_ref()?.namespace.as_deref()
+    }
+
+    pub fn pod(&self) -> Option<&str> {
+        self.names.as_ref()?.pod.as_deref()
+    }
+
+    /// Its name, or else its short id.
+    pub fn container(&self) -> Option<&str> {
+        let name = self.names.as_ref().and_then(|names| names.container.as_deref());
+        name.or_else(|| self.container_id.as_ref()?.get(..12))
+    }
+
+    pub fn runtime(&self) -> Option<Runtime> {
+        let by_path = [
+            ("kubepods", Runtime::Kubernetes),
+            ("libpod", Runtime::Podman),
+            ("docker", Runtime::Docker),
+        ];
+        let guess = by_path.into_iter().find(|(mark, _)| self.cgroup.contains(mark));
+        let guess = guess.filter(|_| self.container_id.is_some()).map(|(_, runtime)| runtime);
+        self.names.as_ref().map(|names| names.runtime).or(guess)
+    }
+
+    /// What a person would call it.
+    pub fn label(&self) -> String {
+        let names: Vec<_> =
+            [self.namespace(), self.pod(), self.container()].into_iter().flatten().collect();
+        match &self.unit {
+            _ if !names.is_empty() => names.join("/"),
+            Some(unit) => unit.clone(),
+            None => self.cgroup.clone(),
+        }
+    }
+
+    /// Whether a person who typed `target` can have meant this.
+    pub fn answers_to(&self, target: &str) -> bool {
+        let is_id = |id: &String| target.len() >= 4 && id.starts_with(target);
+        self.container_id.as_ref().is_some_and(is_id)
+            || self.unit.as_ref().is_some_and(|unit| is_unit(unit, target))
+            || label_answers_to(&self.cgroup, &self.label(), target)
+    }
+}
+
+/// [`Workload::answers_to`], as far as a workload's cgroup and label tell.
+pub fn label_answers_to(cgroup: &str, label: &str, target: &str) -> bool {
+    if target.starts_with('/') {
+        let mounts = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup/pids", "/sys/fs/cgroup", ""];
+        let mut paths = mounts.iter().filter_map(|mount| target.strip_prefix(mount));
+        return paths.any(|path| is_within(cgroup, path));
+    }
+    let has_names = !label.starts_with('/') && !target.is_empty();
+    has_names
+        && (is_within(label, target)
+            || is_unit(label, target)
+            || label.split('/').any(|name| name == target))
+}
+
+fn is_unit(unit: &str, target: &str) -> bool {
+    unit == target || unit.strip_suffix(".service") == Some(target)
+}

@@ -1,0 +1,20 @@
+//! What a container's runtime calls it.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Names {
+    pub namespace: Option<String>,
+    pub pod: Option<String>,
+    pub container: Option<String>,
+    pub runtime: Runtime,
+}
+
+/// Who started the container, which decides how advice is worded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Runtime {
+    Kubernetes,
+    Docker,
+    Podman,
+}

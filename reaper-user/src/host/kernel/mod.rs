@@ -1,0 +1,68 @@
+//! Everything that comes from the kernel, as [`Record`]s.
+
+mod btf;
+mod iterator;
+mod layout;
+mod mounts;
+mod proc_scan;
+mod programs;
+mod ring;
+
+use anyhow::Result;
+pub use layout::Layout;
+pub use mounts::{Mount, Mounts, Scope};
+pub use proc_scan::ProcScan;
+pub use programs::{NoPrivilege, Programs, require_privilege, require_release};
+use reaper_common::record::Descriptor;
+pub use reaper_core::record::Record;
+use reaper_core::workload::Viewpoint;
+
+use reaper_core::time::Moment;
+
+/// One pass over every open pipe and socket, for another thread. It fails at the deadline.
+pub type DescriptorPass = Box<dyn FnOnce(Moment, &mut dyn FnMut(Descriptor)) -> Result<()> + Send>;
+
+const TOO_SLOW: &str = "it took too long";
+
+pub enum EventSource {
+    Ebpf(Box<Programs>),
+    /// Snapshots only, for a user without privilege.
+    Proc(ProcScan),
+}
+
+impl EventSource {
+    /// Hands over the events that have happened since the last call.
+    pub fn drain(&mut self, each: impl FnMut(Record<'_>)) {
+        if let Self::Ebpf(programs) = self {
+            programs.ring.drain(each);
+        }
+    }
+
+    /// Whether every event from before `moment` has been handed over, or counted as lost.
+    pub fn is_drained_up_to(&self, moment: Moment) -> bool {
+        matches!(self, Self::Ebpf(programs) if programs.ring.is_drained_up_to(moment))
+    }
+
+    /// Hands over every watched process, in no useful order.
+    pub fn snapshot(&mut self, each: impl FnMut(Record<'_>)) -> Result<()> {
+        match self {
+            Self::Ebpf(programs) => programs.snapshot(each),
+            Self::Proc(scan) => scan.snapshot(each),
+        }
+    }
+
+    pub fn descriptors(&mut self) -> Result<DescriptorPass> {
+        match self {
+            Self::Ebpf(programs) => programs.descriptors(),
+            Self::Proc(_) => Ok(Box::new(proc_scan::descriptors)),
+        }
+    }
+
+    /// How many events have been lost so far.
+    pub fn lost(&self) -> u64 {
+        match self {
+            Self::Ebpf(programs) => programs.lost(),
+            Self::Proc(_) => 0,
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! Loads and attaches the kernel programs, and runs the iterators.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use aya::maps::{MapData, PerCpuArray};
+use aya::programs::{BtfTracePoint, Iter, RawTracePoint};
+use aya::{Btf, Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::thread::CapabilitySet;
+
+use super::iterator::read_all;
+use super::ring::{RING_BYTES, Ring};
+use super::{DescriptorPass, Layout, Mounts, Record, Scope, TOO_SLOW, Viewpoint};
+use crate::host::clock;
+use reaper_core::time::Moment;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.o");
+
+/// Each program is named after its tracepoint. Ends come first, so no birth is seen without one.
+const TRACEPOINTS: [&str; 6] = [
+    "sched_process_free",
+    "signal_generate",
+    "sched_process_exit",
+    "cgroup_attach_task",
+    "sched_process_exec",
+    "sched_process_fork",
+];
+const ITERATORS: [(&str, &str); 3] =
+    [("locate", "task"), ("snapshot", "task"), ("descriptors", "task_file")];
+
+/// This process may not load eBPF programs.
+#[derive(Debug)]
+pub struct NoPrivilege;
+
+impl std::fmt::Display for NoPrivilege {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(
+            "no privilege to load eBPF programs. Run as root (sudo), or with CAP_BPF and \
+             CAP_PERFMON; in a container, make it privileged, outside any user namespace",
+        )
+    }
+}
+
+impl std::error::Error for NoPrivilege {}
+
+pub struct Programs {
+    ebpf: Ebpf,
+    /// For each of [`TRACEPOINTS`], the program that was loaded.
+    loaded: Vec<String>,
+    pub ring: Ring,
+    lost: PerCpuArray<MapData, u64>,
+}
+
+impl Programs {
+    /// From here on every event is recorded.
+    pub fn attach(mounts: &Mounts, scope: Option<&Scope>) -> Result<(Self, Viewpoint)> {
+        require_release()?;
+        require_privilege()?;
+        let layout = Layout::of_running_kernel()?;
+        raise_locked_memory_limit();
+        let mut programs = Self::load(&layout, mounts, scope).map_err(explain)?;
+        let mut viewpoint = programs.locate()?;
+        for (name, loaded) in TRACEPOINTS.into_iter().zip(&programs.loaded) {
+            let attached = match name == loaded {
+                true => program::<RawTracePoint>(&mut programs.ebpf, name)?.attach(name).map(drop),
+                false => program::<BtfTracePoint>(&mut programs.ebpf, loaded)?.attach().map(drop),
+            };
+            attached.with_context(|| format!("cannot attach to {name}"))?;
+        }
+        let mounts = mounts.list.iter().chain(scope.map(|scope| &scope.0));
+        viewpoint.directories = mounts.map(|mount| mount.as_directory(mount.inode)).collect();
+        viewpoint.scope = scope.map(|Scope(mount)| (mount.hierarchy, mount.inode));
+        viewpoint.scope_path = scope.and_then(Scope::path);
+        Ok((programs, viewpoint))
+    }
+
+    fn load(layout: &Layout, mounts: &Mounts, scope: Option<&Scope>) -> Result<Self> {
+        let (hierarchy, id) = scope.map_or((0, 0), |Scope(at)| (at.hierarchy as u64, at.inode));
+        let mut ebpf = EbpfLoader::new()
+            .btf(None)
+            .override_global("LAYOUT", &layout.0[..], true)
+            .override_global("SCOPE_ID", &id, true)
+            .override_global("SCOPE_HIERARCHY", &hierarchy, true)
+            .override_global("HAS_PIDS_V1", &u64::from(mounts.has_pids_v1), true)
+            .override_global("WAKE_AT", &u64::from(RING_BYTES / 4), true)
+            .override_global(aya_log::LEVEL, &(log::max_level() as u8), true)
+            .map_max_entries("RECORDS", RING_BYTES)
+            .map_max_entries("AYA_LOGS", 64 << 10)
+            .load(OBJECT)?;
+        let diagnostics = EbpfLogger::init(&mut ebpf)?;
+        let btf = Btf::from_sys_fs()?;
+        for (name, target) in ITERATORS {
+            program::<Iter>(&mut ebpf, name)?.load(target, &btf).context(name)?;
+        }
+        let loaded = TRACEPOINTS.iter().map(|name| load_for_tracepoint(&mut ebpf, name, &btf));
+        let loaded = loaded.collect::<Result<_>>()?;
+        drop(btf);
+        let mut map = |name| ebpf.take_map(name).with_context(|| format!("no map {name}"));
+        let (records, lost) = (map("RECORDS")?.try_into()?, map("LOST")?.try_into()?);
+        let ring = Ring { records, diagnostics, taken_up_to: Moment(0) };
+        Ok(Self { ebpf, loaded, ring, lost })
+    }
+
+    fn locate(&mut self) -> Result<Viewpoint> {
+        let (mut viewpoint, mut is_found) = (Viewpoint::default(), false);
+        read_all(self.open_iterator("locate")?, |record| match record {
+            Record::Cgroup(cgroup) => viewpoint.cgroups.push(cgroup),
+            Record::Observer(seen) => {
+                is_found = seen.own.tgid != 0;
+                viewpoint.cgroup_roots = seen.cgroup_roots;
+            }
+            _ => {}
+        })?;
+        ensure!(is_found, "the task iterator did not find reaper itself");
+        Ok(viewpoint)
+    }
+
+    pub fn snapshot(&mut self, each: impl FnMut(Record<'_>)) -> Result<()> {
+        read_all(self.open_iterator("snapshot")?, each).context("cannot list the processes")
+    }
+
+    pub fn descriptors(&mut self) -> Result<DescriptorPass> {
+        let file = self.open_iterator("descriptors")?;
+        Ok(Box::new(move |deadline, each| {
+            Ok(read_all(Until(file, deadline), |record| {
+                if let Record::Descriptor(descriptor) = record {
+                    each(descriptor);
+                }
+            })?)
+        }))
+    }
+
+    fn open_iterator(&mut self, name: &str) -> Result<File> {
+        let iterator: &mut Iter = program(&mut self.ebpf, name)?;
+        let link = iterator.attach()?;
+        Ok(iterator.take_link(link)?.into_file()?)
+    }
+
+    /// Records that found the ring full, and runs that the kernel skipped.
+    pub fn lost(&self) -> u64 {
+        let dropped = self.lost.get(&0, 0).map_or(0, |per_cpu| per_cpu.iter().sum());
+        let programs = self.loaded.iter().filter_map(|name| self.ebpf.program(name)?.fd().ok());
+        dropped + programs.map(|program| recursion_misses(program.as_fd())).sum::<u64>()
+    }
+}
+
+struct Until(File, Moment);
+
+impl Read for Until {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if clock::now() > self.1 { Err(io::Error::other(TOO_SLOW)) } else { self.0.read(buffer) }
+    }
+}
+
+/// Prefers the typed twin, where there is one and the verifier takes it. Gives the one's name.
+fn load_for_tracepoint(ebpf: &mut Ebpf, tracepoint: &str, btf: &Btf) -> Result<String> {
+    let typed = format!("typed_{tracepoint}");
+    match program::<BtfTracePoint>(ebpf, &typed).map(|twin| twin.load(tracepoint, btf)) {
+        Ok(Ok(())) => return Ok(typed),
+        Ok(Err(error)) => {
+            log::info!("this kernel refuses {typed}, so a slower program does its work");
+            log::debug!("{error}");
+        }
+        Err(_) => {}
+    }
+    program::<RawTracePoint>(ebpf, tracepoint)?.load().context(tracepoint.to_owned())?;
+    Ok(tracepoint.into())
+}
+
+fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
+where
+    &'a mut T: TryFrom<&'a mut aya::programs::Program, Error = aya::programs::ProgramError>,
+{
+    Ok(ebpf.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?)
+}
+
+pub fn require_privilege() -> Result<()> {
+    let held = rustix::thread::capabilities(None)?.effective;
+    let suffices = |needed| held.contains(needed);
+    ensure!(
+        suffices(CapabilitySet::SYS_ADMIN) || suffices(CapabilitySet::BPF | CapabilitySet::PERFMON),
+        NoPrivilege
+    );
+    Ok(())
+}
+
+/// Gives the kernel's release, unless that is too old.
+pub fn require_release() -> Result<String> {
+    let release = reaper_core::text::printable(rustix::system::uname().release().to_bytes());
+    let numbers: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+    ensure!(
+        numbers[..] >= [5, 10][..],
+        "this is Linux {release}, and reaper needs 5.10 or later. `reaper status` and `reaper run` work without it"
+    );
+    Ok(release)
+}
+
+/// Only kernels before 5.11 charge maps to it, so a refusal is no failure.
+fn raise_locked_memory_limit() {
+    let mut limit = getrlimit(Resource::Memlock);
+    limit.current = limit.maximum;
+    let unlimited = rustix::process::Rlimit { current: None, maximum: None };
+    let _ =
+        setrlimit(Resource::Memlock, unlimited).or_else(|_| setrlimit(Resource::Memlock, limit));
+}
+
+/// The verifier's log runs to thousands of lines, of which the last say what is wrong.
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    let code =
+        error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
+    if code == Some(libc::EPERM) {
+        return NoPrivilege.into();
+    }
+    let text = format!("{error:#}");
+    log::debug!("{text}");
+    let is_statistic = |line: &&str| {
+        ["verification time", "stack depth", "processed "]
+            .iter()
+            .any(|start| line.starts_with(start))
+    };
+    let lines: Vec<_> = text.lines().filter(|line| !is_statistic(line)).collect();
+    let lines = lines.iter().map(|line| line.trim_start_matches(": "));
+    let ending = lines.clone().skip(lines.len().saturating_sub(3)).collect::<Vec<_>>().join("; ");
+    anyhow!(
+        "the kernel refused reaper's programs ({}): {ending}. reaper needs Linux 5.10 or later \
+         with BTF, and no confidentiality lockdown; REAPER_LOG=debug shows the whole log",
+        error.to_string().lines().next().unwrap_or_default()
+    )
+}
+
+/// aya does not expose this member of `bpf_prog_info`. Kernels before 5.12 leave it at 0.
+fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
+    const BPF_OBJ_GET_INFO_BY_FD: libc::c_long = 15;
+    const RECURSION_MISSES: usize = 26;
+    #[repr(C)]
+    struct Request {
+        descriptor: u32,
+        length: u32,
+        info: *mut u64,
+    }
+    let mut info = [0u64; RECURSION_MISSES + 1];
+    let (descriptor, length) = (program.as_raw_fd() as u32, size_of_val(&info) as u32);
+    let mut request = Request { descriptor, length, info: info.as_mut_ptr() };
+    // SAFETY: the kernel writes at most `length` bytes, and follows no pointer in a zeroed info.
+    unsafe {
+        libc::syscall(libc::SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &raw mut request, size_of::<Request>())
+    };
+    info[RECURSION_MISSES]
+}

@@ -1,0 +1,14 @@
+//! Reads from the machine and acts on it. Nothing here decides anything.
+
+pub mod ancestors;
+pub mod audit;
+pub mod clock;
+pub mod collect;
+pub mod command_line;
+pub mod config_file;
+pub mod files;
+pub mod handle;
+pub mod kernel;
+pub mod limits;
+pub mod memory;
+pub mod names;
