@@ -90,7 +90,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
-          # Patient, because a restart loses the lineage seen so far.
+          # Patient, because a restart leaves a gap in the lineage.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20
@@ -106,6 +106,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/reaper, readOnly: true}
             - {name: socket, mountPath: /run/reaper}
+            - {name: state, mountPath: /var/lib/reaper}
             - {name: audit, mountPath: /var/log/reaper}
       volumes:
         - name: config
@@ -113,5 +114,7 @@ spec:
             name: reaper
         - name: socket
           emptyDir: {}
+        - name: state
+          hostPath: {path: "/var/lib/reaper", type: DirectoryOrCreate}
         - name: audit
           emptyDir: {}

@@ -14,6 +14,10 @@ config: ""
 # /proc/1/root/sys/fs/cgroup/kubepods.slice, say. Empty means the whole node.
 cgroup: ""
 
+# A directory on the node for the checkpoint and the history, so that they outlast the pod.
+# Empty means that they end with the pod.
+stateHostPath: /var/lib/reaper
+
 # A directory on the node to mount at /var/log/reaper, so that an audit log outlasts the pod.
 auditLogHostPath: ""
 

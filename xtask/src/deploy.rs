@@ -27,7 +27,7 @@ const EVERY_OPTION: [&str; 8] = [
     "--set=podMonitor.metricRelabelings[0].action=drop",
     "--set=podMonitor.enabled=true,podMonitor.labels.release=monitoring",
     "--set=prometheusRule.enabled=true,prometheusRule.docsUrl=https://docs.example/reaper/",
-    "--set=dashboard.enabled=true",
+    "--set=dashboard.enabled=true,stateHostPath=",
     "--set=cgroup=/proc/1/root/sys/fs/cgroup/kubepods.slice,auditLogHostPath=/var/log/reaper",
     "--set=image.pullSecrets[0].name=registry,priorityClassName=system-node-critical",
     "--set=podLabels.team=platform,podAnnotations.owner=platform",

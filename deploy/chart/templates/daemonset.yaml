@@ -58,7 +58,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
-          # Patient, because a restart loses the lineage seen so far.
+          # Patient, because a restart leaves a gap in the lineage.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20
@@ -70,6 +70,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/reaper, readOnly: true}
             - {name: socket, mountPath: /run/reaper}
+            - {name: state, mountPath: /var/lib/reaper}
             - {name: audit, mountPath: /var/log/reaper}
       volumes:
         - name: config
@@ -77,6 +78,13 @@ spec:
             name: {{ include "reaper.name" . }}
         - name: socket
           emptyDir: {}
+        - name: state
+          {{- /* An upgrade with --reuse-values brings no new default. */}}
+          {{- with dig "stateHostPath" "/var/lib/reaper" .Values.AsMap }}
+          hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
         - name: audit
           {{- with .Values.auditLogHostPath }}
           hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}

@@ -63,11 +63,14 @@ pub fn a_new_daemon_finds_the_old_zombies(stage: &Stage<'_>, pod: &Pod) -> Resul
         ensure!(list(&before["pids"]).all(is_found), "it had {before}, and now has {after}");
         Ok(after)
     })?;
-    expect(
-        &after,
-        json!({"id": before["id"], "workload": pod.label(), "culprit": before["culprit"]}),
-    )?;
-    ensure!(after["evidence"] != "guessed", "their adoption should be provable: {after}");
+    let (id, culprit, since) = (&before["id"], &before["culprit"], &before["since"]);
+    expect(&after, json!({"id": id, "workload": pod.label(), "culprit": culprit, "since": since}))?;
+    ensure!(after["evidence"] == "witnessed", "the checkpoint should have their adoption: {after}");
+    let history = stage.cluster.reaper(&["history", pod.name])?;
+    ensure!(
+        history.contains("reaper collect"),
+        "the history lacks the old daemon's action: {history}"
+    );
     // Only the new daemon has counted no `collect`.
     let (labels, count) = (pod.matchers(), &before["count"]);
     let zombies = format!(r#"reaper_zombies{{{labels},parentage="adopted"}} >= {count}"#);
