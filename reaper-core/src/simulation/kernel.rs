@@ -364,7 +364,7 @@ impl Kernel {
         let task = &mut self[id];
         task.name = name;
         task.threads = vec![0];
-        task.exec_id = task.exec_id + 1;
+        task.exec_id += 1;
         self.on_exec(id);
     }
 

@@ -61,7 +61,7 @@ impl Kernel {
                 self.ring.push_back(record);
             } else {
                 self.narrate(format_args!("  LOST {}", self.brief(&record)));
-                self.lost = self.lost + 1;
+                self.lost += 1;
                 self.lost_at = self.now;
             }
         }
