@@ -45,10 +45,12 @@ impl Engine {
         let (pid, id, scope) =
             (target.parse().ok(), target.to_owned(), search.query().within.clone());
         let concerned = move |action: Action| {
-            let has_id = || action.plan.finding == id || action.id == id;
+            let has_id = || action.plan.finding == id;
             let is_in_scope =
                 scope.as_ref().is_none_or(|scope| is_within(&action.plan.cgroup, scope));
-            (is_in_scope && pid.map_or_else(has_id, |pid| action.touches(pid))).then_some(action)
+            // An action's own id shows it in any scope, so that a log from elsewhere can be read.
+            let is_it = is_in_scope && pid.map_or_else(has_id, |pid| action.touches(pid));
+            (is_it || action.id == id).then_some(action)
         };
         let mut past = Past::default();
         match self.search_audit_log(MAX_ACTIONS_EXPLAINED, concerned).await {
