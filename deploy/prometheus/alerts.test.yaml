@@ -56,6 +56,11 @@ tests:
       - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/p/a", namespace="shop", pod="web-1", container="app"}', values: 0x100 5+5x19}
       - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/p/s", namespace="shop", pod="web-1", container="POD"}', values: 0x100 5+5x19}
       - {series: 'reaper_finding_info{instance="n1", cgroup="/p/a", kind="pid-pressure", culprit="monitor.js"}', values: 1x120}
+      - {series: 'reaper_pids_current{instance="n1", cgroup="/p/a", namespace="shop", pod="web-1", container="app", limit_cgroup="/p"}', values: 100+1x100 200x20}
+      - {series: 'reaper_pids_max{instance="n1", cgroup="/p/a", namespace="shop", pod="web-1", container="app", limit_cgroup="/p"}', values: 200x120}
+      - {series: 'reaper_fork_refusal_eta_seconds{instance="n1", cgroup="/empty", limit_cgroup="/empty"}', values: 40000x120}
+      - {series: 'reaper_pids_current{instance="n1", cgroup="/empty", limit_cgroup="/empty"}', values: 30x120}
+      - {series: 'reaper_pids_max{instance="n1", cgroup="/empty", limit_cgroup="/empty"}', values: 4915x120}
       - {series: 'reaper_fork_refusal_eta_seconds{instance="n1", cgroup="/far", limit_cgroup="/far"}', values: 200000x120}
       - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/long-ago"}', values: 214x120}
     alert_rule_test:
@@ -91,6 +96,7 @@ tests:
       - {series: 'reaper_finding_processes{instance="n1", cgroup="/a\"}\\x2d", kind="abandoned", severity="warning"}', values: 11x10}
       - {series: 'reaper_finding_info{instance="n1", cgroup="/a\"}\\x2d", kind="abandoned", culprit="{{ daemon.js }}"}', values: 1x10}
       - {series: 'reaper_finding_processes{instance="n1", cgroup="/other", kind="unreaped-orphans", severity="warning"}', values: 3x10}
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/wanted", kind="abandoned", severity="info"}', values: 1x10}
       - {series: 'reaper_finding_processes{instance="n1", cgroup="/cleaned", kind="abandoned", severity="warning"}', values: 4x2 stale}
     alert_rule_test:
       - alertname: ReaperAbandonedTrees

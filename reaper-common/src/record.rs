@@ -47,6 +47,11 @@ pub mod kind {
     pub const SIGHTING: u32 = 11;
     pub const DESCRIPTOR: u32 = 12;
     pub const OBSERVER: u32 = 13;
+    pub const REFUSALS: u32 = 14;
+    /// An [`Allowance`](super::Allowance) by `RLIMIT_NPROC`. The value is the uid.
+    pub const USER_LIMIT: u32 = 15;
+    /// An [`Allowance`](super::Allowance) by `pid_max`. The value is the PID namespace's inode.
+    pub const NAMESPACE_LIMIT: u32 = 16;
 }
 
 /// Bits of [`Task::flags`].
@@ -79,22 +84,52 @@ pub mod flag {
     pub const ADMIN: u32 = 1 << 12;
     /// It has `CAP_SYS_ADMIN` in the host's user namespace.
     pub const HOST_ADMIN: u32 = 1 << 13;
+    /// In an exec record, it has inherited that mask.
+    pub const BLOCKS_SIGCHLD: u32 = 1 << 14;
+
+    // Only in sightings of live processes.
+    pub const HANDLES_SIGCHLD: u32 = 1 << 15;
+    pub const GROUP_LEADER: u32 = 1 << 16;
+    /// The leader of its process group has been reaped.
+    pub const GROUP_LOST_LEADER: u32 = 1 << 17;
+    /// Its process group is the first of its session.
+    pub const GROUP_IS_SESSION: u32 = 1 << 18;
+    /// It has not called exec since its birth.
+    pub const ONLY_FORKED: u32 = 1 << 19;
+    pub const WORKS_IN_ROOT_FOLDER: u32 = 1 << 20;
+}
+
+/// Bits of [`Signal::flags`].
+pub mod signal_flag {
+    /// The target ignores it, or is an init with no handler for it.
+    pub const DROPPED: u32 = 1 << 0;
 }
 
 /// Values of [`Descriptor::class`].
 pub mod class {
-    pub const PIPE_READ: u32 = 1;
-    pub const PIPE_WRITE: u32 = 2;
+    pub const PIPE_READ: u16 = 1;
+    pub const PIPE_WRITE: u16 = 2;
     /// One end of a Unix socket pair, neither end of which has an address.
-    pub const SOCKET_PAIR: u32 = 3;
+    pub const SOCKET_PAIR: u16 = 3;
     /// A socket that waits for clients.
-    pub const LISTENER: u32 = 4;
+    pub const LISTENER: u16 = 4;
     /// A regular file or `/dev/null`, as stdout or stderr.
-    pub const FILE: u32 = 5;
+    pub const FILE: u16 = 5;
     /// Any other stdout or stderr.
-    pub const OTHER: u32 = 6;
+    pub const OTHER: u16 = 6;
     /// From `/proc`: a socket, or descriptors that this user may not list. It may be a listener.
-    pub const UNKNOWN: u32 = 7;
+    pub const UNKNOWN: u16 = 7;
+    /// Established. Its `peer` is a number that both ends have in common.
+    pub const TCP_CONNECTION: u16 = 8;
+    /// The server's end of a Unix connection whose client is still there.
+    pub const UNIX_ACCEPTED: u16 = 9;
+    /// The client's end of one.
+    pub const UNIX_CONNECTED: u16 = 10;
+    /// It holds a file lock that a process waits for. The upper half of `peer` is the PID of who
+    /// took the lock, and the lower half that of the first who waits, both in the root namespace.
+    pub const LOCK_HOLDER: u16 = 11;
+    /// Any other descriptor of a file with such a lock.
+    pub const LOCKED_FILE: u16 = 12;
 }
 
 plain_data! {
@@ -151,6 +186,33 @@ plain_data! {
         pub target: Key,
         /// Zero if the kernel sent it.
         pub sender: Task,
+        pub sender_uid: u32,
+        pub flags: u32,
+    }
+
+    /// A process's cgroup has had forks refused. It comes before the first exit of a thread there
+    /// after each refusal, and in snapshots. The header's value is the process's count of threads.
+    #[derive(Default)]
+    pub struct Refusals {
+        pub header: Header,
+        pub process: Key,
+        /// In the pids controller's hierarchy.
+        pub cgroup: u64,
+        /// Since that cgroup was made, by whichever limit.
+        pub count: u64,
+        /// The cgroup at or above it whose limit has the least room, or 0 if none has a limit.
+        pub tightest: u64,
+        pub max: u64,
+        pub current: u64,
+    }
+
+    /// A limit on a process that no cgroup sets. A snapshot has it once a twentieth is used.
+    #[derive(Default)]
+    pub struct Allowance {
+        pub header: Header,
+        pub process: Key,
+        pub max: u64,
+        pub current: u64,
     }
 
     /// One component of a cgroup's path. The header's value is its hierarchy.
@@ -172,18 +234,22 @@ plain_data! {
         pub threads: u32,
         /// In its own PID namespace; 0 if the session began outside.
         pub session: u32,
-        pub pid_namespace: u64,
+        pub pid_namespace: u32,
+        /// The real one, in the root user namespace.
+        pub uid: u32,
     }
 
-    /// An open pipe, socket, stdout or stderr. The header's value is its number.
+    /// An open pipe, socket, locked file, stdout or stderr. The header's value is its number.
     #[derive(Default)]
     pub struct Descriptor {
         pub header: Header,
         pub holder: Key,
         pub inode: u64,
-        /// The inode of a socket pair's other end, or 0.
+        /// The inode of a Unix socket's other end, or 0. Some classes say otherwise.
         pub peer: u64,
-        pub class: u32,
+        pub class: u16,
+        /// The local port of an internet socket, or 0.
+        pub port: u16,
         pub reserved: u32,
     }
 

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::diagnose::{StoredFinding, StoredGauge};
+use crate::diagnose::{StoredFinding, StoredPressure};
 use crate::enforce::policy::StoredPolicy;
 use crate::ids::WorkloadId;
-use crate::lineage::StoredProcess;
+use crate::lineage::{StoredEnds, StoredProcess};
 use crate::lines;
 pub use crate::lines::Unreadable;
 use crate::time::{Moment, Timestamp};
@@ -47,7 +47,8 @@ pub(crate) enum Line {
     Saved(Saved),
     Workload(Workload),
     Finding(Box<StoredFinding>),
-    Gauge(StoredGauge),
+    Pressure(StoredPressure),
+    Ends(StoredEnds),
     Process(StoredProcess),
     Policy(StoredPolicy),
     /// How many lines came between the header and this, and how many did not fit.
@@ -111,7 +112,8 @@ impl Line {
         match self {
             Self::Workload(workload) => Some(workload.id),
             Self::Finding(finding) => Some(finding.workload),
-            Self::Gauge(gauge) => Some(gauge.workload),
+            Self::Pressure(pressure) => pressure.workload(),
+            Self::Ends(ends) => Some(ends.workload),
             Self::Process(process) => process.workload(),
             Self::Saved(_) | Self::Policy(_) | Self::End { .. } => None,
         }

@@ -89,11 +89,16 @@ impl Counters {
         }
     }
 
-    pub fn set_refused(&mut self, workload: WorkloadId, refused: u64) {
-        self.accounts.entry(workload).or_default().counts.refused = refused;
+    /// However short its life, a workload that was refused gets series.
+    pub fn count_refusals(&mut self, workload: WorkloadId, refused: u64) {
+        if refused > 0 {
+            let counts = &mut self.accounts.entry(workload).or_default().counts;
+            counts.refused = counts.refused.saturating_add(refused);
+            self.export(workload);
+        }
     }
 
-    /// Whether it has had an transition since the last call.
+    /// Whether it has had a transition since the last call.
     pub fn take_activity(&mut self, workload: WorkloadId) -> bool {
         self.accounts
             .get_mut(&workload)

@@ -10,10 +10,9 @@ use crate::config::Config;
 use crate::diagnose::Channels;
 use crate::ids::{Identity, Key, WorkloadId};
 use crate::lineage::Unnamed;
-use crate::output::Asker;
 use crate::program::Program;
 use crate::time::Moment;
-use crate::workload::limits::Reading;
+use crate::workload::limits::LimitReadings;
 use crate::workload::names::Names;
 
 /// A failure is the text that a person will read.
@@ -34,7 +33,7 @@ pub enum Input {
     },
     /// After the records of a snapshot.
     SnapshotEnded(Result<(), String>),
-    Limits(Vec<(WorkloadId, Reading)>),
+    Limits(LimitReadings),
 
     Names(Asker, Readings<Unnamed, Program>),
     /// By container id.
@@ -43,6 +42,8 @@ pub enum Input {
         channels: Result<Channels, String>,
         cost: Duration,
     },
+    /// Without those that could not be read.
+    Units(Vec<(WorkloadId, bool)>),
     /// PSS, in bytes.
     Memory(Readings<Key, u64>),
 
@@ -123,4 +124,11 @@ pub struct Order {
 pub struct Approval {
     pub roots: Vec<Identity>,
     pub spared: Vec<u32>,
+}
+
+/// Both can wait for names at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Asker {
+    Review,
+    Action,
 }

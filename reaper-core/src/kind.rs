@@ -14,6 +14,8 @@ labelled!(Kind {
     Multiplying = "multiplying",
     PidPressure = "pid-pressure",
     StuckExit = "stuck-exit",
+    PilingUp = "piling-up",
+    LockHeld = "lock-held",
 });
 
 labelled!(ActionKind {
@@ -40,7 +42,7 @@ pub struct Properties {
 /// What `reaper clean` does about it.
 #[derive(Clone, Copy)]
 pub enum Remedy {
-    /// A rule may do this too.
+    /// A rule may do this too, unless the guards say otherwise.
     Terminate(TreeGuards),
     /// Only by hand.
     Collect,
@@ -50,14 +52,15 @@ pub enum Remedy {
 /// What spares a tree of this kind, beyond the guards that every tree has.
 #[derive(Clone, Copy)]
 pub struct TreeGuards {
+    pub is_only_by_hand: bool,
     /// A rule acts only if the root's parent was killed or failed.
     pub needs_failed_parent: bool,
     /// A rule acts only if it gives the root's name. This says why.
     pub needs_name: Option<&'static str>,
     /// A tree that looks like a login or a scheduled job is spared.
     pub spares_sessions: bool,
-    /// The culprit must be an application in the tree's own workload.
-    pub needs_application_culprit: bool,
+    /// A rule acts only if the root's nearest living ancestor is an application in its workload.
+    pub needs_application_ancestor: bool,
 }
 
 const LEAK_HAS_STOPPED: &str = "the leak has stopped, and what it left is gone.";
@@ -89,7 +92,8 @@ impl Kind {
                     needs_failed_parent: true,
                     needs_name: None,
                     spares_sessions: true,
-                    needs_application_culprit: false,
+                    needs_application_ancestor: false,
+                    is_only_by_hand: false,
                 }),
                 fills_limit: true,
                 needs_descriptors: false,
@@ -102,7 +106,8 @@ impl Kind {
                     needs_failed_parent: false,
                     needs_name: None,
                     spares_sessions: false,
-                    needs_application_culprit: false,
+                    needs_application_ancestor: false,
+                    is_only_by_hand: false,
                 }),
                 // Its trees can be in another finding too, and must not count twice.
                 fills_limit: false,
@@ -116,13 +121,38 @@ impl Kind {
                     needs_failed_parent: false,
                     needs_name: Some("it is multiplying, so a rule must give its name"),
                     spares_sessions: false,
-                    needs_application_culprit: true,
+                    needs_application_ancestor: true,
+                    is_only_by_hand: false,
                 }),
                 fills_limit: true,
                 needs_descriptors: false,
                 shortest_absence: Duration::ZERO,
                 returns_after_restart: true,
                 when_stopped: LEAK_HAS_STOPPED,
+            },
+            Self::PilingUp => Properties {
+                remedy: Remedy::Refuse(
+                    "their parent is alive and may still use them, so reaper never ends them",
+                ),
+                fills_limit: true,
+                needs_descriptors: false,
+                shortest_absence: Duration::ZERO,
+                returns_after_restart: true,
+                when_stopped: "the processes that had piled up are gone.",
+            },
+            Self::LockHeld => Properties {
+                remedy: Remedy::Terminate(TreeGuards {
+                    needs_failed_parent: false,
+                    needs_name: None,
+                    spares_sessions: false,
+                    needs_application_ancestor: false,
+                    is_only_by_hand: true,
+                }),
+                fills_limit: false,
+                needs_descriptors: true,
+                shortest_absence: Duration::ZERO,
+                returns_after_restart: true,
+                when_stopped: "the orphans that held the lock are gone.",
             },
             Self::PidPressure => Properties {
                 remedy: NO_ACTION,

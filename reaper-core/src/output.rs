@@ -8,10 +8,10 @@ use crate::diagnose::{ChannelScan, Channels};
 pub use crate::enforce::terminate::Signal;
 use crate::history::Entry;
 use crate::ids::{Identity, Key, WorkloadId};
-use crate::input::Ticket;
+use crate::input::{Asker, Ticket};
 use crate::lineage::Unnamed;
 use crate::report::Action;
-use crate::workload::limits::PidsCgroups;
+use crate::workload::limits::PidsCgroup;
 
 /// Each says which [`Input`](crate::Input) answers it.
 pub enum Output {
@@ -21,7 +21,7 @@ pub enum Output {
     /// The records of every watched process, then `SnapshotEnded`.
     Snapshot,
     /// `Limits`
-    ReadLimits(Vec<(WorkloadId, PidsCgroups)>),
+    ReadLimits(Vec<PidsCgroup>),
     /// Open a pidfd for each of these PIDs, and close all earlier ones. No answer.
     OpenProcesses(Vec<(Key, u32)>),
     /// Through the pidfd of that process. `Signalled`.
@@ -36,6 +36,8 @@ pub enum Output {
     LookUpContainers(BTreeSet<String>),
     /// With the result of the scan before. `Descriptors`.
     ScanDescriptors(Box<ChannelScan>, Arc<Channels>),
+    /// Whether each of these services has `KillMode=process`. `Units`.
+    ReadUnits(Vec<(WorkloadId, String)>),
     /// `Memory`
     MeasureMemory(Vec<(Option<WorkloadId>, Key, u32)>),
     /// reaper, this process unless it is 0, and the ancestors of both. `OwnPids`.
@@ -62,11 +64,4 @@ pub enum Output {
     Started(Result<(), String>),
     Reviewed(Ticket, Result<(), String>),
     Cleaned(Ticket, Result<Box<Action>, String>),
-}
-
-/// Both can wait for names at the same time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Asker {
-    Review,
-    Action,
 }

@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, pod_read_unaligned};
 use reaper_common::record::{
-    Cgroup, Change, Descriptor, Header, Link, Observer, Sighting, Signal, Task, flag, kind,
+    Allowance, Cgroup, Change, Descriptor, Header, Link, Observer, Refusals, Sighting, Signal,
+    Task, flag, kind,
 };
 
 bitflags::bitflags! {
@@ -23,6 +24,13 @@ bitflags::bitflags! {
         const PREDATES_PARENT_EXEC = flag::PREDATES_PARENT_EXEC;
         const ADMIN = flag::ADMIN;
         const HOST_ADMIN = flag::HOST_ADMIN;
+        const BLOCKS_SIGCHLD = flag::BLOCKS_SIGCHLD;
+        const HANDLES_SIGCHLD = flag::HANDLES_SIGCHLD;
+        const GROUP_LEADER = flag::GROUP_LEADER;
+        const GROUP_LOST_LEADER = flag::GROUP_LOST_LEADER;
+        const GROUP_IS_SESSION = flag::GROUP_IS_SESSION;
+        const ONLY_FORKED = flag::ONLY_FORKED;
+        const WORKS_IN_ROOT_FOLDER = flag::WORKS_IN_ROOT_FOLDER;
     }
 }
 
@@ -52,6 +60,9 @@ pub enum Record<'a> {
     Sighting(Sighting),
     Descriptor(Descriptor),
     Observer(Observer),
+    Refusals(Refusals),
+    UserLimit(Allowance),
+    NamespaceLimit(Allowance),
 }
 
 impl<'a> Record<'a> {
@@ -73,6 +84,9 @@ impl<'a> Record<'a> {
             kind::SIGHTING => Self::Sighting(take(&mut rest)?),
             kind::DESCRIPTOR => Self::Descriptor(take(&mut rest)?),
             kind::OBSERVER => Self::Observer(take(&mut rest)?),
+            kind::REFUSALS => Self::Refusals(take(&mut rest)?),
+            kind::USER_LIMIT => Self::UserLimit(take(&mut rest)?),
+            kind::NAMESPACE_LIMIT => Self::NamespaceLimit(take(&mut rest)?),
             _ => return None,
         };
         *bytes = rest;
@@ -95,7 +109,7 @@ mod tests {
 
         #[test]
         fn any_bytes_give_a_record_or_stay_untouched(
-            kind in 0..16u32,
+            kind in 0..20u32,
             value in prop_oneof![0..64u32, any::<u32>()],
             rest in prop::collection::vec(any::<u8>(), 0..320),
         ) {

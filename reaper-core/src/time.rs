@@ -55,6 +55,12 @@ impl Calendar {
     }
 }
 
+impl Moment {
+    pub fn earlier_by(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_nanos().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
 impl Timestamp {
     pub fn parse(rfc3339: &str) -> Option<Self> {
         let time = humantime::parse_rfc3339(rfc3339).ok()?;

@@ -33,8 +33,18 @@ impl<const TYPED: bool> CgroupSet<TYPED> {
         if !has(PidsController) {
             return self.unified();
         }
-        let controller = load::<TYPED, _>(self.0 + fact(SetControllers) + fact(PidsController) * 8);
-        Cgroup::of(controller)
+        Cgroup::of(self.pids_state())
+    }
+
+    /// A `pids_cgroup`, which starts with its `cgroup_subsys_state`.
+    #[inline(always)]
+    pub fn pids_state(self) -> u64 {
+        load::<TYPED, _>(self.0 + fact(SetControllers) + fact(PidsController) * 8)
+    }
+
+    #[inline(always)]
+    pub fn untyped(self) -> CgroupSet {
+        CgroupSet(if TYPED { plain_number(self.0) } else { self.0 })
     }
 
     #[inline(always)]
@@ -57,7 +67,7 @@ impl CgroupSet {
 impl<const TYPED: bool> Cgroup<TYPED> {
     /// The owner of a `cgroup_subsys_state`.
     #[inline(always)]
-    fn of(state: u64) -> Self {
+    pub fn of(state: u64) -> Self {
         Self(load::<TYPED, _>(state + fact(ControllerCgroup)))
     }
 

@@ -1,8 +1,9 @@
-//! Who holds which pipe and socket. `/proc` cannot name the other end of a Unix socket.
+//! Who holds which pipe, socket and lock. `/proc` cannot name the other end of a Unix socket.
 
 use reaper_common::layout::Fact::*;
 use reaper_common::record::{Descriptor, Header, class, kind};
 
+use crate::locks;
 use crate::memory::{has, member, plain_number, pointer};
 use crate::output::Output;
 use crate::snapshot::TaskContext;
@@ -18,6 +19,10 @@ const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
 const SOCK_DGRAM: u16 = 2;
+/// A datagram socket with a higher port was most likely given it for sending.
+const LAST_CHOSEN_PORT: u16 = 32767;
+const SOCK_STREAM: u16 = 1;
+const TCP_ESTABLISHED: u8 = 1;
 const TCP_CLOSE: u8 = 7;
 const TCP_LISTEN: u8 = 10;
 
@@ -41,29 +46,37 @@ fn descriptors(context: &FileContext) -> i32 {
     }
     let (number, file) = (context.number, plain_number(context.file));
     let inode = pointer(file, FileInode);
-    let (mut class, peer) = match member(pointer(inode, InodeSuperblock), SuperblockMagic) {
-        PIPEFS_MAGIC if member::<u32>(file, FileMode) & FMODE_WRITE != 0 => (class::PIPE_WRITE, 0),
-        PIPEFS_MAGIC => (class::PIPE_READ, 0),
-        SOCKFS_MAGIC => classify_socket(pointer(file, FilePrivate)),
-        _ => (class::OTHER, 0),
+    let superblock = pointer(inode, InodeSuperblock);
+    let mut found = Descriptor {
+        header: Header { kind: kind::DESCRIPTOR, value: number, time: 0 },
+        inode: member(inode, InodeNumber),
+        class: class::OTHER,
+        ..Descriptor::default()
     };
-    if class == class::OTHER {
-        if !matches!(number, 1 | 2) {
-            return 0;
+    let is_output = matches!(number, 1 | 2);
+    match member(superblock, SuperblockMagic) {
+        PIPEFS_MAGIC if member::<u32>(file, FileMode) & FMODE_WRITE != 0 => {
+            found.class = class::PIPE_WRITE
         }
-        let is_regular = member::<u16>(inode, InodeMode) & S_IFMT == S_IFREG;
-        if is_regular || member::<u32>(inode, InodeDevice) == DEV_NULL {
-            class = class::FILE;
+        PIPEFS_MAGIC => found.class = class::PIPE_READ,
+        SOCKFS_MAGIC => classify_socket(pointer(file, FilePrivate), &mut found),
+        _ if is_output => {
+            let is_regular = member::<u16>(inode, InodeMode) & S_IFMT == S_IFREG;
+            if is_regular || member::<u32>(inode, InodeDevice) == DEV_NULL {
+                found.class = class::FILE;
+            }
+        }
+        _ => {
+            let Some(lock) = locks::classify(file, inode) else { return 0 };
+            (found.class, found.peer) = lock;
+            // Two file systems can have the same inode number.
+            found.inode ^= u64::from(member::<u32>(superblock, SuperblockDevice)) << 32;
         }
     }
-    output.send(&Descriptor {
-        header: Header { kind: kind::DESCRIPTOR, value: number, time: 0 },
-        holder: task.leader().key(),
-        inode: member(inode, InodeNumber),
-        peer,
-        class,
-        reserved: 0,
-    });
+    if found.class != class::OTHER || is_output {
+        found.holder = task.leader().key();
+        output.send(&found);
+    }
     0
 }
 
@@ -88,29 +101,55 @@ fn is_reported_by_another_thread(task: Task) -> bool {
 }
 
 #[inline(always)]
-fn classify_socket(socket: u64) -> (u32, u64) {
+fn classify_socket(socket: u64, found: &mut Descriptor) {
     let sock = pointer(socket, SocketSock);
-    match (member(sock, SockFamily), member(sock, SockState)) {
-        (_, TCP_LISTEN) => (class::LISTENER, 0),
-        // Bound and not connected, as a UDP server is.
-        (AF_INET | AF_INET6, TCP_CLOSE) if member::<u16>(sock, SockPort) != 0 => {
-            (class::LISTENER, 0)
-        }
+    let (state, form): (u8, u16) = (member(sock, SockState), member(socket, SocketType));
+    match member(sock, SockFamily) {
+        AF_INET | AF_INET6 => classify_internet_socket(sock, state, form, found),
+        _ if state == TCP_LISTEN => found.class = class::LISTENER,
         // Where its address cannot be read, it may have one.
-        (AF_UNIX, _)
-            if member::<u16>(socket, SocketType) == SOCK_DGRAM
-                && (!has(UnixAddress) || pointer(sock, UnixAddress) != 0) =>
-        {
-            (class::LISTENER, 0)
+        AF_UNIX if form == SOCK_DGRAM && (!has(UnixAddress) || pointer(sock, UnixAddress) != 0) => {
+            found.class = class::LISTENER
         }
-        (AF_UNIX, _) if has(UnixPeer) => {
-            let peer = pointer(sock, UnixPeer);
-            if peer == 0 || pointer(sock, UnixAddress) | pointer(peer, UnixAddress) != 0 {
-                return (class::OTHER, 0);
-            }
-            let file = pointer(pointer(peer, SockSocket), SocketFile);
-            (class::SOCKET_PAIR, member(pointer(file, FileInode), InodeNumber))
-        }
-        _ => (class::OTHER, 0),
+        AF_UNIX if has(UnixPeer) => classify_unix_socket(sock, found),
+        _ => {}
     }
+}
+
+#[inline(always)]
+fn classify_internet_socket(sock: u64, state: u8, form: u16, found: &mut Descriptor) {
+    let port: u16 = member(sock, SockPort);
+    match state {
+        TCP_LISTEN => (found.class, found.port) = (class::LISTENER, port),
+        // Bound and not connected, as a UDP server is.
+        TCP_CLOSE if port != 0 => {
+            found.class = class::LISTENER;
+            found.port = if form == SOCK_DGRAM && port <= LAST_CHOSEN_PORT { port } else { 0 };
+        }
+        TCP_ESTABLISHED if form == SOCK_STREAM => {
+            let other = u16::from_be(member(sock, SockPeerPort));
+            let addresses: u64 = member(sock, SockAddresses);
+            let ports = u64::from(port.min(other)) << 16 | u64::from(port.max(other));
+            (found.class, found.port) = (class::TCP_CONNECTION, port);
+            found.peer = (addresses ^ addresses >> 32) << 32 | ports;
+        }
+        _ => {}
+    }
+}
+
+#[inline(always)]
+fn classify_unix_socket(sock: u64, found: &mut Descriptor) {
+    let peer = pointer(sock, UnixPeer);
+    if peer == 0 {
+        return;
+    }
+    // 0 once the other end is closed.
+    let file = pointer(pointer(peer, SockSocket), SocketFile);
+    found.peer = member(pointer(file, FileInode), InodeNumber);
+    found.class = match (pointer(sock, UnixAddress), pointer(peer, UnixAddress)) {
+        (0, 0) => class::SOCKET_PAIR,
+        _ if found.peer == 0 => class::OTHER,
+        (_, 0) => class::UNIX_ACCEPTED,
+        _ => class::UNIX_CONNECTED,
+    };
 }

@@ -10,8 +10,8 @@ use reaper_common::record::{Change, Key, Link, MAX_ARGUMENT_BYTES, kind};
 use crate::cgroup::Cgroup;
 use crate::memory::pointer;
 use crate::output::{Output, RECORDS, Ring, header};
-use crate::scope;
 use crate::task::Task;
+use crate::{limits, scope};
 
 /// What runs for every process comes twice. The loader takes the typed program, which costs far
 /// less, and the raw one on a kernel whose verifier refuses that.
@@ -32,7 +32,7 @@ macro_rules! typed_and_raw {
 }
 
 typed_and_raw!(typed_sched_process_fork, sched_process_fork, report_fork(argument 1));
-typed_and_raw!(typed_sched_process_exit, sched_process_exit, report_exit(argument 0));
+typed_and_raw!(typed_sched_process_exit, sched_process_exit, report_end_of_thread(argument 0));
 typed_and_raw!(typed_sched_process_free, sched_process_free, report_free(argument 0));
 
 #[inline(always)]
@@ -64,7 +64,7 @@ fn sched_process_exec(context: RawTracePointContext) -> i32 {
     // The environment follows the arguments, and is never read.
     let length = pointer(memory, MemoryArgumentsEnd).wrapping_sub(start);
     let mut change = Change { header: header(kind::EXEC, 0), task: task.describe() };
-    change.task.flags |= task.privilege();
+    change.task.flags |= task.privilege() | task.sigchld_mask();
     let was_read = match length {
         ..=128 => send_exec::<128>(&change, start, length),
         _ => send_exec::<MAX_ARGUMENT_BYTES>(&change, start, length),
@@ -99,6 +99,15 @@ fn send_exec<const ROOM: usize>(change: &Change, start: u64, length: u64) -> boo
     };
     entry.submit(flags);
     was_read
+}
+
+#[inline(always)]
+fn report_end_of_thread<const TYPED: bool>(task: Task<TYPED>) {
+    let refusals = limits::refusals(task.cgroups());
+    if refusals != 0 {
+        limits::report_new_refusals(task.untyped(), refusals);
+    }
+    report_exit(task);
 }
 
 #[inline(always)]

@@ -10,6 +10,8 @@
 mod cgroup;
 mod descriptors;
 mod lifecycle;
+mod limits;
+mod locks;
 mod memory;
 mod output;
 mod scope;

@@ -7,8 +7,8 @@ use reaper_common::record::{Observer, Sighting, flag, kind};
 use crate::cgroup::CgroupSet;
 use crate::memory::{fact, member, plain_number, pointer, read};
 use crate::output::{IteratorFile, Output, header};
-use crate::scope;
-use crate::task::{Pid, Task};
+use crate::task::{Pid, SIGCHLD, Task};
+use crate::{limits, scope};
 
 const EXIT_DEAD: u32 = 0x10;
 const EXIT_ZOMBIE: u32 = 0x20;
@@ -16,6 +16,8 @@ const EXIT_ZOMBIE: u32 = 0x20;
 const TASK_UNINTERRUPTIBLE_OR_FROZEN: u32 = 0x2 | 0x8000;
 const TASK_NOLOAD: u32 = 0x400;
 const TASK_STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
+const PF_FORKNOEXEC: u32 = 0x40;
+const PIDTYPE_PGID: u64 = 2;
 const PIDTYPE_SID: u64 = 3;
 const SIGHUP: u32 = 1;
 const SIG_IGN: u64 = 1;
@@ -71,6 +73,9 @@ fn snapshot(context: &TaskContext) -> i32 {
         scope::introduce(tracer, file);
     }
     report_sighting(task, file);
+    if task.exit_state() == 0 {
+        limits::report_in_snapshot(task, file);
+    }
     0
 }
 
@@ -85,17 +90,42 @@ fn report_sighting(task: Task, file: IteratorFile) {
     let (signal, level) = (task.signal(), sighting.task.level.into());
     sighting.threads = member(signal, SignalThreads);
     sighting.session = Pid::at(read(signal + fact(SignalPids) + PIDTYPE_SID * 8)).number(level);
-    sighting.pid_namespace = member::<u32>(task.pid().namespace(level), PidNamespaceInode).into();
+    sighting.pid_namespace = member(task.pid().namespace(level), PidNamespaceInode);
+    sighting.uid = task.uid();
     sighting.task.flags |= if task.is_group_exiting() {
         let (status, flags) = task.ending(&sighting.task);
         sighting.header.value = status;
         let is_zombie = task.exit_state() == EXIT_ZOMBIE && sighting.threads <= 1;
         flags | if is_zombie { flag::ZOMBIE } else { flag::EXITING }
     } else {
-        u32::from(task.handler(SIGHUP) == SIG_IGN) * flag::IGNORES_HANGUP
+        habit_flags(task)
     };
     sighting.task.flags |= state_flags(task) | birth_flags(task) | task.privilege();
     file.send(&sighting);
+}
+
+/// By arithmetic alone, because each branch here would double the verifier's work.
+#[inline(always)]
+fn habit_flags(task: Task) -> u32 {
+    let pids = task.signal() + fact(SignalPids);
+    let (group, session): (u64, u64) =
+        (read(pids + PIDTYPE_PGID * 8), read(pids + PIDTYPE_SID * 8));
+    let folders = pointer(task.0, TaskFolders);
+    let flag_if_zero = |value: u64, flag: u32| {
+        let is_not_zero = core::hint::black_box(value | value.wrapping_neg()) >> 63;
+        (is_not_zero as u32 ^ 1) * flag
+    };
+    flag_if_zero(task.handler(SIGHUP) ^ SIG_IGN, flag::IGNORES_HANGUP)
+        | (flag_if_zero(task.handler(SIGCHLD) >> 1, flag::HANDLES_SIGCHLD) ^ flag::HANDLES_SIGCHLD)
+        | task.sigchld_mask()
+        | flag_if_zero(group ^ pointer(task.0, TaskPid), flag::GROUP_LEADER)
+        | flag_if_zero(pointer(group, PidTasks), flag::GROUP_LOST_LEADER)
+        | flag_if_zero(group ^ session, flag::GROUP_IS_SESSION)
+        | flag_if_zero((!task.flags() & PF_FORKNOEXEC).into(), flag::ONLY_FORKED)
+        | flag_if_zero(
+            pointer(folders, FoldersRoot) ^ pointer(folders, FoldersCurrent),
+            flag::WORKS_IN_ROOT_FOLDER,
+        )
 }
 
 #[inline(always)]

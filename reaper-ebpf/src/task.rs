@@ -12,6 +12,7 @@ pub const PF_EXITING: u32 = 0x4;
 pub const PF_KTHREAD: u32 = 0x20_0000;
 const SIGNAL_GROUP_EXIT: u32 = 0x4;
 const SIGKILL: u32 = 9;
+pub const SIGCHLD: u32 = 17;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Task<const TYPED: bool = false>(pub u64);
@@ -61,6 +62,17 @@ impl Task {
         let level: u32 = member(pointer(credentials, CredentialsNamespace), UserNamespaceLevel);
         let is_on_host = level.wrapping_sub(1) >> 31;
         is_admin * (flag::ADMIN | (is_on_host * flag::HOST_ADMIN))
+    }
+
+    /// [`flag::BLOCKS_SIGCHLD`], or 0.
+    #[inline(always)]
+    pub fn sigchld_mask(self) -> u32 {
+        (member::<u32>(self.0, TaskBlockedSignals) >> (SIGCHLD - 1) & 1) * flag::BLOCKS_SIGCHLD
+    }
+
+    #[inline(always)]
+    pub fn uid(self) -> u32 {
+        member(pointer(self.0, TaskCredentials), CredentialsUid)
     }
 }
 

@@ -5,6 +5,7 @@ mod daemons;
 mod events;
 mod families;
 mod findings;
+mod images;
 pub mod leaks;
 pub mod policy;
 mod views;

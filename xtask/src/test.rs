@@ -6,9 +6,15 @@ use crate::shell::{self, Run};
 use crate::tools;
 
 const PROGRAMS: &[(&str, &str)] = &[
+    ("/usr/lib/postgresql", "postgresql"),
+    ("/usr/sbin/cron", "cron"),
+    ("/usr/sbin/sshd", "openssh-server"),
+    ("chromedriver", "chromium-driver"),
     ("chromium", "chromium"),
+    ("faketime", "faketime"),
     ("gcc", "gcc"),
     ("git", "git"),
+    ("gunicorn", "gunicorn"),
     ("less", "less"),
     ("make", "make"),
     ("nginx", "nginx-light"),
@@ -18,8 +24,10 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("python3", "python3"),
     ("redis-server", "redis-server"),
     ("runc", "runc"),
+    ("runsv", "runit"),
     ("shellcheck", "shellcheck"),
     ("ssh-agent", "openssh-client"),
+    ("supervisord", "supervisor"),
     ("tini", "tini"),
     ("tmux", "tmux"),
     ("unshare", "util-linux"),

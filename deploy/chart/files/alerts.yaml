@@ -33,7 +33,7 @@ groups:
             Culprit: {{ first . | label "culprit" }}, which does not collect them.{{ end }}
           runbook_url: docs/alerts.md#reaperzombiesgrowing
 
-      # Newer kernels count a refusal on the pod, and so for its sandbox too, which never forks.
+      # A pod's sandbox never forks, but older versions of reaper count the pod's refusals for it too.
       - alert: ReaperForksRefused
         expr: increase(reaper_forks_refused_total{container!="POD"}[5m]) > 0
         labels:
@@ -48,7 +48,10 @@ groups:
 
       - alert: ReaperForkRefusalSoon
         expr: |-
-          reaper_fork_refusal_eta_seconds < 3600
+          (
+            reaper_fork_refusal_eta_seconds < 900
+            or (reaper_fork_refusal_eta_seconds < 3600 and reaper_pids_current / reaper_pids_max >= 0.5)
+          )
           unless ignoring (limit_cgroup) increase(reaper_forks_refused_total[5m]) > 0
         for: 1m
         labels:
@@ -62,7 +65,9 @@ groups:
           runbook_url: docs/findings.md#pid-pressure
 
       - alert: ReaperForkRefusalWithinADay
-        expr: reaper_fork_refusal_eta_seconds >= 3600 < 86400
+        expr: |-
+          (reaper_fork_refusal_eta_seconds >= 900 < 3600 and reaper_pids_current / reaper_pids_max < 0.5)
+          or (reaper_fork_refusal_eta_seconds >= 3600 < 86400 and reaper_pids_current / reaper_pids_max >= 0.1)
         for: 15m
         labels:
           severity: warning
@@ -75,7 +80,7 @@ groups:
           runbook_url: docs/findings.md#pid-pressure
 
       - alert: ReaperAbandonedTrees
-        expr: sum without (kind, severity) (reaper_finding_processes{kind="abandoned"}) > 0
+        expr: sum without (kind, severity) (reaper_finding_processes{kind="abandoned", severity!="info"}) > 0
         for: 5m
         labels:
           severity: warning

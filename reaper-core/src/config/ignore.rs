@@ -122,6 +122,10 @@ impl Ignores {
         self.of_kind(candidate.kind).filter_map(|entry| entry.spares(candidate)).min()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn select_by_cgroup(&self) -> bool {
         self.entries().any(|entry| entry.cgroup.is_some())
     }

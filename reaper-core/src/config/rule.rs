@@ -61,7 +61,12 @@ impl Rule {
             return Err(format!("`kinds` is empty; {fix}"));
         }
         if let Some(kind) = self.kinds.iter().find(|kind| kind.tree_guards().is_none()) {
-            return Err(format!("\"{kind}\" has no live tree to terminate; {fix}"));
+            return Err(format!("\"{kind}\" has no live tree that a rule may terminate; {fix}"));
+        }
+        let is_only_by_hand =
+            |kind: &&Kind| kind.tree_guards().is_some_and(|it| it.is_only_by_hand);
+        if let Some(kind) = self.kinds.iter().find(is_only_by_hand) {
+            return Err(format!("only `reaper clean` by hand acts on \"{kind}\"; {fix}"));
         }
         if !self.selector().is_particular() {
             return Err(

@@ -5,19 +5,25 @@ use std::time::Duration;
 use crate::record::Flags;
 use rustc_hash::FxHashMap;
 
+use super::signs;
 use crate::lineage::{Key, Parentage, Process, Table, WorkloadId};
 use crate::time::Moment;
+
+/// So many children can be a pile-up.
+pub(super) const ENOUGH_TO_PILE_UP: usize = 5;
+/// Of one workload. The limits of further ones go unread.
+const MAX_CGROUPS: usize = 64;
 
 #[derive(Default)]
 pub struct Census {
     tallies: FxHashMap<WorkloadId, Tally>,
     /// The other members of each PID namespace whose init is on its way out.
-    pub dying_namespaces: FxHashMap<u64, Vec<Key>>,
+    pub dying_namespaces: FxHashMap<u32, Vec<Key>>,
     /// The earliest end of a process that a snapshot has yet to count as a zombie.
     pub oldest_unconfirmed: Option<Moment>,
 }
 
-/// The lists are in order of birth, except `live`.
+/// The lists are in order of birth, except `live` and `cgroups`.
 #[derive(Default)]
 pub struct Tally {
     pub live: Vec<Key>,
@@ -34,6 +40,14 @@ pub struct Tally {
     /// Live, and possibly orphaned before we looked.
     pub suspects: Vec<Key>,
     pub exiting: Vec<Key>,
+    /// Ended, and perhaps zombies. No snapshot has shown that yet.
+    pub ended: Vec<Key>,
+    /// Live, with enough children for a pile-up.
+    pub keepers: Vec<Key>,
+    /// Live, and their own parent is in another workload or an outer PID namespace.
+    pub entrants: Vec<Key>,
+    /// The ids of those that its live processes are in.
+    pub cgroups: Vec<[u64; 2]>,
 }
 
 impl Census {
@@ -51,13 +65,14 @@ impl Census {
                     process.seen.filter(|_| process.is_init()).map(|seen| seen.pid_namespace);
                 census.dying_namespaces.extend(namespace.map(|namespace| (namespace, Vec::new())));
             }
-            match &process.ending {
+            match process.awaits_reap_since() {
                 None => tally.add_live(process, table),
-                Some(ending)
+                Some(since)
                     if age.is_none_or(|age| age < zombie_grace) && process.may_be_zombie() =>
                 {
-                    let oldest = census.oldest_unconfirmed.get_or_insert(ending.at);
-                    *oldest = ending.at.min(*oldest);
+                    let oldest = census.oldest_unconfirmed.get_or_insert(since);
+                    *oldest = since.min(*oldest);
+                    tally.ended.extend(age.is_none().then_some(process.key));
                 }
                 Some(_) => {}
             }
@@ -71,11 +86,13 @@ impl Census {
             }
         }
         for tally in census.tallies.values_mut() {
-            for list in
-                [&mut tally.zombies, &mut tally.orphans, &mut tally.suspects, &mut tally.exiting]
-            {
+            let Tally { zombies, orphans, suspects, exiting, ended, keepers, entrants, .. } = tally;
+            for list in [zombies, orphans, suspects, exiting, ended, keepers, entrants] {
                 list.sort_unstable();
             }
+            let oldest = tally.oldest_process;
+            let is_suspect = |process: &Process| signs::may_be_an_orphan(table, process, oldest);
+            tally.suspects.retain(|&key| table.get(key).is_some_and(is_suspect));
         }
         census
     }
@@ -113,13 +130,22 @@ impl Tally {
         self.threads += u64::from(process.threads());
         self.oldest_process =
             Some(self.oldest_process.map_or(process.key, |key| key.min(process.key)));
+        if self.cgroups.len() < MAX_CGROUPS && !self.cgroups.contains(&process.cgroups) {
+            self.cgroups.push(process.cgroups);
+        }
+        if process.child_count() >= ENOUGH_TO_PILE_UP {
+            self.keepers.push(process.key);
+        }
         if process.orphaning().is_some() {
-            self.orphans.push(process.key);
-        } else if process.program.headless_browser
-            && process.parentage() == Parentage::Unknown
-            && table.parent_of(process).is_some_and(Process::can_adopt)
-        {
+            return self.orphans.push(process.key);
+        }
+        if process.parentage() == Parentage::Unknown {
             self.suspects.push(process.key);
+        }
+        let is_elsewhere =
+            |parent: &Process| parent.place != process.place || process.came_from_outside(parent);
+        if process.adoption.is_none() && table.parent_of(process).is_some_and(is_elsewhere) {
+            self.entrants.push(process.key);
         }
     }
 }

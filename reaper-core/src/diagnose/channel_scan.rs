@@ -13,18 +13,22 @@ use crate::time::Moment;
 const MAX_OF_A_WORKLOAD: usize = 200_000;
 /// Past this, the workloads with the most are cut.
 const MAX_OF_ALL: usize = 500_000;
+/// A server can have any number, and a few show that it is in use.
+const MAX_CONNECTIONS_OF_A_PROCESS: usize = 32;
 /// Repeats are dropped, and the bounds applied, once there are this many too many.
 const SLACK: usize = 50_000;
 
 pub struct ChannelScan {
     began: Moment,
-    /// The members of orphans' trees.
+    /// The members of orphans' trees, and some of each pile-up.
     subjects: FxHashMap<Key, WorkloadId>,
     /// Their stdout shows what an orphan has only inherited.
     adopters: FxHashSet<Key>,
     of_adopters: FxHashMap<Key, OpenFile>,
     kept: FxHashMap<WorkloadId, Vec<OpenFile>>,
     total: usize,
+    /// The latest subject to show a connection, and how many it has shown.
+    connections: (Key, usize),
     cut: FxHashSet<WorkloadId>,
     /// The workload that is charged for the other holders of each channel.
     owners: FxHashMap<Channel, WorkloadId>,
@@ -41,6 +45,7 @@ impl ChannelScan {
             of_adopters: <_>::default(),
             kept: <_>::default(),
             total: 0,
+            connections: <_>::default(),
             cut: <_>::default(),
             owners: <_>::default(),
             sharing: <_>::default(),
@@ -52,9 +57,15 @@ impl ChannelScan {
         if held.number == 1 && self.adopters.contains(&held.holder) {
             self.of_adopters.insert(held.holder, held);
         }
-        if let Some(&workload) = self.subjects.get(&held.holder) {
-            self.keep(workload, held);
+        let Some(&workload) = self.subjects.get(&held.holder) else { return };
+        if held.is_connection() && held.number > 2 {
+            let (holder, count) = self.connections;
+            self.connections = (held.holder, if holder == held.holder { count + 1 } else { 1 });
+            if self.connections.1 > MAX_CONNECTIONS_OF_A_PROCESS {
+                return;
+            }
         }
+        self.keep(workload, held);
     }
 
     /// Says whether a second pass can find anything.
@@ -62,7 +73,7 @@ impl ChannelScan {
         self.apply_bounds();
         self.subjects.retain(|_, workload| !self.cut.contains(workload));
         for (&workload, held) in &self.kept {
-            for channel in held.iter().filter_map(Channel::of) {
+            for channel in held.iter().filter_map(Channel::any_of) {
                 let owner = *self.owners.entry(channel).or_insert(workload);
                 if owner != workload {
                     self.sharing.extend([owner, workload]);
@@ -75,7 +86,7 @@ impl ChannelScan {
     pub fn take_in_second_pass(&mut self, descriptor: Descriptor) {
         let held = OpenFile::from(descriptor);
         if !self.subjects.contains_key(&held.holder)
-            && let Some(&workload) = Channel::of(&held).and_then(|one| self.owners.get(&one))
+            && let Some(&workload) = Channel::any_of(&held).and_then(|one| self.owners.get(&one))
         {
             self.keep(workload, held);
         }
@@ -96,11 +107,11 @@ impl ChannelScan {
             if self.cut.contains(&workload) {
                 self.subjects.insert(holder, workload);
                 descriptors.extend(earlier.held_by(holder));
-                channels.extend(earlier.held_by(holder).iter().filter_map(Channel::of));
+                channels.extend(earlier.held_by(holder).iter().filter_map(Channel::any_of));
             }
         }
         descriptors.extend(channels.into_iter().flat_map(|channel| earlier.ends(channel)));
-        Channels::new(self.subjects, self.cut, descriptors, self.began)
+        Channels::new(self.subjects, self.cut, descriptors, self.began).with_clients_since(earlier)
     }
 
     fn keep(&mut self, workload: WorkloadId, held: OpenFile) {
@@ -161,7 +172,7 @@ mod tests {
         Key { started: number, tgid: number }
     }
 
-    fn open(holder: Key, value: u32, class: u32, inode: u64) -> Descriptor {
+    fn open(holder: Key, value: u32, class: u16, inode: u64) -> Descriptor {
         let header = Header { value, ..Header::default() };
         Descriptor { header, holder, class, inode, ..Descriptor::default() }
     }

@@ -1,4 +1,4 @@
-//! Who holds the pipes and socket pairs that orphans hold.
+//! Who holds the pipes, sockets and locks that orphans hold.
 
 use reaper_common::record::{Descriptor, class};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -6,12 +6,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::lineage::{Key, WorkloadId};
 use crate::time::Moment;
 
-/// Both ends of a pipe or a socket pair.
+/// What several descriptors have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Channel {
     Pipe(u64),
     /// By the lower of its two inodes.
     Pair(u64),
+    /// Between a client and a listener.
+    Connection(u64),
+    LockedFile(u64),
 }
 
 /// What matters of a [`Descriptor`].
@@ -19,9 +22,19 @@ pub enum Channel {
 pub struct OpenFile {
     pub holder: Key,
     pub number: u32,
-    pub class: u32,
+    pub class: u16,
+    pub port: u16,
     pub inode: u64,
     peer: u64,
+}
+
+/// The youngest client that a listener was seen to have.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Client {
+    /// It connected after this.
+    pub after: Moment,
+    /// `None` if it is on another machine.
+    pub process: Option<Key>,
 }
 
 /// Each descriptor is stored once, since there are several for each of thousands of orphans.
@@ -32,6 +45,9 @@ pub struct Channels {
     pub(super) subjects: FxHashMap<Key, WorkloadId>,
     /// Those with more descriptors than a scan keeps. What is here of them is from an earlier scan.
     pub cut: FxHashSet<WorkloadId>,
+    newest_clients: FxHashMap<Key, Client>,
+    /// The pipes whose reading end is open.
+    read_pipes: FxHashSet<u64>,
     /// Sorted by holder.
     descriptors: Vec<OpenFile>,
     /// Places in `descriptors`.
@@ -39,12 +55,35 @@ pub struct Channels {
 }
 
 impl From<Descriptor> for OpenFile {
-    fn from(Descriptor { header, holder, class, inode, peer, .. }: Descriptor) -> Self {
-        Self { holder, number: header.value, class, inode, peer }
+    fn from(Descriptor { header, holder, class, port, inode, peer, .. }: Descriptor) -> Self {
+        Self { holder, number: header.value, class, port, inode, peer }
+    }
+}
+
+impl OpenFile {
+    /// Of a held lock: who took it and who waits for it, by their PIDs in the root namespace.
+    pub fn taker_and_waiter(&self) -> (u64, u64) {
+        (self.peer >> 32, self.peer & u64::from(u32::MAX))
+    }
+
+    pub fn is_connection(&self) -> bool {
+        matches!(Channel::any_of(self), Some(Channel::Connection(_)))
     }
 }
 
 impl Channel {
+    pub fn any_of(file: &OpenFile) -> Option<Self> {
+        match file.class {
+            class::TCP_CONNECTION => Some(Self::Connection(file.peer)),
+            class::UNIX_ACCEPTED | class::UNIX_CONNECTED => {
+                Some(Self::Connection(file.inode.min(file.peer)))
+            }
+            class::LOCK_HOLDER | class::LOCKED_FILE => Some(Self::LockedFile(file.inode)),
+            _ => Self::of(file),
+        }
+    }
+
+    /// Only a pipe or a socket pair, which a process gets from its relatives.
     pub fn of(descriptor: &OpenFile) -> Option<Self> {
         match descriptor.class {
             class::PIPE_READ | class::PIPE_WRITE => Some(Self::Pipe(descriptor.inode)),
@@ -69,11 +108,71 @@ impl Channels {
         descriptors.shrink_to_fit();
         let mut by_channel: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (place, descriptor) in (0..).zip(&descriptors) {
-            if let Some(channel) = Channel::of(descriptor) {
+            if let Some(channel) = Channel::any_of(descriptor) {
                 by_channel.entry(channel).or_default().push(place);
             }
         }
-        Self { scanned_at: Some(at), subjects, cut, descriptors, by_channel }
+        let readers = descriptors.iter().filter(|one| one.class == class::PIPE_READ);
+        Self {
+            scanned_at: Some(at),
+            subjects,
+            cut,
+            newest_clients: FxHashMap::default(),
+            read_pipes: readers.map(|reader| reader.inode).collect(),
+            descriptors,
+            by_channel,
+        }
+    }
+
+    /// A connection is younger than its client, and than any scan that did not show it.
+    pub(super) fn with_clients_since(mut self, earlier: &Self) -> Self {
+        let mut newest = FxHashMap::default();
+        for &server in self.subjects.keys() {
+            let (ports, before) = (self.ports(server).collect(), earlier.held_by(server));
+            let client = |accepted: &OpenFile| {
+                let ends = Channel::any_of(accepted).into_iter().flat_map(|one| self.ends(one));
+                let process = ends.filter(|end| end.inode != accepted.inode).map(|end| end.holder);
+                let process = process.min();
+                let is_new = earlier.was_scanned(server) && before.binary_search(accepted).is_err();
+                let born = process.map(|key| Moment(key.started));
+                Some(Client { after: born.max(earlier.scanned_at.filter(|_| is_new))?, process })
+            };
+            let now = self.accepted(server, &ports).filter_map(client);
+            let all = now.chain(earlier.newest_client(server));
+            newest.extend(all.max().map(|client| (server, client)));
+        }
+        self.newest_clients = newest;
+        self
+    }
+
+    pub fn newest_client(&self, server: Key) -> Option<Client> {
+        self.newest_clients.get(&server).copied()
+    }
+
+    /// The internet ports that it listens on.
+    pub fn ports(&self, holder: Key) -> impl Iterator<Item = u16> {
+        let listeners = self.held_by(holder).iter().filter(|held| held.class == class::LISTENER);
+        listeners.map(|held| held.port).filter(|&port| port != 0)
+    }
+
+    /// Its connections from clients, which came in through a Unix listener or one of these ports.
+    pub fn accepted(&self, holder: Key, ports: &FxHashSet<u16>) -> impl Iterator<Item = &OpenFile> {
+        self.held_by(holder).iter().filter(|held| match held.class {
+            class::TCP_CONNECTION => ports.contains(&held.port),
+            class => class == class::UNIX_ACCEPTED,
+        })
+    }
+
+    pub fn stdout(&self, holder: Key) -> Option<&OpenFile> {
+        self.outputs(holder).find(|held| held.number == 1)
+    }
+
+    /// Whether its stdout or stderr is a pipe or a socket pair whose other end is closed.
+    pub fn has_unread_output(&self, holder: Key) -> bool {
+        self.outputs(holder).any(|output| match output.class {
+            class::PIPE_WRITE => !self.read_pipes.contains(&output.inode),
+            class => class == class::SOCKET_PAIR && output.peer == 0,
+        })
     }
 
     /// Of a process that is no subject, only some.

@@ -1,5 +1,7 @@
 //! A finding with the processes behind it, and what all kinds share in making one.
 
+use std::collections::BTreeSet;
+
 use super::leaks::{self, Leaks};
 use super::{OrphanTree, WorkloadView, origins};
 use crate::finding::{Facts, Leak};
@@ -7,6 +9,7 @@ use crate::lineage::{AdopterClass, Key, Process, WorkloadId};
 use crate::report::{self, Evidence, Kind, Severity};
 
 const MAX_PIDS: usize = 100;
+const MAX_PORTS: usize = 20;
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -16,15 +19,37 @@ pub struct Finding {
     pub culprit: Option<Key>,
     pub zombies: Vec<Key>,
     pub trees: Vec<OrphanTree>,
+    /// The live processes of a pile-up.
+    pub piled: Vec<Key>,
+    /// Of held output: who waits for each of the trees.
+    pub readers: Vec<Key>,
+    /// Beside orphans, those whose descriptors the verdict depends on.
+    pub to_scan: Vec<Key>,
     pub(super) leaks: Leaks,
 }
 
 /// What tells a finding from others of its kind in its workload.
 pub(super) enum Subject<'a> {
     Living(&'a Process),
-    /// Dead culprits of one name count as one.
+    /// Dead culprits of one name count as one, and so do the workers of a pool.
     Named(&'a str),
     Workload,
+}
+
+impl Subject<'_> {
+    fn id(&self, view: WorkloadView<'_>, kind: Kind) -> String {
+        let mark = match self {
+            // As /proc would give it, so that the id is the same with and without privilege.
+            Self::Living(one) => format!("{} {}", one.pid, view.model.identity_of(one).start_ticks),
+            Self::Named(name) => format!("/{name}"),
+            Self::Workload => String::new(),
+        };
+        id_of(&view.workload.cgroup, kind, &mark)
+    }
+}
+
+pub(super) fn id_of(place: &str, kind: Kind, mark: &str) -> String {
+    report::short_id('f', &format!("{place}\0{kind}\0{mark}"))
 }
 
 impl Finding {
@@ -34,19 +59,12 @@ impl Finding {
         subject: Subject<'_>,
         evidence: Evidence,
     ) -> Self {
-        let (culprit, mark) = match subject {
-            // As /proc would give it, so that the id is the same with and without privilege.
-            Subject::Living(one) => {
-                (Some(one), format!("{} {}", one.pid, view.model.identity_of(one).start_ticks))
-            }
-            Subject::Named(name) => (None, format!("/{name}")),
-            Subject::Workload => (None, String::new()),
+        let culprit = match subject {
+            Subject::Living(process) => Some(process),
+            Subject::Named(_) | Subject::Workload => None,
         };
         let facts = Facts {
-            id: report::short_id(
-                'f',
-                &format!("{}\0{}\0{mark}", view.workload.cgroup, leak.kind()),
-            ),
+            id: subject.id(view, leak.kind()),
             leak,
             severity: Severity::Warning,
             evidence,
@@ -55,7 +73,10 @@ impl Finding {
             count: 0,
             pids: Vec::new(),
             culprit: culprit.map(Into::into),
+            at_fault: culprit.map(Into::into),
             origins: Vec::new(),
+            ports: Vec::new(),
+            forecast: None,
             adopter: None,
             memory_bytes: None,
             since: None,
@@ -65,10 +86,45 @@ impl Finding {
         Self::of_facts(facts, view.workload.id, culprit.map(|culprit| culprit.key))
     }
 
+    pub(super) fn set_subject(&mut self, view: WorkloadView<'_>, subject: Subject<'_>) {
+        self.facts.id = subject.id(view, self.facts.kind());
+    }
+
     /// Without its processes.
     pub(super) fn of_facts(facts: Facts, workload: WorkloadId, culprit: Option<Key>) -> Self {
-        let leaks = Leaks::default();
-        Self { facts, workload, culprit, zombies: Vec::new(), trees: Vec::new(), leaks }
+        Self {
+            facts,
+            workload,
+            culprit,
+            zombies: Vec::new(),
+            trees: Vec::new(),
+            piled: Vec::new(),
+            readers: Vec::new(),
+            to_scan: Vec::new(),
+            leaks: Leaks::default(),
+        }
+    }
+
+    /// Makes a living process the culprit, and at fault.
+    pub(super) fn blame(&mut self, process: &Process) {
+        self.culprit = Some(process.key);
+        self.facts.culprit = Some(process.into());
+        self.facts.at_fault = Some(process.into());
+    }
+
+    /// With their memory and ports.
+    pub(super) fn set_live_processes(&mut self, view: WorkloadView<'_>, keys: &[Key]) {
+        let probed = &view.model.probed;
+        self.set_processes(view.processes(keys));
+        self.facts.memory_bytes = probed.memory_of(keys.iter().copied());
+        let ports: BTreeSet<_> = keys.iter().flat_map(|&key| probed.channels.ports(key)).collect();
+        self.facts.ports = ports.into_iter().take(MAX_PORTS).collect();
+    }
+
+    /// Its leaked processes, alive or zombies.
+    pub fn members(&self) -> impl Iterator<Item = Key> {
+        let in_trees = self.trees.iter().flat_map(|tree| &tree.members);
+        self.zombies.iter().chain(&self.piled).chain(in_trees).copied()
     }
 
     pub(super) fn set_processes<'a>(&mut self, processes: impl Iterator<Item = &'a Process>) {
@@ -77,23 +133,19 @@ impl Finding {
 
     pub(super) fn set_trees(&mut self, view: WorkloadView<'_>, trees: Vec<OrphanTree>) {
         let table = &view.model.table;
-
         let rooted = || trees.iter().filter_map(|tree| Some((table.get(tree.root)?, tree)));
-        self.set_processes(trees.iter().flat_map(|tree| view.processes(&tree.members)));
+        let members: Vec<_> = trees.iter().flat_map(|tree| &tree.members).copied().collect();
+        self.set_live_processes(view, &members);
         self.facts.origins =
-            origins::group(view, rooted().map(|(root, tree)| (root, tree.members.len())));
+            origins::group(view.model, rooted().map(|(root, tree)| (root, tree.members.len())));
         self.facts.adopter =
             rooted().find_map(|(root, _)| table.parent_of(root)).map(AdopterClass::of);
-        self.facts.memory_bytes =
-            trees.iter().filter_map(|tree| tree.memory(&view.model.probed)).reduce(|a, b| a + b);
         self.leaks.counted = trees.iter().filter_map(|tree| leaks::of_tree(view, tree)).collect();
         self.trees = trees;
     }
 
     pub fn involves(&self, key: Key) -> bool {
-        self.culprit == Some(key)
-            || self.zombies.contains(&key)
-            || self.trees.iter().any(|tree| tree.members.contains(&key))
+        self.culprit == Some(key) || self.members().any(|member| member == key)
     }
 }
 
@@ -117,12 +169,11 @@ pub fn evidence_of_adoption(process: &Process) -> Evidence {
 impl WorkloadView<'_> {
     /// By the leaked process's name and cgroups, or by the name of whoever else is in the finding.
     pub(super) fn ignores(&self, kind: Kind, leaked: &Process, other_name: &str) -> bool {
+        if self.model.config.ignore.is_empty() {
+            return false;
+        }
         let cgroups = self.model.cgroups_to_ignore_by(leaked).unwrap_or_default();
         let names = [leaked.name(), leaked.title_or_name(), other_name];
         self.model.config.ignore.hide(self.workload, kind, &names, &cgroups)
-    }
-
-    pub(super) fn ignores_pressure_from(&self, name: &str) -> bool {
-        self.model.config.ignore.hide(self.workload, Kind::PidPressure, &[name], &[])
     }
 }

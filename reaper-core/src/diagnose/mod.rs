@@ -1,38 +1,41 @@
 //! Turns the process table and what probes have read into findings. Each kind has its own file.
 
 mod abandoned;
+mod blame;
 mod census;
 mod channel_scan;
 mod channels;
 mod finding;
-mod forecast;
-mod gauge;
 mod helpers;
 mod leaks;
+mod left_behind;
+mod lock_held;
 mod model;
 mod multiplying;
 mod origins;
 mod output_held;
-mod pid_users;
+mod piling_up;
+mod population;
 mod pressure;
+mod signs;
 mod stuck_exit;
 mod tracked;
 mod tracker;
 mod trees;
 mod unreaped;
+mod wanted;
 
+pub use blame::Ancestry;
 pub use census::{Census, Tally};
 pub use channel_scan::ChannelScan;
 pub use channels::Channels;
 pub use finding::{Finding, evidence_of_adoption};
-pub use gauge::{Gauge, StoredGauge};
 pub use model::{Coverage, Model, Probed};
 pub use origins::origin_of;
-pub use pressure::Pressure;
-use rustc_hash::FxHashMap;
+pub use pressure::{Gauge, Pressure, StoredPressure};
 pub use tracked::StoredFinding;
 pub use tracker::{Change, Tracker};
-pub use trees::{OrphanTree, orphaned_at};
+pub use trees::{Caution, OrphanTree, orphaned_at};
 pub use unreaped::CollectObstacle;
 
 use crate::lineage::{Key, Process};
@@ -51,11 +54,15 @@ impl<'a> WorkloadView<'a> {
         let table = &self.model.table;
         keys.iter().filter_map(|&key| table.get(key))
     }
+
+    fn tasks(&self, keys: &[Key]) -> u64 {
+        self.processes(keys).map(|process| u64::from(process.threads())).sum()
+    }
 }
 
 /// Every finding that is true now.
 pub fn diagnose(model: &Model, pressure: &mut Pressure) -> Vec<Finding> {
-    let (mut findings, mut strays) = (Vec::new(), FxHashMap::default());
+    let mut findings = Vec::new();
     for workload in model.workloads.iter() {
         let Some(tally) = model.census.of(workload.id) else { continue };
         let view = WorkloadView { model, workload, tally };
@@ -63,13 +70,13 @@ pub fn diagnose(model: &Model, pressure: &mut Pressure) -> Vec<Finding> {
         let held = output_held::find(view, &old);
         let mut own = unreaped::find(view, &held);
         own.extend(stuck_exit::find(view).into_iter().chain(held));
-        let (abandoned, others) = abandoned::find(view, old);
-        let (multiplying, ownerless) = multiplying::find(view, others);
-        own.extend(abandoned.into_iter().chain(multiplying));
-        let piled = leaks::assign_young(view, &mut own, &ownerless, &young);
-        strays.extend((!piled.counted.is_empty()).then_some((workload.id, piled)));
+        own.extend(lock_held::find(view, &old));
+        let (mut abandoned, others) = abandoned::find(view, old);
+        let young = leaks::assign_young(view, &mut abandoned, young);
+        own.extend(abandoned.into_iter().chain(multiplying::find(view, others, &young)));
+        own.extend(piling_up::find(view, &own));
         findings.extend(own);
     }
-    pressure.find(model, &mut findings, &strays);
+    pressure.find(model, &mut findings);
     findings
 }

@@ -9,18 +9,21 @@ use rustc_hash::FxHashMap;
 use super::{Census, Channels};
 use crate::config::Config;
 use crate::ids::{Identity, Key, WorkloadId};
-use crate::lineage::{Process, Table};
+use crate::lineage::{Ends, Process, Table};
 use crate::time::{Calendar, Moment};
 use crate::workload::Workloads;
 
 /// What every diagnosis, plan and answer rests on.
 pub struct Model {
     pub table: Table,
+    pub ends: Ends,
     pub workloads: Workloads,
     pub census: Census,
     pub probed: Probed,
     pub config: Config,
     pub coverage: Coverage,
+    /// When the core was made.
+    pub started: Moment,
     /// When the latest snapshot began.
     pub snapshot_at: Moment,
     pub now: Moment,
@@ -45,6 +48,8 @@ pub struct Probed {
     pub scan_failure: Option<String>,
     /// Where a process did not let its command line be read in time.
     pub stuck: BTreeSet<WorkloadId>,
+    /// Whether a service has `KillMode=process`, and when that was read.
+    pub units: FxHashMap<WorkloadId, (bool, Moment)>,
     /// PSS in bytes; `None` if it could not be read.
     pub memory: FxHashMap<Key, Option<NonZeroU64>>,
 }

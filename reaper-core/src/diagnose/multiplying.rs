@@ -1,82 +1,214 @@
-//! `multiplying`: one long-lived process leaves orphan after orphan of the same name.
+//! `multiplying`: one lineage leaves orphan after orphan.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::blame::{Ancestor, Ancestry, ancestors};
 use super::finding::{Subject, evidence_of_adoption};
-use super::orphaned_at;
-use super::{Finding, OrphanTree, WorkloadView};
-use crate::finding::{Leak, Multiplying};
-use crate::lineage::{Process, Table};
+use super::population::{GRACES_TO_WARN, Population};
+use super::signs::{self, LiveHolders};
+use super::trees::Caution;
+use super::{Finding, OrphanTree, WorkloadView, leaks, orphaned_at};
+use crate::finding::{Leak, Multiplying, Source, Trend};
+use crate::ids::{Key, ProcessRef};
+use crate::lineage::Process;
 use crate::program::Role;
-use crate::report::{Kind, Severity};
+use crate::program::known::{can_be_changed, is_supervisor};
+use crate::report::{Evidence, Kind, Severity};
 
 const ENOUGH: usize = 5;
-/// A pool that is started once and then stays as it is may be meant.
-const WARN_AFTER_GROWING: Duration = Duration::from_secs(600);
+const ENOUGH_LAUNCHES: usize = 3;
+const ENOUGH_UNDER_A_SUPERVISOR: usize = 3;
+/// A program that daemonizes exits within this.
+const DAEMONIZES_WITHIN: Duration = Duration::from_secs(10);
 
-/// Gives back the trees that no application in the workload can be blamed for.
+/// The nearest living ancestor, the programs between it and the orphan, and the orphan's name.
+/// So the helpers of many live programs, such as browsers, are not one lineage.
+type Lineage<'a> = (Option<Key>, Vec<&'a str>, &'a str);
+
+/// Each list has the oldest first.
+#[derive(Default)]
+struct Members<'a> {
+    counted: Vec<OrphanTree>,
+    young: Vec<&'a OrphanTree>,
+}
+
+struct Verdict {
+    culprit: Option<ProcessRef>,
+    living_culprit: Option<Key>,
+    at_fault: ProcessRef,
+    leak: Multiplying,
+    severity: Severity,
+}
+
+/// `trees` are past their grace, and in no `abandoned` finding.
 pub(super) fn find(
     view: WorkloadView<'_>,
     trees: Vec<OrphanTree>,
-) -> (Vec<Finding>, Vec<OrphanTree>) {
-    let table = &view.model.table;
-    let (mut by_name, mut ownerless) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    young: &[OrphanTree],
+) -> Vec<Finding> {
+    if trees.len() < ENOUGH_UNDER_A_SUPERVISOR {
+        return Vec::new();
+    }
+    let (mut lineages, mut holders) = (BTreeMap::<_, Members<'_>>::new(), LiveHolders::default());
     for tree in trees {
-        let Some(root) = table.get(tree.root).filter(|root| root.orphaning().is_some()) else {
-            continue;
-        };
-        let owner = owner_of(table, root);
-        let Some(owner) =
-            owner.filter(|owner| owner.has_same_owner(root) && !is_excused(view, owner, root))
-        else {
-            ownerless.push(tree);
-            continue;
-        };
-        if !view.ignores(Kind::Multiplying, root, owner.title_or_name()) {
-            by_name.entry((owner.key, root.title_or_name())).or_default().push(tree);
+        if let Some(lineage) = lineage_of(view, &tree, &mut holders) {
+            lineages.entry(lineage).or_default().counted.push(tree);
         }
     }
-    let mut by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for ((owner, _), trees) in by_name.into_iter().filter(|(_, trees)| trees.len() >= ENOUGH) {
-        by_owner.entry(owner).or_default().extend(trees);
+    for tree in young {
+        let lineage = lineage_of(view, tree, &mut holders);
+        if let Some(members) = lineage.and_then(|lineage| lineages.get_mut(&lineage)) {
+            members.young.push(tree);
+        }
     }
-    let findings =
-        by_owner.into_iter().filter_map(|(owner, trees)| make(view, table.get(owner)?, trees));
-    (findings.collect(), ownerless)
+    // One program can leave several things behind, and can run as several workers.
+    let mut by_fault: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for mut members in lineages.into_values() {
+        if let Some(verdict) = judge(view, &members) {
+            members.add_cautions(view, &verdict);
+            by_fault.entry(verdict.at_fault.name.clone()).or_default().push((verdict, members));
+        }
+    }
+    by_fault.into_values().filter_map(|lineages| make(view, lineages)).collect()
 }
 
-/// Its nearest living ancestor. `None` if that may only have adopted the next in line.
-fn owner_of<'a>(table: &'a Table, orphan: &'a Process) -> Option<&'a Process> {
-    let line = std::iter::once(orphan).chain(table.ancestors(orphan));
-    let certain = line.take_while(|one| one.birth_parent_is_certain());
-    certain.filter_map(|one| table.birth_parent_of(one)).find(|ancestor| ancestor.ending.is_none())
+fn lineage_of<'a>(
+    view: WorkloadView<'a>,
+    tree: &OrphanTree,
+    holders: &mut LiveHolders,
+) -> Option<Lineage<'a>> {
+    let (table, channels) = (&view.model.table, &view.model.probed.channels);
+    let root = table.get(tree.root).filter(|root| !root.is_proven_runtime())?;
+    let ancestry = Ancestry::of(table, root);
+    let programs: Vec<_> = ancestry.programs().map(|one| &**one.name).collect();
+    let living = ancestry.living.map(|living| living.process);
+    let inside = living.filter(|living| living.has_same_owner(root));
+    let is_excused = match (&ancestry.dead[..], living) {
+        // With no lineage, only its descriptors tell a live program's helper from a leak.
+        ([], None) => {
+            channels.listens(root.key).is_none() || signs::serves_another(view, root, holders)
+        }
+        _ if root.orphaning().is_none() => true,
+        _ if inside.is_some_and(|living| runs_containers(view, living, root)) => true,
+        _ if !programs.is_empty() => false,
+        // A person has started each, or a service manager has.
+        (dead, _) if dead.iter().any(|one| one.process.is_interactive_shell()) => true,
+        (_, Some(living)) => living.role() == Role::Init && living.is_init_or_subreaper(),
+        (_, None) => false,
+    };
+    let others = programs.iter().copied().chain(inside.map(Process::title_or_name));
+    let mut names = others.chain([root.name()]);
+    let is_ignored = names.any(|name| view.ignores(Kind::Multiplying, root, name));
+    (!is_excused && !is_ignored)
+        .then(|| (living.map(|living| living.key), programs, root.title_or_name()))
 }
 
-/// Whether it starts things on behalf of others. Its name alone does not show that.
-fn is_excused(view: WorkloadView<'_>, owner: &Process, orphan: &Process) -> bool {
-    let runs_a_container = || view.model.table.children(orphan).any(Process::is_init);
-    match owner.role() {
-        Role::Application => owner.is_interactive_shell(),
-        _ if owner.is_privileged() => true,
-        Role::Runtime | Role::RuntimeHelper => runs_a_container(),
-        Role::Init | Role::ServiceManager => owner.is_init_or_subreaper(),
-        Role::Login => false,
+/// A runtime's name alone does not show that.
+fn runs_containers(view: WorkloadView<'_>, ancestor: &Process, orphan: &Process) -> bool {
+    ancestor.role().is_runtime()
+        && (ancestor.is_privileged() || view.model.table.children(orphan).any(Process::is_init))
+}
+
+fn judge(view: WorkloadView<'_>, members: &Members<'_>) -> Option<Verdict> {
+    let (model, table, count) = (view.model, &view.model.table, members.counted.len());
+    let oldest = table.get(members.counted.first()?.root)?;
+    let newest = table.get(members.counted.last()?.root)?;
+    let births = members.counted.iter().chain(members.young.iter().copied());
+    let births = births.map(|tree| crate::time::Moment(tree.root.started)).collect();
+    let population = Population::new(model, newest, births, count);
+
+    let ancestry = Ancestry::of(table, newest);
+    let of_oldest: Vec<_> = ancestors(table, oldest).map(|one| one.process.key).collect();
+    let is_common = |one: &Ancestor<'_>| of_oldest.contains(&one.process.key);
+    let starter = ancestors(table, newest).find(is_common).map(|one| one.process);
+    let is_supervised = is_restarted_by_a_supervisor(&ancestry, newest);
+    let is_enough = match is_supervised {
+        true => count >= ENOUGH_UNDER_A_SUPERVISOR && population.launches() > 1,
+        false => {
+            count >= ENOUGH
+                && population.launches() >= ENOUGH_LAUNCHES
+                && !starter.is_some_and(|starter| population.is_born_with(starter))
+        }
+    };
+    if !is_enough || population.ends_as_fast_as_it_starts() {
+        return None;
+    }
+
+    // Each orphan has a job of its own, or one program has run the jobs and ended since.
+    let job = ancestry.programs().rfind(|one| !is_common(one));
+    let former_owner = ancestry.programs().find(is_common);
+    let inside = ancestry.living.filter(|one| one.process.has_same_owner(newest));
+    let culprit = former_owner.or(job).or(inside).or(ancestry.dead.last().copied());
+    let program = job.or(former_owner).or(inside.filter(|one| can_be_changed(one.name)));
+    let source = match ancestry.living {
+        Some(supervisor) if is_supervised => Source::Supervisor(supervisor.name.to_string()),
+        _ if program.is_some() => Source::Program,
+        _ if culprit.is_some() => Source::Command,
+        _ => Source::Unknown,
+    };
+    let trend = population.trend(starter);
+    let is_typed =
+        program.is_none() && inside.is_some_and(|one| one.process.is_interactive_shell());
+    let is_warning = is_supervised || (trend == Trend::Growing && !is_typed);
+    Some(Verdict {
+        culprit: culprit.map(Into::into),
+        living_culprit: culprit
+            .map(|one| one.process)
+            .filter(|one| one.is_alive())
+            .map(|it| it.key),
+        at_fault: program.map_or_else(|| newest.into(), Into::into),
+        leak: Multiplying { trees: count, span: population.span(), trend, source },
+        severity: if is_warning { Severity::Warning } else { Severity::Info },
+    })
+}
+
+fn is_restarted_by_a_supervisor(ancestry: &Ancestry<'_>, orphan: &Process) -> bool {
+    let Some((supervisor, job)) = ancestry.living.zip(ancestry.dead.last()) else { return false };
+    let life = job.process.ending.as_ref().map(|ending| ending.at - job.process.started());
+    // A service manager in another workload runs timers too, and restarts a unit with all of it.
+    is_supervisor(supervisor.name)
+        && supervisor.process.has_same_owner(orphan)
+        && life.is_some_and(|life| life < DAEMONIZES_WITHIN)
+}
+
+impl Members<'_> {
+    fn add_cautions(&mut self, view: WorkloadView<'_>, verdict: &Verdict) {
+        let (model, are_few) = (view.model, self.counted.len() < ENOUGH);
+        let long = model.config.observe.orphan_grace * GRACES_TO_WARN;
+        for tree in &mut self.counted {
+            let is_recent = |root: &Process| model.now - orphaned_at(root) < long;
+            if are_few {
+                tree.caution = Some(Caution::FewCopies);
+            } else if verdict.severity == Severity::Info
+                && model.table.get(tree.root).is_none_or(is_recent)
+            {
+                tree.caution = Some(Caution::MayYetEnd);
+            }
+        }
     }
 }
 
-fn make(view: WorkloadView<'_>, owner: &Process, trees: Vec<OrphanTree>) -> Option<Finding> {
+fn make(view: WorkloadView<'_>, lineages: Vec<(Verdict, Members<'_>)>) -> Option<Finding> {
+    let (verdicts, members): (Vec<_>, Vec<_>) = lineages.into_iter().unzip();
+    let young = members.iter().flat_map(|one| &one.young);
+    let young = young.filter_map(|tree| leaks::of_tree(view, tree)).collect();
+    let mut trees: Vec<_> = members.into_iter().flat_map(|one| one.counted).collect();
+    trees.sort_unstable_by_key(|tree| tree.root);
+    let span = verdicts.iter().map(|one| one.leak.span).max()?;
+    let worst = verdicts.into_iter().max_by_key(|one| (one.severity, one.leak.trees))?;
     let roots = trees.iter().filter_map(|tree| view.model.table.get(tree.root));
-    let evidence = roots.clone().map(evidence_of_adoption).max()?;
-    let mut times: Vec<_> = roots.map(orphaned_at).collect();
-    times.sort_unstable();
-    let (first, enough, last) = (*times.first()?, *times.get(ENOUGH - 1)?, *times.last()?);
-    let leak = Leak::Multiplying(Multiplying { trees: trees.len(), span: last - first });
-    let mut finding = Finding::new(view, leak, Subject::Living(owner), evidence);
+    let evidence = match worst.leak.source {
+        Source::Unknown => Evidence::Guessed,
+        _ => roots.map(evidence_of_adoption).max()?,
+    };
+    let leak = Leak::Multiplying(Multiplying { trees: trees.len(), span, ..worst.leak });
+    let mut finding = Finding::new(view, leak, Subject::Named(&worst.at_fault.name), evidence);
     finding.set_trees(view, trees);
-    // A user's tmux has no privilege to show that it is one.
-    if last - enough < WARN_AFTER_GROWING || owner.role() == Role::Login {
-        finding.facts.severity = Severity::Info;
-    }
+    finding.leaks.young = young;
+    finding.culprit = worst.living_culprit;
+    finding.facts.at_fault = worst.culprit.is_some().then_some(worst.at_fault);
+    finding.facts.culprit = worst.culprit;
+    finding.facts.severity = worst.severity;
     Some(finding)
 }

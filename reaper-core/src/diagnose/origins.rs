@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Model, WorkloadView};
+use super::Model;
 use crate::lineage::{Cause, Process, WorkloadKind};
 use crate::report::{Death, Origin};
 
@@ -12,12 +12,12 @@ const MAX_LINEAGE: usize = 8;
 /// Groups processes that leaked in the same way, the commonest lineage first. Each comes with how many
 /// it stands for.
 pub(super) fn group<'a>(
-    view: WorkloadView<'_>,
+    model: &Model,
     leaked: impl Iterator<Item = (&'a Process, usize)>,
 ) -> Vec<Origin> {
     let mut groups = BTreeMap::new();
     for (process, count) in leaked {
-        let origin = origin_of(view.model, process, count);
+        let origin = origin_of(model, process, count);
         let sender = origin.sender.as_ref().map(|sender| sender.name.clone());
         let Origin { cause, oom, entered, .. } = origin;
         let likeness = (cause, origin.lineage.clone(), origin.signal.clone(), sender, oom, entered);
@@ -30,10 +30,11 @@ pub(super) fn group<'a>(
     for origin in &origins {
         *of_lineage.entry(origin.lineage.clone()).or_default() += origin.count;
     }
-    // Within a lineage a kill leads, since the orderly exits tend to be its echo.
+    // What was witnessed comes first. Within a lineage a kill leads, since the orderly exits tend to be its echo.
     origins.sort_by_key(|origin| {
         let is_kill = origin.cause == Some(Cause::ParentKilled);
-        std::cmp::Reverse((of_lineage[&origin.lineage], is_kill, origin.count))
+        let is_known = origin.cause != Some(Cause::Unknown);
+        std::cmp::Reverse((is_known, of_lineage[&origin.lineage], is_kill, origin.count))
     });
     origins.truncate(MAX_ORIGINS);
     origins

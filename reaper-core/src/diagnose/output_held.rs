@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use reaper_common::record::class;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::blame::starter_of;
 use super::channels::{Channel, OpenFile};
 use super::finding::{Subject, evidence_of_adoption};
 use super::{Coverage, Finding, OrphanTree, WorkloadView};
@@ -55,7 +56,7 @@ pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding>
         .clone()
         .flat_map(|tree| tree.members.iter().map(|&member| (member, tree.root)))
         .collect();
-    // One finding for each reader and name, so that a runner's many leftovers are not many findings.
+    // By names, so that the many leftovers of a runner, or of a pool of them, are one finding.
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     let mut known = FxHashMap::default();
     for tree in orphaned {
@@ -68,7 +69,7 @@ pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding>
         let root_name = view.model.table.get(tree.root).map_or("", Process::title_or_name);
         if !view.ignores(Kind::OutputHeld, blocked.holder, root_name) {
             groups
-                .entry((blocked.reader.key, blocked.holder.name()))
+                .entry((blocked.reader.name(), blocked.holder.name()))
                 .or_default()
                 .push((blocked, tree.clone()));
         }
@@ -79,7 +80,7 @@ pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding>
 fn blocked_output<'a>(
     view: WorkloadView<'a>,
     root_of: &FxHashMap<Key, Key>,
-    known: &mut FxHashMap<(u32, u64), Option<Ends<'a>>>,
+    known: &mut FxHashMap<(u16, u64), Option<Ends<'a>>>,
     holder: &'a Process,
 ) -> Option<BlockedOutput<'a>> {
     let (model, channels) = (view.model, &view.model.probed.channels);
@@ -117,6 +118,11 @@ fn make(view: WorkloadView<'_>, group: Vec<(BlockedOutput<'_>, OrphanTree)>) -> 
         is_socket: output.class == class::SOCKET_PAIR,
     });
     let mut finding = Finding::new(view, leak, Subject::Living(holder), evidence);
+    let root = view.model.table.get(trees.first()?.root)?;
+    if let Some(starter) = starter_of(&view.model.table, root) {
+        finding.facts.at_fault = Some(starter.into());
+    }
+    finding.readers = all.iter().map(|blocked| blocked.reader.key).collect();
     finding.set_trees(view, trees);
     Some(finding)
 }

@@ -72,6 +72,6 @@ fn make(view: WorkloadView<'_>, blocker: &Process, stuck: &[&Process]) -> Option
     let leak = Leak::StuckExit(StuckExit { first: first.into(), length, blocker: why });
     let mut finding = Finding::new(view, leak, Subject::Living(blocker), evidence);
     finding.set_processes(stuck.iter().copied());
-    finding.facts.origins = origins::group(view, stuck.iter().map(|&process| (process, 1)));
+    finding.facts.origins = origins::group(view.model, stuck.iter().map(|&process| (process, 1)));
     Some(finding)
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Coverage, Finding, Model};
-use crate::finding::{Facts, How, Resolved};
+use crate::finding::{Facts, How, Leak, Resolved};
 use crate::ids::{Key, StoredKey, WorkloadId};
+use crate::lineage::Process;
 use crate::time::Moment;
 
 const SHORTEST_ABSENCE: Duration = Duration::from_secs(2);
@@ -110,7 +111,11 @@ impl Tracked {
     fn was_restarted(&self, model: &Model) -> bool {
         let oldest = model.census.of(self.finding.workload).and_then(|tally| tally.oldest_process);
         oldest.is_none_or(|oldest| Moment(oldest.started) > self.at)
-            && self.main_process.is_some_and(|former| is_gone(model, former))
+            && match self.main_process {
+                Some(former) => is_gone(model, former),
+                // A refusal can be heard of only after its container has gone.
+                None => matches!(self.finding.facts.leak, Leak::PidPressure(_)),
+            }
     }
 
     /// For a finding that the latest diagnosis did not find.
@@ -134,12 +139,12 @@ impl Tracked {
     }
 
     fn is_ignored(&self, model: &Model) -> bool {
-        let Finding { facts, zombies, trees, workload, .. } = &self.finding;
+        let Finding { facts, workload, .. } = &self.finding;
         let Some(workload) = model.workloads.get(*workload) else { return false };
         let leaked = facts.origins.iter().map(|origin| origin.name());
         let names: Vec<_> = leaked.chain(facts.culprit.as_ref().map(|one| &*one.name)).collect();
-        let mut keys = zombies.iter().chain(trees.iter().map(|tree| &tree.root));
-        let remaining = keys.find_map(|&key| model.table.get(key).filter(|one| one.is_watched()));
+        let mut keys = self.finding.members();
+        let remaining = keys.find_map(|key| model.table.get(key).filter(|one| one.is_watched()));
         let cgroups = remaining.and_then(|one| model.cgroups_to_ignore_by(one)).unwrap_or_default();
         model.config.ignore.hide(workload, facts.kind(), &names, &cgroups)
     }
@@ -158,7 +163,27 @@ impl Tracked {
         if facts.leak.is_of_zombies() && culprit.is_some_and(|culprit| is_gone(model, culprit)) {
             return How::ZombiesParentEnded;
         }
-        How::Stopped
+        match self.is_any_left(model) {
+            true => How::NoLongerALeak,
+            false => How::Stopped,
+        }
+    }
+
+    /// One from a checkpoint has only the PIDs of its first processes.
+    fn is_any_left(&self, model: &Model) -> bool {
+        let Finding { facts, workload, .. } = &self.finding;
+        let is_left = |one: &Process| {
+            one.is_watched() && !one.is_missing() && (one.is_alive() || facts.leak.is_of_zombies())
+        };
+        if self.unconfirmed_since.is_none() {
+            return self.finding.members().any(|key| model.table.get(key).is_some_and(is_left));
+        }
+        let tally = model.census.of(*workload).filter(|_| facts.kind().properties().fills_limit);
+        let present = tally.into_iter().flat_map(|tally| tally.live.iter().chain(&tally.zombies));
+        let older = present.filter(|key| Moment(key.started) < self.at);
+        older
+            .filter_map(|&key| model.table.get(key))
+            .any(|one| is_left(one) && facts.pids.contains(&one.pid))
     }
 
     pub fn resolve(&mut self, model: &Model) {

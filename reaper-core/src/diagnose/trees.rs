@@ -16,16 +16,30 @@ pub struct OrphanTree {
     pub descendants: usize,
     /// Descendants that detached and live a life of their own, or moved to another workload.
     pub spared: Vec<Key>,
+    /// Set by the finding that it is in.
+    pub caution: Option<Caution>,
+}
+
+/// Why no rule may end a tree, although it is in a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caution {
+    /// A person needs `--force` too.
+    Wanted,
+    FewCopies,
+    MayYetEnd,
 }
 
 impl OrphanTree {
     /// Without helpers.
     pub fn under(table: &Table, root: &Process) -> Self {
-        let mut tree =
-            Self { root: root.key, members: vec![root.key], descendants: 0, spared: Vec::new() };
+        let (members, spared) = (vec![root.key], Vec::new());
+        let mut tree = Self { root: root.key, members, descendants: 0, spared, caution: None };
         let mut visited = 0;
         while let Some(member) = tree.members.get(visited).and_then(|&key| table.get(key)) {
-            for child in table.children(member).filter(|child| child.is_alive()) {
+            // What was seen to be abandoned is no part of a tree that is only guessed to be.
+            let belongs =
+                |child: &&Process| root.orphaning().is_some() || !child.has_failed_parent();
+            for child in table.children(member).filter(|child| child.is_alive()).filter(belongs) {
                 let list =
                     if child.place == root.place { &mut tree.members } else { &mut tree.spared };
                 list.push(child.key);
@@ -89,7 +103,13 @@ fn of_workload(model: &Model, orphans: &[Key], suspects: &[Key]) -> Vec<OrphanTr
     for (index, tree) in trees.iter().enumerate() {
         let Some(root) = model.table.get(tree.root) else { continue };
         if let Some(starter) = starting_tree(model, root, index, &tree_of, &mut oldest_holders) {
-            detached_from.entry(starter).or_default().push(index);
+            let is_guessed =
+                |one: &Process| one.orphaning().is_none() && !one.program.headless_browser;
+            if !(root.has_failed_parent()
+                && model.table.get(trees[starter].root).is_some_and(is_guessed))
+            {
+                detached_from.entry(starter).or_default().push(index);
+            }
         }
     }
     helpers::join(model, trees, &tree_of, &detached_from)

@@ -6,12 +6,13 @@ use std::time::Duration;
 use crate::record::Flags;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::blame::ancestors;
 use super::finding::{Subject, evidence_of_adoption};
 use super::{Coverage, Finding, WorkloadView, origins, orphaned_at};
 use crate::finding::{AdopterHabit, Leak, ParentHabit, UnreapedChildren, UnreapedOrphans};
-use crate::lineage::{AdopterClass, Key, Parentage, Process};
+use crate::lineage::{AdopterClass, Key, Marks, Parentage, Process};
 use crate::program::Role;
-use crate::report::{Evidence, Kind};
+use crate::report::{Evidence, Kind, ProcessRef, Severity};
 
 /// `held` are the workload's `output-held` findings.
 pub(super) fn find(view: WorkloadView<'_>, held: &[Finding]) -> Vec<Finding> {
@@ -35,22 +36,67 @@ pub(super) fn find(view: WorkloadView<'_>, held: &[Finding]) -> Vec<Finding> {
     if groups.keys().any(|(kind, _)| *kind == Kind::UnreapedChildren) {
         let unjudged = starters_of_unjudged_orphans(view);
         let mut commands_of = FxHashMap::default();
-        for finding in held {
-            let reader = finding.facts.reader().map(|reader| reader.pid);
-            *commands_of.entry(reader).or_default() += finding.trees.len();
+        for &reader in held.iter().flat_map(|finding| &finding.readers) {
+            *commands_of.entry(reader).or_default() += 1;
         }
         groups.retain(|&(kind, parent), zombies| {
             kind != Kind::UnreapedChildren
                 || !model.table.get(parent).is_some_and(|parent| {
-                    let commands = commands_of.get(&Some(parent.pid)).copied().unwrap_or(0);
+                    let commands = commands_of.get(&parent.key).copied().unwrap_or(0);
                     is_still_reading(parent, zombies, commands, &unjudged)
                 })
         });
     }
-    let findings = groups
-        .into_iter()
-        .map(|((kind, culprit), all)| make(view, kind, model.table.get(culprit), &all));
-    findings.flatten().collect()
+    let (mut findings, mut pools) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for ((kind, culprit), zombies) in groups {
+        let culprit = model.table.get(culprit);
+        let grace = model.config.observe.zombie_grace;
+        let is_counted = zombies.iter().any(|zombie| zombie.zombie_age() >= Some(grace));
+        match culprit.filter(|_| kind == Kind::UnreapedChildren && is_counted) {
+            Some(parent)
+                if !parent.was_seen(Flags::STOPPED) && !zombies.iter().any(|it| is_traced(it)) =>
+            {
+                pools.entry(parent.name()).or_default().push((parent, zombies));
+            }
+            _ => findings.extend(make(view, kind, culprit, &zombies)),
+        }
+    }
+    findings.extend(pools.into_values().filter_map(|pool| of_pool(view, pool)));
+    findings
+}
+
+/// Parents of one name have one bug. The oldest stands for them.
+fn of_pool(view: WorkloadView<'_>, pool: Vec<(&Process, Vec<&Process>)>) -> Option<Finding> {
+    let (parent, parents) = (pool.first()?.0, pool.len());
+    // A pager keeps one zombie for as long as a person reads.
+    let is_harmless =
+        pool.iter().all(|(parent, zombies)| parent.has_terminal() && zombies.len() == 1);
+    let mut zombies: Vec<_> = pool.into_iter().flat_map(|(_, zombies)| zombies).collect();
+    zombies.sort_unstable_by_key(|zombie| zombie.key);
+    let mut finding = make(view, Kind::UnreapedChildren, Some(parent), &zombies)?;
+    finding.set_subject(view, Subject::Named(parent.name()));
+    let Leak::UnreapedChildren(leak) = &mut finding.facts.leak else { return None };
+    leak.other_parents = parents - 1;
+    let wrapper = zombies.first().and_then(|zombie| zombie.forked_by());
+    match (leak.habit, wrapper) {
+        (ParentHabit::InheritedMask, _) => finding.facts.at_fault = launcher_of(view, parent),
+        (ParentHabit::InheritedByExec, Some(name)) => {
+            finding.facts.at_fault = Some(ProcessRef { name: name.clone(), ..parent.into() });
+        }
+        _ => {}
+    }
+    if is_harmless {
+        finding.facts.severity = Severity::Info;
+    }
+    Some(finding)
+}
+
+/// The nearest ancestor that did not inherit a blocked SIGCHLD, and so blocked it itself.
+fn launcher_of(view: WorkloadView<'_>, process: &Process) -> Option<ProcessRef> {
+    let mut ancestors = ancestors(&view.model.table, process);
+    let launcher =
+        ancestors.find(|one| !one.process.marks.contains(Marks::INHERITED_BLOCKED_SIGCHLD));
+    launcher.map(Into::into)
 }
 
 /// A caller reads a command's output to its end before it waits. While an orphan holds that
@@ -102,7 +148,7 @@ fn make(
     finding.zombies = zombies.iter().map(|zombie| zombie.key).collect();
     [finding.leaks.counted, finding.leaks.young] =
         [&zombies, &young].map(|some| some.iter().map(|zombie| (leaked_at(zombie), 1)).collect());
-    finding.facts.origins = origins::group(view, zombies.iter().map(|&zombie| (zombie, 1)));
+    finding.facts.origins = origins::group(view.model, zombies.iter().map(|&zombie| (zombie, 1)));
     finding.facts.adopter = adopter.map(AdopterClass::of);
     Some(finding)
 }
@@ -155,7 +201,12 @@ fn of_adopter(
         oldest,
         habit,
         adopter_is_subreaper: adopter.is_some_and(|adopter| !adopter.is_init()),
-        adopter_is_application: adopter.is_none_or(|adopter| adopter.role() == Role::Application),
+        adopter_is_application: adopter.is_none_or(|adopter| match adopter.role() {
+            Role::Init | Role::ServiceManager => false,
+            // A runtime's daemon is not made to be PID 1, although its shims are made to adopt.
+            Role::Runtime | Role::RuntimeHelper => adopter.is_init() && !adopter.collects_adopted,
+            Role::Login | Role::Application => true,
+        }),
         unknown_parentage: unknown.count(),
         runtime: view.workload.runtime(),
         can_be_collected: cfg!(target_arch = "x86_64")
@@ -170,12 +221,20 @@ fn of_parent(parent: Option<&Process>, zombies: &[&Process], oldest: Option<Dura
         ParentHabit::Stopped
     } else if zombies.iter().any(|zombie| is_traced(zombie)) {
         ParentHabit::Tracer
+    } else if parent.is_some_and(cannot_hear_of_exits) {
+        ParentHabit::InheritedMask
     } else if zombies.iter().all(|zombie| zombie.was_seen(Flags::PREDATES_PARENT_EXEC)) {
         ParentHabit::InheritedByExec
     } else {
         ParentHabit::DoesNotWait
     };
-    Leak::UnreapedChildren(UnreapedChildren { oldest, habit })
+    Leak::UnreapedChildren(UnreapedChildren { oldest, habit, other_parents: 0 })
+}
+
+fn cannot_hear_of_exits(parent: &Process) -> bool {
+    parent.marks.contains(Marks::INHERITED_BLOCKED_SIGCHLD)
+        && parent.was_seen(Flags::BLOCKS_SIGCHLD)
+        && parent.was_seen(Flags::HANDLES_SIGCHLD)
 }
 
 /// Why a process must not be made to wait for the zombies that it has adopted.

@@ -1,12 +1,13 @@
 //! Turns what happens to processes into counts, and into events for whoever listens.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::Core;
 use crate::counters::Counters;
 use crate::ids::{Place, ProcessRef};
 use crate::input::Audience;
-use crate::lineage::{AdopterClass, Cause, Listener, Process, Table, Transition};
+use crate::lineage::{AdopterClass, Cause, Ends, Listener, Process, Table, Transition};
 use crate::report::{Death, Event, EventKind, GapPlace};
 use crate::time::{Calendar, Moment};
 use crate::workload::Workloads;
@@ -91,6 +92,8 @@ pub struct Recorder<'a> {
     pub workloads: &'a mut Workloads,
     pub counters: &'a mut Counters,
     pub events: &'a mut Events,
+    pub ends: &'a mut Ends,
+    pub orphan_grace: Duration,
     pub calendar: Calendar,
 }
 
@@ -102,6 +105,10 @@ impl Listener for Recorder<'_> {
     fn notify(&mut self, table: &Table, process: &Process, at: Moment, transition: Transition<'_>) {
         #[cfg(test)]
         self.events.transitions.note(process, &transition);
+        // What reaper itself ends says nothing of how a lineage lives.
+        if matches!(transition, Transition::Exit) && !table.is_followed(process.key) {
+            self.ends.note(process, self.orphan_grace);
+        }
         let is_orphaning = matches!(&transition, Transition::Reparent(one) if one.adoption.cause != Cause::Handover);
         let workload = || self.workloads.get(process.workload()?);
         if let Some(id) = process.workload() {

@@ -7,6 +7,7 @@
 mod acting;
 mod container_names;
 mod events;
+mod limits;
 mod orders;
 mod probes;
 mod remembering;
@@ -61,7 +62,6 @@ pub struct Core {
     pub totals: Totals,
     pub reload: ReloadState,
     pub(crate) role: AnsweredBy,
-    pub(crate) started: Moment,
     pub(crate) overflow_log: OverflowLog,
     pub(crate) events: Events,
     pub(crate) memory: Memory,
@@ -70,6 +70,7 @@ pub struct Core {
     updates: TableUpdates,
     reviews: Reviews,
     probes: Probes,
+    limit_reads: limits::LimitReads,
     actions: Actions,
     /// As of the latest call.
     cpu: Duration,
@@ -98,11 +99,13 @@ impl Core {
         }
         let model = Model {
             table: Table::default(),
+            ends: <_>::default(),
             workloads: Workloads::new(&viewpoint),
             census: Census::default(),
             probed: Probed::default(),
             config,
             coverage,
+            started: clocks.now,
             snapshot_at: Moment(0),
             now: clocks.now,
             calendar: clocks.calendar,
@@ -115,7 +118,6 @@ impl Core {
             totals: <_>::default(),
             reload: <_>::default(),
             role,
-            started: clocks.now,
             overflow_log: <_>::default(),
             events: <_>::default(),
             memory: <_>::default(),
@@ -124,6 +126,7 @@ impl Core {
             updates: <_>::default(),
             reviews: <_>::default(),
             probes: <_>::default(),
+            limit_reads: <_>::default(),
             actions: <_>::default(),
             cpu: clocks.cpu,
         };
@@ -140,7 +143,8 @@ impl Core {
             Input::DrainBegan { lost } => self.note_losses(lost),
             Input::DrainEnded { lost, complete_until } => self.on_drained(lost, complete_until),
             Input::SnapshotEnded(outcome) => self.on_snapshot_ended(outcome),
-            Input::Limits(readings) => self.on_limits(readings),
+            Input::Limits(readings) => self.on_limits(&readings),
+            Input::Units(units) => self.on_units(units),
             Input::Names(asker, readings) => self.on_names(asker, readings),
             Input::ContainerNames(names) => self.on_container_names(names),
             Input::Descriptors { channels, cost } => self.on_descriptors(channels, cost),

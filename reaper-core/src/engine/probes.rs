@@ -13,9 +13,9 @@ use super::container_names::LookUps;
 use super::review::Depth;
 use crate::bounds::Bound;
 use crate::diagnose::{ChannelScan, Channels, Model, OrphanTree, orphaned_at};
-use crate::input::Readings;
-use crate::lineage::{Key, Process, Unnamed};
-use crate::output::{Asker, Output};
+use crate::input::{Asker, Readings};
+use crate::lineage::{Key, Process, Unnamed, WorkloadId, WorkloadKind};
+use crate::output::Output;
 use crate::program::Program;
 use crate::time::Moment;
 
@@ -24,6 +24,9 @@ const MEASURE_AFTER: Duration = Duration::from_secs(5);
 /// Shared out among the workloads, each of which gets at least [`MIN_MEASURED`].
 const MAX_MEASURED_AT_ONCE: usize = 4096;
 const MIN_MEASURED: usize = 64;
+/// An orphan that may be a server is scanned early, to tell its later clients from those it had.
+const SCAN_SERVERS_AFTER: Duration = Duration::from_secs(2);
+const UNITS_ARE_READ_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Probes {
@@ -89,14 +92,21 @@ impl Core {
 
     pub(super) fn scan_descriptors_if_due(&mut self, depth: Depth) {
         let (model, probes) = (&mut self.model, &mut self.probes);
-        let roots = orphans_older_than(model, model.config.observe.orphan_grace);
+        let piled: Vec<_> = self.tracker.current().flat_map(|one| &one.to_scan).copied().collect();
+        let mut roots = orphans_older_than(model, model.config.observe.orphan_grace);
+        let may_serve = |&key: &Key| {
+            model.table.get(key).is_some_and(|it| it.leads_session() && it.has_failed_parent())
+        };
+        let mut servers = orphans_older_than(model, SCAN_SERVERS_AFTER);
+        servers.retain(may_serve);
+        roots.extend(servers.into_iter().chain(piled.iter().copied()));
         if roots.is_empty() {
             model.probed.channels = Arc::default();
             model.probed.scan_failure = None;
             probes.scanned = 0;
             return;
         }
-        let hash = roots.iter().fold(0, |all, root| all ^ FxBuildHasher.hash_one(root));
+        let hash = roots.iter().map(|root| FxBuildHasher.hash_one(root)).fold(0, u64::wrapping_add);
         let has_news = hash != probes.scanned || model.probed.scan_failure.is_some();
         if depth == Depth::Routine && !probes.descriptors.is_due(has_news, model.now) {
             return;
@@ -106,7 +116,9 @@ impl Core {
         // Young orphans can be an old one's helpers.
         let roots = orphans_older_than(model, Duration::ZERO);
         let adopters = roots.iter().filter_map(|&root| Some(model.table.get(root)?.parent));
-        let subjects = members(model, &roots).filter_map(|one| Some((one.key, one.workload()?)));
+        let subjects =
+            members(model, &roots).chain(piled.iter().filter_map(|&key| model.table.get(key)));
+        let subjects = subjects.filter_map(|one| Some((one.key, one.workload()?)));
         let scan = ChannelScan::new(subjects.collect(), adopters.collect(), model.now);
         self.outputs
             .push_back(Output::ScanDescriptors(Box::new(scan), model.probed.channels.clone()));
@@ -142,8 +154,12 @@ impl Core {
             Depth::Routine => model.config.observe.orphan_grace.min(MEASURE_AFTER),
         };
         let roots = orphans_older_than(model, age);
-        let mut wanted: Vec<_> =
-            members(model, &roots).map(|one| (one.workload(), one.key, one.pid)).collect();
+        let piled = self.tracker.current().flat_map(|finding| &finding.piled);
+        let all = members(model, &roots).chain(piled.filter_map(|&key| model.table.get(key)));
+        let mut wanted: Vec<_> = all
+            .filter(|one| one.is_alive())
+            .map(|one| (one.workload(), one.key, one.pid))
+            .collect();
         let known = &mut model.probed.memory;
         known.retain(|&key, _| model.table.get(key).is_some_and(Process::is_alive));
         known.shrink_to(known.len() * 4);
@@ -167,6 +183,36 @@ impl Core {
         if !wanted.is_empty() {
             self.outputs.push_back(Output::MeasureMemory(wanted));
         }
+    }
+
+    pub(super) fn read_units_if_due(&mut self) {
+        let (model, mut due) = (&mut self.model, Vec::new());
+        model.probed.units.retain(|&id, _| model.census.of(id).is_some());
+        for workload in model.workloads.iter().filter(|one| one.kind == WorkloadKind::Service) {
+            let mut orphans = model.census.of(workload.id).into_iter().flat_map(|it| &it.orphans);
+            if !orphans.any(|&key| model.table.get(key).is_some_and(Process::has_failed_parent)) {
+                continue;
+            }
+            let (_, read_at) = model.probed.units.entry(workload.id).or_default();
+            if *read_at == Moment(0) || model.now - *read_at >= UNITS_ARE_READ_EVERY {
+                *read_at = model.now;
+                // A user's or a guest's own units have their files elsewhere.
+                let is_hosts = !workload.cgroup.contains("/user@");
+                due.extend(
+                    workload.unit.clone().filter(|_| is_hosts).map(|unit| (workload.id, unit)),
+                );
+            }
+        }
+        if !due.is_empty() {
+            self.outputs.push_back(Output::ReadUnits(due));
+        }
+    }
+
+    pub(super) fn on_units(&mut self, units: Vec<(WorkloadId, bool)>) {
+        for (id, spares_children) in units {
+            self.model.probed.units.insert(id, (spares_children, self.model.now));
+        }
+        self.reviews.note_probe_answered();
     }
 
     pub(super) fn on_memory(&mut self, readings: Readings<Key, u64>) {

@@ -102,14 +102,15 @@ impl Core {
         let lines = std::iter::once(Line::Policy(self.actions.policy.to_stored()))
             .chain(model.workloads.iter().cloned().map(Line::Workload))
             .chain(self.tracker.to_stored().map(|finding| Line::Finding(Box::new(finding))))
-            .chain(self.pressure.to_stored().map(Line::Gauge))
+            .chain(self.pressure.to_stored(model.now).map(Line::Pressure))
+            .chain(model.ends.to_stored().map(Line::Ends))
             .chain(model.table.to_stored().map(Line::Process));
         Some(checkpoint::encode(saved, lines))
     }
 
     /// For `reaper status`.
     pub fn state_notes(&self) -> impl Iterator<Item = &String> {
-        let is_recent = self.model.now - self.started < START_NOTES_SHOWN_FOR;
+        let is_recent = self.model.now - self.model.started < START_NOTES_SHOWN_FOR;
         self.memory.start_notes.iter().filter(move |_| is_recent).chain(&self.memory.trouble)
     }
 
@@ -142,7 +143,8 @@ impl Core {
             match line {
                 Line::Workload(workload) => self.model.workloads.restore(workload),
                 Line::Finding(finding) => self.tracker.restore(*finding, self.model.now),
-                Line::Gauge(gauge) => self.pressure.restore(gauge),
+                Line::Pressure(pressure) => self.pressure.restore(pressure, self.model.now),
+                Line::Ends(ends) => self.model.ends.restore(ends),
                 Line::Process(process) => processes.push(process),
                 Line::Policy(policy) => self.actions.policy = Policy::restore(policy),
                 Line::Saved(_) | Line::End { .. } => {}

@@ -62,6 +62,7 @@ enum Step {
     CatchUp,
     RepairGap,
     ReadLimits,
+    FindWhoWasRefused,
     Diagnose,
 }
 
@@ -131,6 +132,7 @@ impl Core {
                 }
                 self.scan_descriptors_if_due(review.depth);
                 self.measure_memory_if_due(review.depth);
+                self.read_units_if_due();
                 review.probes_awaited = self.outputs.len() - outputs_before;
                 Step::CatchUp
             }
@@ -153,9 +155,19 @@ impl Core {
                     self.take_census();
                 }
                 self.read_limits_if_due(review.depth);
+                Step::FindWhoWasRefused
+            }
+            Step::FindWhoWasRefused => {
+                review.is_census_old = self.pressure.wants_snapshot && self.can_afford_snapshot(50);
+                if review.is_census_old {
+                    self.take_snapshot();
+                }
                 Step::Diagnose
             }
             Step::Diagnose => {
+                if review.is_census_old {
+                    self.take_census();
+                }
                 self.diagnose();
                 self.end_review(review, Ok(()));
                 return true;
@@ -199,7 +211,7 @@ impl Core {
         }
     }
 
-    fn take_census(&mut self) {
+    pub(super) fn take_census(&mut self) {
         self.model.census = Census::take(&self.model.table, self.model.config.observe.zombie_grace);
     }
 

@@ -64,7 +64,8 @@ impl Core {
 
     pub(super) fn is_snapshot_due(&self) -> bool {
         let model = &self.model;
-        let period = if self.has_dead() { SNAPSHOT_WITH_ZOMBIES } else { SNAPSHOT_WHEN_QUIET };
+        let is_changing = self.has_dead() || self.pressure.needs_frequent_snapshots();
+        let period = if is_changing { SNAPSHOT_WITH_ZOMBIES } else { SNAPSHOT_WHEN_QUIET };
         if model.now - self.updates.snapshot_tried_at >= period {
             return true;
         }
@@ -81,6 +82,7 @@ impl Core {
         !self.has_dead()
             && model.census.oldest_unconfirmed.is_none()
             && model.table.wants_snapshot_since().is_none()
+            && !self.pressure.wants_snapshot
             && self.tracker.open().next().is_none()
             && running.all(|one| self.pressure.of(one.id).is_some_and(|gauge| gauge.is_steady()))
     }

@@ -11,8 +11,9 @@ use super::acting::Phase;
 use super::schedule::Timer;
 use crate::diagnose::Coverage;
 use crate::enforce::terminate::{Signal, Termination};
+use crate::input::Asker;
 use crate::lineage::{Key, Unnamed};
-use crate::output::{Asker, Output};
+use crate::output::Output;
 use crate::time::Moment;
 
 /// So that what is known of a member is never more than a few milliseconds old.

@@ -57,7 +57,13 @@ impl Core {
             (Record::Cgroup(cgroup), _) => self.model.workloads.cgroups.learn(cgroup),
             (Record::Outsider(outsider), Some(walk)) => walk.outsiders.push(*outsider),
             (Record::Sighting(sighting), Some(walk)) => walk.sightings.push(*sighting),
+            (Record::Refusals(one), Some(walk)) => walk.limits.push(Record::Refusals(*one)),
+            (Record::UserLimit(one), Some(walk)) => walk.limits.push(Record::UserLimit(*one)),
+            (Record::NamespaceLimit(one), Some(walk)) => {
+                walk.limits.push(Record::NamespaceLimit(*one))
+            }
             (_, Some(_)) => {}
+            (Record::Refusals(refusals), None) => self.on_refusals_at_exit(refusals),
             (_, None) => {
                 let (table, mut recorder) = self.table_and_recorder();
                 table.apply(record, &mut recorder);
@@ -122,7 +128,7 @@ impl Core {
 
     fn begin_walk(&mut self) {
         let began = self.model.now;
-        self.updates.walk = Some(Snapshot { began, outsiders: Vec::new(), sightings: Vec::new() });
+        self.updates.walk = Some(Snapshot { began, ..Snapshot::default() });
         self.updates.snapshot_tried_at = began;
         self.updates.cpu_before_walk = self.cpu;
         self.model.workloads.cgroups.mark();
@@ -152,6 +158,7 @@ impl Core {
         let now = self.model.now;
         let (table, mut recorder) = self.table_and_recorder();
         table.conclude(snapshot, now, &mut recorder);
+        self.take_limits_of_snapshot(&snapshot.limits);
         self.model.workloads.cgroups.sweep();
         self.model.snapshot_at = snapshot.began;
         self.updates.current_as_of = self.updates.current_as_of.max(snapshot.began);
@@ -207,6 +214,8 @@ impl Core {
             workloads: &mut self.model.workloads,
             counters: &mut self.counters,
             events: &mut self.events,
+            ends: &mut self.model.ends,
+            orphan_grace: self.model.config.observe.orphan_grace,
             calendar: self.model.calendar,
         };
         (&mut self.model.table, recorder)

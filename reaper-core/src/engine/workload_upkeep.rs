@@ -1,17 +1,12 @@
-//! What each review does for the workloads: their limits, their series, and forgetting them.
+//! What each review does for the workloads: their series, and forgetting them.
 
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
 use super::Core;
-use super::review::Depth;
-use crate::ids::WorkloadId;
-use crate::output::Output;
 use crate::time::Moment;
-use crate::workload::limits::Reading;
 
-const LIMITS_WHEN_QUIET: Duration = Duration::from_secs(10);
 /// A shorter life gets no series, unless something leaks.
 const SERIES_AFTER: Duration = Duration::from_secs(30);
 /// So that a scrape and an alert can still see the last values.
@@ -21,35 +16,6 @@ const OTHERS_OUTLAST_BY: Duration = Duration::from_secs(30);
 const MAX_ENDED: usize = 2048;
 
 impl Core {
-    pub(super) fn read_limits_if_due(&mut self, depth: Depth) {
-        let (model, mut due) = (&self.model, Vec::new());
-        for workload in model.workloads.iter().filter(|one| model.census.of(one.id).is_some()) {
-            let was_active = self.counters.take_activity(workload.id);
-            let is_steady = self.pressure.of(workload.id).is_some_and(|gauge| {
-                gauge.is_steady() && model.now - gauge.read_at < LIMITS_WHEN_QUIET
-            });
-            if depth == Depth::Fresh || was_active || !is_steady {
-                due.push((workload.id, workload.pids.clone()));
-            }
-        }
-        if !due.is_empty() {
-            self.outputs.push_back(Output::ReadLimits(due));
-        }
-    }
-
-    pub(super) fn on_limits(&mut self, readings: Vec<(WorkloadId, Reading)>) {
-        let model = &self.model;
-        for (id, reading) in readings {
-            let Some((workload, tally)) = model.workloads.get(id).zip(model.census.of(id)) else {
-                continue;
-            };
-            let is_new = tally.oldest_process.is_some_and(|one| Moment(one.started) > self.started)
-                && !self.pressure.was_refused_before(&workload.cgroup);
-            self.pressure.record(id, reading, tally.tasks(), is_new, model.now);
-            self.counters.set_refused(id, self.pressure.of(id).map_or(0, |gauge| gauge.refused));
-        }
-    }
-
     pub(super) fn log_overflows(&mut self) {
         let all = [
             &mut self.model.table.overflows,
@@ -80,9 +46,11 @@ impl Core {
                 return true;
             }
             self.counters.close(workload.id);
-            self.pressure.forget(workload);
+            self.pressure.forget(workload.id);
             false
         });
+        let workloads = &self.model.workloads;
+        self.model.ends.forget_the_past(now, |id| workloads.get(id).is_some());
     }
 
     fn give_series(&mut self) {

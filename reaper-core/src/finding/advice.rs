@@ -1,8 +1,8 @@
 //! What to change, in the words of the runtime at hand. It follows from a finding's facts alone.
 
 use super::{
-    Abandoned, AdopterHabit, Blocker, Facts, Leak, ParentHabit, PidPressure, PidUsers,
-    UnreapedOrphans,
+    AdopterHabit, Blocker, Excuse, Facts, Group, Leak, Outlook, ParentHabit, PidPressure, PidUsers,
+    Pile, PilingUp, Setting, Source, UnreapedOrphans, tree_advice,
 };
 use crate::lineage::Cause;
 use crate::report::{Evidence, Origin};
@@ -20,12 +20,7 @@ pub(super) fn fix(facts: &Facts, leak: &Leak) -> String {
             for_adopter(facts, leak) + doubt
         }
         Leak::UnreapedChildren(leak) => for_parent(facts, leak.habit),
-        Leak::Abandoned(leak) if leak.looks_like_server => format!(
-            "if it is meant to stay, add an [[ignore]] for {}; otherwise {}",
-            leak.newest_root.name,
-            for_abandoned(facts, leak)
-        ),
-        Leak::Abandoned(leak) => for_abandoned(facts, leak),
+        Leak::Abandoned(leak) => tree_advice::fix(facts, leak),
         Leak::MaybeAbandoned(_) => {
             "check that nothing uses it; keep `reaper daemon` running to learn who leaves the next one"
                 .into()
@@ -33,9 +28,11 @@ pub(super) fn fix(facts: &Facts, leak: &Leak) -> String {
         Leak::OutputHeld(_) => format!(
             "redirect its output ({name} >log 2>&1 &), or run the command under `reaper run`"
         ),
-        Leak::Multiplying(_) => format!(
-            "give {} an idle timeout, or have {name} end it when its job is done",
-            facts.leaked_name()
+        Leak::Multiplying(leak) => for_multiplying(facts, &leak.source),
+        Leak::PilingUp(leak) => for_pile(facts, leak),
+        Leak::LockHeld(_) => format!(
+            "close the lock's descriptor for {name}: use `flock --close`, or have {} start it with that descriptor closed",
+            facts.at_fault_name()
         ),
         Leak::PidPressure(pressure) => for_pressure(facts, pressure),
         Leak::StuckExit(leak) => match leak.blocker {
@@ -53,18 +50,24 @@ pub(super) fn will_not_help(leak: &Leak) -> Option<&'static str> {
     Some(match leak {
         Leak::UnreapedOrphans(_) => "signalling the zombies, killing the process group",
         Leak::UnreapedChildren(_) => "an init (these are not orphans), signalling the zombies",
+        Leak::Abandoned(leak) if leak.circumstances.group >= Group::Signalled => {
+            "signalling the parent's process group, an init, killing only the root"
+        }
         Leak::Abandoned(_) | Leak::MaybeAbandoned(_) => {
             "an init (it collects only the dead), killing only the root, killing by name"
         }
         Leak::OutputHeld(_) => "an init, waiting longer, killing the command (it has exited)",
-        Leak::Multiplying(_) => {
-            "an init (it collects only the dead), killing the job's process group"
+        Leak::Multiplying(_) => "an init (it collects only the dead), killing them once",
+        Leak::PilingUp(_) => "an init (these are not orphans), killing them once",
+        Leak::LockHeld(_) => {
+            "waiting longer, killing the waiter, removing the file (the waiter has it open)"
         }
         Leak::PidPressure(pressure) => match pressure.users {
             PidUsers::Leak { .. } => "a higher limit, which only buys time",
-            PidUsers::Zombies => return None,
+            PidUsers::Zombies | PidUsers::AdoptedZombies => "signalling the zombies",
+            PidUsers::Unknown => return None,
             PidUsers::Orphans => "an init (it collects only the dead), a higher limit",
-            PidUsers::Threads | PidUsers::LiveProcesses => {
+            PidUsers::Threads | PidUsers::LiveProcesses | PidUsers::Jobs => {
                 "an init or a clean-up: these are not zombies"
             }
         },
@@ -78,16 +81,24 @@ pub(super) fn relief(leak: &Leak, id: &str, evidence: Evidence) -> Option<String
         Leak::UnreapedOrphans(leak) => {
             leak.can_be_collected.then_some(leak.adopter_is_subreaper)?
         }
+        // Nothing is gained by ending what is wanted.
+        Leak::Abandoned(leak) if leak.wanted.is_some() => return None,
         Leak::Abandoned(_)
         | Leak::MaybeAbandoned(_)
         | Leak::OutputHeld(_)
+        | Leak::LockHeld(_)
         | Leak::Multiplying(_) => evidence == Evidence::Guessed,
         Leak::PidPressure(PidPressure {
-            users: PidUsers::Leak { id, evidence, leak, .. }, ..
+            users: PidUsers::Leak { id, evidence, leak, .. },
+            is_past: false,
+            ..
         }) => {
             return relief(leak, id, *evidence);
         }
-        Leak::UnreapedChildren(_) | Leak::PidPressure(_) | Leak::StuckExit(_) => return None,
+        Leak::UnreapedChildren(_)
+        | Leak::PilingUp(_)
+        | Leak::PidPressure(_)
+        | Leak::StuckExit(_) => return None,
     };
     Some(format!("reaper clean {id}{}", if needs_force { " --force" } else { "" }))
 }
@@ -110,6 +121,10 @@ fn for_parent(facts: &Facts, habit: ParentHabit) -> String {
         ParentHabit::InheritedByExec => format!(
             "fix the entrypoint or wrapper: wait for background jobs before it runs exec {name}, or start it without exec"
         ),
+        ParentHabit::InheritedMask => format!(
+            "have {} restore the signal mask before it starts {name}, so that SIGCHLD is not blocked",
+            facts.at_fault.as_ref().map_or("its launcher", |launcher| &launcher.name)
+        ),
         ParentHabit::DoesNotWait => format!(
             "make {name} wait for every child that it starts, on error and timeout paths too"
         ),
@@ -117,27 +132,101 @@ fn for_parent(facts: &Facts, habit: ParentHabit) -> String {
 }
 
 fn for_pressure(facts: &Facts, pressure: &PidPressure) -> String {
-    let name = facts.culprit_name_or("the workload");
-    let setting = match pressure.runtime {
-        _ if pressure.limit.cgroup.is_none() => &format!("kernel.{}", pressure.limit.name),
-        Some(Runtime::Kubernetes) => "the kubelet's podPidsLimit",
-        Some(Runtime::Docker | Runtime::Podman) => "--pids-limit",
-        None if pressure.is_in_unit => "TasksMax=",
-        None => "pids.max",
-    };
+    let (name, setting) = (facts.at_fault_name(), name_of_setting(pressure));
     match &pressure.users {
         PidUsers::Leak { leak, .. } => fix(facts, leak),
-        PidUsers::Zombies => "have their parent or adopter collect them sooner".into(),
-        PidUsers::Orphans => format!(
-            "have whatever starts {} end it, or give it an idle timeout",
-            facts.leaked_name()
+        PidUsers::Zombies => for_parent(facts, ParentHabit::DoesNotWait),
+        PidUsers::AdoptedZombies => format!(
+            "have {name} collect what it adopts or, if it is PID 1, run under an init: {}",
+            how_to_add_an_init(pressure.runtime)
         ),
+        PidUsers::Orphans if facts.culprit.is_some() => end_what_it_starts(facts),
+        PidUsers::Orphans => end_what_is_started(facts),
         PidUsers::Threads => {
             format!("bound the threads of {name}, or raise {setting} if it needs them")
         }
         PidUsers::LiveProcesses => format!(
             "bound how many processes {name} runs at once, or raise {setting} if it needs them"
         ),
+        PidUsers::Jobs => {
+            format!("give {name} a timeout, or raise {setting} if all its runs are needed")
+        }
+        PidUsers::Unknown if matches!(pressure.outlook, Outlook::RefusedEarlier { .. }) => {
+            "keep `reaper daemon` running to learn what fills it the next time".into()
+        }
+        PidUsers::Unknown => format!("run less under this limit, or raise {setting}"),
+    }
+}
+
+pub(super) fn name_of_setting(PidPressure { setting, limit, .. }: &PidPressure) -> String {
+    match setting {
+        Setting::PodPidsLimit => "the kubelet's podPidsLimit".into(),
+        Setting::KubeletReserved => {
+            "the PIDs that the kubelet's systemReserved and kubeReserved leave to pods".into()
+        }
+        Setting::CrioPidsLimit => "CRI-O's pids_limit".into(),
+        Setting::PidsLimitFlag => "--pids-limit".into(),
+        Setting::DefaultTasksMax => "systemd's DefaultTasksMax=".into(),
+        Setting::TasksMax(unit) => format!("TasksMax= of {unit}"),
+        Setting::PidsMax => "the cgroup's pids.max".into(),
+        Setting::LimitNproc => "the unit's LimitNPROC=".into(),
+        Setting::ContainerUlimit => "the container's nproc ulimit".into(),
+        Setting::Ulimit => "the user's nproc limit (ulimit -u, limits.conf)".into(),
+        Setting::NamespacePidMax => "kernel.pid_max of its PID namespace".into(),
+        Setting::Sysctl => format!("kernel.{}", limit.name),
+    }
+}
+
+fn end_what_it_starts(facts: &Facts) -> String {
+    let (program, name) = (facts.at_fault_name(), facts.leaked_name());
+    format!("have {program} end {name} when its job is done, or give {name} an idle timeout")
+}
+
+fn end_what_is_started(facts: &Facts) -> String {
+    format!("have whatever starts {} end it, or give it an idle timeout", facts.leaked_name())
+}
+
+fn for_multiplying(facts: &Facts, source: &Source) -> String {
+    match source {
+        Source::Supervisor(supervisor) => {
+            format!(
+                "run {} in the foreground under {supervisor}, and end the copies",
+                facts.at_fault_name()
+            )
+        }
+        Source::Program => end_what_it_starts(facts),
+        Source::Command | Source::Unknown => end_what_is_started(facts),
+    }
+}
+
+fn for_pile(facts: &Facts, leak: &PilingUp) -> String {
+    let name = &leak.name;
+    match leak.pile {
+        _ if leak.excuse == Some(Excuse::Clients) => {
+            "if the clients should have gone, give their connections an idle timeout".into()
+        }
+        Pile::Children if name == facts.at_fault_name() => {
+            format!("have {name} end each of its workers when its purpose is over")
+        }
+        Pile::Children => {
+            format!("have {} end each {name} when its purpose is over", facts.at_fault_name())
+        }
+        Pile::Jobs { .. } => {
+            format!("give {name} a lock and a timeout, as in `flock -n FILE timeout 10m {name}`")
+        }
+        Pile::Probes => format!("give {name} a timeout of its own, as in `timeout 10 {name}`"),
+        Pile::Sessions => "give the sessions an idle timeout, such as TMOUT in the shell".into(),
+    }
+}
+
+fn how_to_add_an_init(runtime: Option<Runtime>) -> &'static str {
+    match runtime {
+        Some(Runtime::Kubernetes) => "tini as the entrypoint, or shareProcessNamespace: true",
+        Some(Runtime::Docker) => {
+            "docker run --init, init: true in Compose, or tini as the entrypoint"
+        }
+        Some(Runtime::Podman) => "podman run --init, or tini as the entrypoint",
+        None => "tini as the entrypoint, or the runtime's --init",
     }
 }
 
@@ -158,14 +247,7 @@ fn for_adopter(facts: &Facts, leak: &UnreapedOrphans) -> String {
              (PR_SET_CHILD_SUBREAPER); an init above it never gets these"
         );
     }
-    let how = match leak.runtime {
-        Some(Runtime::Kubernetes) => "tini as the entrypoint, or shareProcessNamespace: true",
-        Some(Runtime::Docker) => {
-            "docker run --init, init: true in Compose, or tini as the entrypoint"
-        }
-        Some(Runtime::Podman) => "podman run --init, or tini as the entrypoint",
-        None => "tini as the entrypoint, or the runtime's --init",
-    };
+    let how = how_to_add_an_init(leak.runtime);
     format!(
         "run under an init: {how}. PID 1 is {name}, and an init that is only in the image does nothing"
     )
@@ -192,42 +274,4 @@ pub(super) fn at_the_source(origins: &[Origin]) -> Option<String> {
 
 fn is_orderly(origin: &Origin) -> bool {
     origin.cause != Some(Cause::ParentKilled)
-}
-
-fn for_abandoned(facts: &Facts, leak: &Abandoned) -> String {
-    let owner = facts.culprit_name();
-    let tie = match leak.is_in_service {
-        true => format!(
-            "start {owner} under `reaper run` or, if it is the unit's main process, set KillMode=control-group"
-        ),
-        false => format!(
-            "start {owner} under `reaper run`, or have it set PR_SET_PDEATHSIG on its children"
-        ),
-    };
-    let Some(origin) = facts.origins.first() else {
-        return format!("end the tree with its owner: {tie}");
-    };
-    let name = origin.name();
-    let caller = origin.lineage.iter().rev().nth(2);
-    match (origin.signal.as_deref(), origin.sender.as_ref()) {
-        _ if origin.oom => format!(
-            "find out why {owner} runs out of memory, and end the tree with its owner: {tie}"
-        ),
-        (Some(_), _) if origin.entered && caller.is_none() => format!(
-            "a probe or exec command is killed while {name} still runs: have {owner} exec it, or bound it with `timeout` inside the container"
-        ),
-        (Some(signal @ ("SIGTERM" | "SIGINT" | "SIGHUP")), _) => format!(
-            "{signal} reached only {owner}: have it exec its command or pass the signal on, or start it under `reaper run`"
-        ),
-        (Some(_), Some(sender)) if caller.is_some_and(|caller| **caller == *sender.name) => {
-            format!(
-                "{} kills only {owner}: have it give {owner} a process group and kill that group, or start {owner} under `reaper run`",
-                sender.name
-            )
-        }
-        (None, _) => {
-            format!("have {owner} end its children when it fails, or start it under `reaper run`")
-        }
-        _ => format!("end the tree with its owner: {tie}"),
-    }
 }

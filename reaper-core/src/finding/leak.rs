@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::PidPressure;
 use crate::ids::ProcessRef;
 use crate::kind::Kind;
-use crate::report::{Death, Evidence};
-use crate::time::Timestamp;
-use crate::workload::limits::Limit;
+use crate::report::Death;
 use crate::workload::names::Runtime;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +22,8 @@ pub enum Leak {
     Multiplying(Multiplying),
     PidPressure(PidPressure),
     StuckExit(StuckExit),
+    PilingUp(PilingUp),
+    LockHeld(LockHeld),
 }
 
 impl Leak {
@@ -35,6 +36,8 @@ impl Leak {
             Self::Multiplying(_) => Kind::Multiplying,
             Self::PidPressure(_) => Kind::PidPressure,
             Self::StuckExit(_) => Kind::StuckExit,
+            Self::PilingUp(_) => Kind::PilingUp,
+            Self::LockHeld(_) => Kind::LockHeld,
         }
     }
 
@@ -72,6 +75,8 @@ pub struct UnreapedChildren {
     /// The age of the oldest zombie, if every exit was seen.
     pub oldest: Option<Duration>,
     pub habit: ParentHabit,
+    /// How many more of the culprit's name do the same.
+    pub other_parents: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +85,8 @@ pub enum ParentHabit {
     Stopped,
     Tracer,
     InheritedByExec,
+    /// It has a handler for SIGCHLD, and was started with that signal blocked.
+    InheritedMask,
     DoesNotWait,
 }
 
@@ -95,6 +102,58 @@ pub struct Abandoned {
     /// It has a session of its own and listens.
     pub looks_like_server: bool,
     pub looks_like_session: bool,
+    pub wanted: Option<Wanted>,
+    pub circumstances: Circumstances,
+}
+
+/// How a tree shows that it is meant to stay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Wanted {
+    Nohup,
+    NewClient,
+    KillMode,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Circumstances {
+    pub parent: Parent,
+    pub group: Group,
+    /// The ancestor that signalled the parent.
+    pub caller: Option<ProcessRef>,
+    /// It keeps starting the program again, in vain, while the tree holds the ports.
+    pub failing_supervisor: Option<ProcessRef>,
+}
+
+/// What the dead parent was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Parent {
+    #[default]
+    Program,
+    ShellWithOneChild,
+    ShellWithChildren,
+    Pipeline,
+    /// sshd's process for one connection.
+    Connection,
+    /// Such as `su` or `timeout`.
+    Unchangeable,
+}
+
+/// The orphans' process group. The later ones are the harder to reach.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Group {
+    /// The dead parent led it, or a dead ancestor did.
+    OfParent,
+    /// Its leader lives.
+    Shared,
+    #[default]
+    Unknown,
+    /// The orphan got the signal that ended its parent, and lived.
+    Signalled,
+    Own,
+    OwnSession,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,11 +164,13 @@ pub struct MaybeAbandoned {
     pub sign: Sign,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sign {
     OrphanedBrowser,
     BrowserUnderInit,
+    OutputHasNoReader,
+    GroupLostLeader,
     DidNotDetach,
 }
 
@@ -124,8 +185,79 @@ pub struct OutputHeld {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Multiplying {
     pub trees: usize,
-    /// From the first orphaning to the last.
+    /// From the first birth to the last.
     pub span: Duration,
+    pub trend: Trend,
+    pub source: Source,
+}
+
+/// Of a population.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Trend {
+    /// None has been born for much longer than usual.
+    Stopped,
+    /// They are too few or too young to say.
+    Unclear,
+    Growing,
+}
+
+/// What leaves the orphans.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    /// The one that is at fault.
+    Program,
+    /// A command line with no program of its own, as in a crontab or a probe.
+    Command,
+    /// It restarts a program that daemonizes.
+    Supervisor(String),
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PilingUp {
+    /// Of the program that piles up.
+    pub name: String,
+    pub copies: usize,
+    /// How many parents of one name have a pile.
+    pub keepers: usize,
+    /// From the first birth to the last.
+    pub span: Duration,
+    pub pile: Pile,
+    pub trend: Trend,
+    pub excuse: Option<Excuse>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pile {
+    /// Of the culprit.
+    Children,
+    Jobs {
+        scheduler: String,
+    },
+    /// Started inside a container from outside.
+    Probes,
+    Sessions,
+}
+
+/// Why a pile-up may be meant, however it grows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Excuse {
+    Interactive,
+    Clients,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LockHeld {
+    /// The culprit's, for the locked file.
+    pub descriptor: u32,
+    /// `None` if it is none of the culprit's known ancestors.
+    pub taker: Option<ProcessRef>,
+    /// `None` if it is beyond `--cgroup`.
+    pub waiter: Option<ProcessRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -143,49 +275,4 @@ pub enum Blocker {
     InKernel,
     Stopped,
     DoesNotCollect,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PidPressure {
-    pub limit: Limit,
-    pub outlook: Outlook,
-    pub users: PidUsers,
-    /// How many tasks those have.
-    pub tasks: u64,
-    /// How many tasks a launch needs, if that is well above the leak's own steps.
-    pub burst: Option<f64>,
-    pub runtime: Option<Runtime>,
-    pub is_in_unit: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Outlook {
-    /// `since` is `None` if they began while reaper was not watching.
-    Refused {
-        count: u64,
-        since: Option<Timestamp>,
-    },
-    Forecast {
-        time: Duration,
-        tasks_per_second: Option<f64>,
-    },
-}
-
-/// What uses up a limit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum PidUsers {
-    /// The processes of another finding, and `young` more that are within their grace.
-    Leak {
-        id: String,
-        evidence: Evidence,
-        leak: Box<Leak>,
-        young: usize,
-    },
-    Zombies,
-    Orphans,
-    /// Of the culprit.
-    Threads,
-    LiveProcesses,
 }

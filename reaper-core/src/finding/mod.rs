@@ -4,10 +4,14 @@
 
 mod advice;
 mod leak;
+mod live_wording;
+mod pressure;
 mod pressure_wording;
+mod tree_advice;
 mod wording;
 
 pub use leak::*;
+pub use pressure::*;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::ProcessRef;
@@ -28,7 +32,10 @@ pub struct Facts {
     pub count: usize,
     pub pids: Vec<u32>,
     pub culprit: Option<ProcessRef>,
+    pub at_fault: Option<ProcessRef>,
     pub origins: Vec<Origin>,
+    pub ports: Vec<u16>,
+    pub forecast: Option<FarForecast>,
     pub adopter: Option<AdopterClass>,
     pub memory_bytes: Option<u64>,
     pub since: Option<Timestamp>,
@@ -52,6 +59,8 @@ pub enum How {
     WorkloadEnded,
     ZombiesParentEnded,
     HostRebooted,
+    /// Some of its processes are still there.
+    NoLongerALeak,
     Stopped,
 }
 
@@ -63,7 +72,7 @@ impl How {
             Self::WorkloadEnded | Self::ZombiesParentEnded | Self::HostRebooted => {
                 Reason::Restarted
             }
-            Self::Stopped => Reason::Stopped,
+            Self::Stopped | Self::NoLongerALeak => Reason::Stopped,
         }
     }
 }
@@ -76,7 +85,7 @@ impl Facts {
     /// Of PID pressure: the id of the finding whose processes use the PIDs.
     pub fn caused_by(&self) -> Option<&str> {
         match &self.leak {
-            Leak::PidPressure(PidPressure { users: PidUsers::Leak { id, .. }, .. }) => Some(id),
+            Leak::PidPressure(pressure) if !pressure.is_past => pressure.users.cause(),
             _ => None,
         }
     }

@@ -1,9 +1,8 @@
-//! Puts a finding's facts into words.
+//! Puts a finding's facts into words. Those about live processes and limits have files of their own.
 
 use super::{
-    Abandoned, AdopterHabit, Blocker, Facts, How, Leak, MaybeAbandoned, Multiplying, OutputHeld,
-    ParentHabit, Resolved, Sign, StuckExit, UnreapedChildren, UnreapedOrphans, advice,
-    pressure_wording,
+    AdopterHabit, Blocker, Facts, How, Leak, ParentHabit, Resolved, StuckExit, UnreapedChildren,
+    UnreapedOrphans, advice, pressure_wording,
 };
 use crate::duration::brief;
 use crate::report::{self, Detail, Origin, Resolution};
@@ -18,7 +17,7 @@ pub(super) struct Account {
 
 impl Facts {
     pub fn report(&self) -> report::Finding {
-        let Account { headline, summary, details } = self.account();
+        let Account { headline, summary, details } = self.account().with_common_details(self);
         let relief = advice::relief(&self.leak, &self.id, self.evidence);
         report::Finding {
             id: self.id.clone(),
@@ -30,7 +29,9 @@ impl Facts {
             count: self.count,
             pids: self.pids.clone(),
             culprit: self.culprit.clone(),
+            at_fault: self.at_fault.clone(),
             origins: self.origins.clone(),
+            ports: self.ports.clone(),
             headline,
             summary,
             details,
@@ -39,6 +40,10 @@ impl Facts {
             now: relief.filter(|_| self.resolved.is_none()),
             adopter: self.adopter,
             reader: self.reader().cloned(),
+            waiter: match &self.leak {
+                Leak::LockHeld(lock) => lock.waiter.clone(),
+                _ => None,
+            },
             memory_bytes: self.memory_bytes,
             caused_by: self.caused_by().map(Into::into),
             since: self.since.map(|since| since.to_string()),
@@ -66,6 +71,8 @@ impl Facts {
             Leak::Multiplying(leak) => self.multiplying(leak),
             Leak::PidPressure(leak) => pressure_wording::account(self, leak),
             Leak::StuckExit(leak) => self.stuck_exit(leak),
+            Leak::PilingUp(leak) => self.piling_up(leak),
+            Leak::LockHeld(leak) => self.lock_held(leak),
         }
     }
 
@@ -81,6 +88,9 @@ impl Facts {
             }
             How::HostRebooted => {
                 "the host was rebooted, which fixes nothing. Expect the leak again."
+            }
+            How::NoLongerALeak => {
+                "it no longer looks like this kind of leak, although some of its processes are still there."
             }
             How::Stopped => self.kind().properties().when_stopped,
         };
@@ -101,13 +111,24 @@ impl Facts {
         self.culprit_name_or(UNKNOWN)
     }
 
+    pub(super) fn at_fault_name(&self) -> &str {
+        self.at_fault.as_ref().map_or(self.culprit_name(), |process| &process.name)
+    }
+
+    /// `port 80`, `ports 80, 443`
+    pub(super) fn listed_ports(&self) -> Option<String> {
+        let ports: Vec<_> = self.ports.iter().map(u16::to_string).collect();
+        (!ports.is_empty())
+            .then(|| format!("{} {}", agree(ports.len(), "port", "ports"), ports.join(", ")))
+    }
+
     /// The commonest name among the leaked processes.
     pub(super) fn leaked_name(&self) -> &str {
         self.origins.first().map_or("them", Origin::name)
     }
 
     /// `11 processes (412 MiB)`
-    fn extent(&self) -> String {
+    pub(super) fn extent(&self) -> String {
         let memory = self.memory_bytes.map(|bytes| format!(" ({})", size(bytes)));
         counted(self.count, "process") + &memory.unwrap_or_default()
     }
@@ -131,7 +152,7 @@ impl Facts {
             AdopterHabit::CollectsSome => "collects only some of what it adopts",
             AdopterHabit::NeverCollected => "has never collected an adopted process",
             AdopterHabit::Unknown if leak.unknown_parentage == self.count => {
-                "does not collect them"
+                agree(self.count, "does not collect it", "does not collect them")
             }
             AdopterHabit::Unknown => "does not collect what it adopts",
         };
@@ -149,83 +170,40 @@ impl Facts {
 
     fn unreaped_children(&self, leak: &UnreapedChildren) -> Account {
         let mut account = self.zombies(leak.oldest);
+        let them = agree(self.count, "it", "them");
         let habit = match leak.habit {
-            ParentHabit::Stopped => "is stopped",
-            ParentHabit::Tracer => "is their tracer, and has not waited for them",
+            ParentHabit::Stopped => "is stopped".into(),
+            ParentHabit::Tracer => format!(
+                "is {} tracer, and has not waited for {them}",
+                agree(self.count, "its", "their")
+            ),
             ParentHabit::InheritedByExec => {
-                "inherited them: they were forked before it was started by exec"
+                format!(
+                    "inherited {} from the program that it replaced by exec",
+                    agree(self.count, "this child", "them")
+                )
             }
-            ParentHabit::DoesNotWait => "forked them and does not wait for them",
+            ParentHabit::InheritedMask => {
+                "was started with SIGCHLD blocked, so its handler for that never runs".into()
+            }
+            ParentHabit::DoesNotWait => format!(
+                "forked {} and does not wait for {them}",
+                agree(self.count, "this child", "them")
+            ),
         };
+        if let others @ 1.. = leak.other_parents {
+            let (count, who) = (counted(self.count, "zombie"), self.who());
+            account.summary = format!("{count} wait for {who} and {others} more of that name.");
+            account.detail(
+                "not waiting",
+                format!("{} workers called {}", others.saturating_add(1), self.culprit_name()),
+            );
+            account.summary += &format!(" Each {habit}. An init will not help.");
+            return account;
+        }
         account.detail("not waiting", format!("{} {habit}", self.who()));
         account.summary += &format!(" It {habit}. An init will not help.");
         account
-    }
-
-    fn abandoned(&self, leak: &Abandoned) -> Account {
-        let (owner, root) = (self.culprit_name(), &leak.newest_root);
-        let (death, age) = (leak.death.in_a_sentence(), brief(leak.age));
-        let mut summary = match leak.trees {
-            1 => format!("{root} has run on for {age} since its parent {owner} {death}."),
-            trees => format!(
-                "{trees} trees, such as {root}, run on after their parent {owner} {death}; the oldest for {age}."
-            ),
-        };
-        if leak.looks_like_server {
-            summary += " It has a session of its own and listens, as a build server does.";
-        }
-        if leak.looks_like_session {
-            summary += " By its name it is a login or a job, which is meant to stay.";
-        }
-        let outlive = agree(self.count, "outlives", "outlive");
-        Account::new(format!("{} {outlive} {owner}", self.extent()), summary)
-    }
-
-    fn maybe_abandoned(&self, leak: &MaybeAbandoned) -> Account {
-        let sign = match leak.sign {
-            Sign::OrphanedBrowser => "a headless browser that has lost the process that started it",
-            Sign::BrowserUnderInit => {
-                "a headless browser directly under an init, which is unlikely to have started it"
-            }
-            Sign::DidNotDetach => {
-                "an orphan that did not detach, redirect its output or ignore SIGHUP"
-            }
-        };
-        let (root, age) = (&leak.oldest_root, brief(leak.age));
-        let summary = format!(
-            "{root}, started {age} ago, is {sign}. Who its parent was, and how that ended, is unknown."
-        );
-        Account::new(format!("{} may be abandoned", self.extent()), summary)
-    }
-
-    fn output_held(&self, leak: &OutputHeld) -> Account {
-        let (holder, reader) = (self.who(), &leak.reader);
-        let stream = if leak.is_stdout { "stdout" } else { "stderr" };
-        let medium = if leak.is_socket { "socket" } else { "pipe" };
-        let others = match leak.trees.saturating_sub(1) {
-            0 => String::new(),
-            more => format!(" So do {more} more like it."),
-        };
-        let mut account = Account::new(
-            format!("{} keeps {} waiting for output", self.culprit_name(), reader.name),
-            format!(
-                "The command has exited, but the orphan {holder} still holds its {stream} {medium}, so {reader} sees no end of file.{others}"
-            ),
-        );
-        account.detail("holder", holder);
-        account.detail("reader", reader.to_string());
-        account
-    }
-
-    fn multiplying(&self, leak: &Multiplying) -> Account {
-        let (who, trees, span) = (self.who(), leak.trees, brief(leak.span));
-        Account::new(
-            format!("{} keeps leaving {} behind", self.culprit_name(), self.leaked_name()),
-            format!(
-                "{who} left {trees} orphans within {span}, and all still run: {}.",
-                self.extent()
-            ),
-        )
     }
 
     fn stuck_exit(&self, leak: &StuckExit) -> Account {
@@ -256,7 +234,21 @@ impl Account {
         Self { headline, summary, details: Vec::new() }
     }
 
-    fn detail(&mut self, label: &str, text: String) {
+    fn with_common_details(mut self, facts: &Facts) -> Self {
+        if let Some(ports) = facts.listed_ports() {
+            self.detail("listens on", ports);
+        }
+        if let Some(far) = &facts.forecast {
+            let (name, max) = (far.limit.name, far.limit.max);
+            self.detail(
+                "forecast",
+                format!("at this rate it fills {name} ({max}) in about {}", brief(far.time)),
+            );
+        }
+        self
+    }
+
+    pub fn detail(&mut self, label: &str, text: String) {
         self.details.push(Detail { label: label.into(), text });
     }
 }

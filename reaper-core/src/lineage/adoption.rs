@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Ending;
-use super::process::{Birth, Process};
+use super::process::{Birth, Marks, Process};
 use super::{Listener, Table, Transition, WorkloadKind};
 use crate::program::Role;
 use crate::time::Moment;
@@ -48,6 +48,8 @@ pub struct Adoption {
     pub parent_was_no_owner: bool,
     /// Only names say that it was a hand-over. So it counts as an orphan, but is never touched.
     pub may_be_handover: bool,
+    /// When an init or a service manager last adopted it, or 0.
+    pub by_init_at: Moment,
 }
 
 /// A dying parent's children, by the PIDs that its adopter knows them by.
@@ -117,8 +119,11 @@ impl Table {
             return;
         }
         let live = self.children(process).filter(|child| child.exiting_since.is_none());
-        let live = live.map(|child| child.key);
-        for child in live.collect::<Vec<_>>() {
+        let live: Vec<_> = live.map(|child| child.key).collect();
+        if let Some(process) = self.get_mut(parent).filter(|_| live.len() > 1) {
+            process.marks |= Marks::LEFT_SEVERAL;
+        }
+        for child in live {
             self.mark_pending(child, parent, at);
         }
     }
@@ -215,7 +220,11 @@ impl Table {
                 Some(parent) => self.cause(child, parent),
                 None => Cause::Unknown,
             };
+            let is_init =
+                to.is_some_and(|to| matches!(to.role(), Role::Init | Role::ServiceManager));
+            let by_init_at = if is_init { since } else { Moment(0) };
             let adoption = Adoption {
+                by_init_at,
                 at: parent_ending.as_ref().map_or(since, |ending| ending.at),
                 cause,
                 may_be_handover: handover == Handover::Claimed,
@@ -226,9 +235,9 @@ impl Table {
             let reparent = Reparent { from, to, adoption: &adoption };
             listener.notify(self, child, adoption.at, Transition::Reparent(reparent));
             let is_in_gap = self.gap_at.is_some();
-            if let Some(child) = self.get_mut(key).filter(|child| child.adoption.is_none()) {
-                child.has_gap |= is_in_gap;
-                child.adoption = Some(Box::new(adoption));
+            if let Some(child) = self.get_mut(key) {
+                child.has_gap |= is_in_gap && child.adoption.is_none();
+                child.adoption.get_or_insert_with(|| Box::new(adoption)).by_init_at = by_init_at;
             }
         } else if let Some(child) = self.get_mut(key) {
             // No orphan, but not the own child of whoever has it now.

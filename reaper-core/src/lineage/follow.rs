@@ -37,6 +37,10 @@ impl Table {
         self.followed.changed.insert(key);
     }
 
+    pub fn is_followed(&self, key: Key) -> bool {
+        self.followed.keys.contains(&key)
+    }
+
     pub fn unfollow_all(&mut self) {
         self.followed = Followed::default();
     }

@@ -7,6 +7,7 @@ mod adoption;
 #[cfg(test)]
 mod audit;
 mod ending;
+mod ends;
 mod follow;
 mod process;
 mod quota;
@@ -17,7 +18,8 @@ mod table;
 
 pub use adoption::{AdopterClass, Adoption, Cause, Reparent};
 pub use ending::Ending;
-pub use process::{Parentage, Process};
+pub use ends::{Ends, StoredEnds};
+pub use process::{Marks, Parentage, Process};
 pub use snapshot::Snapshot;
 pub use stored::StoredProcess;
 pub use table::{Table, Unnamed};

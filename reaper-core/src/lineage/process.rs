@@ -16,6 +16,19 @@ use serde::{Deserialize, Serialize};
 
 pub(super) const PRIVILEGE: Flags = Flags::ADMIN.union(Flags::HOST_ADMIN);
 
+bitflags::bitflags! {
+    /// Small things that were witnessed, and that advice follows.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Marks: u8 {
+        /// It ran `nohup` itself, and did not just inherit an ignored SIGHUP.
+        const RAN_NOHUP = 1 << 0;
+        /// SIGCHLD was blocked when its program started.
+        const INHERITED_BLOCKED_SIGCHLD = 1 << 1;
+        /// It had more than one live child when it ended.
+        const LEFT_SEVERAL = 1 << 2;
+    }
+}
+
 #[derive(Debug)]
 pub struct Process {
     pub key: Key,
@@ -51,6 +64,9 @@ pub struct Process {
     pub collects_adopted: bool,
     /// It comes from a checkpoint, so reaper has not watched it all the time.
     pub is_restored: bool,
+    pub marks: Marks,
+    /// The last signal that asked it to end, even if it ignores that. Otherwise 0.
+    pub last_request_to_end: u8,
     pub(super) standing: Standing,
     pub(super) birth: Birth,
     pub(super) flags: Flags,
@@ -110,7 +126,8 @@ pub struct Seen {
     pub at: Moment,
     pub flags: Flags,
     pub threads: u32,
-    pub pid_namespace: u64,
+    pub pid_namespace: u32,
+    pub uid: u32,
 }
 
 impl From<&Process> for ProcessRef {
@@ -141,6 +158,8 @@ impl Process {
             has_gap: false,
             collects_adopted: false,
             is_restored: false,
+            marks: Marks::empty(),
+            last_request_to_end: 0,
             standing: Standing::Watched,
             birth: Birth::Unexamined,
             flags: task.flags(),
@@ -284,7 +303,7 @@ impl Process {
         }
     }
 
-    /// Only its command line would notify.
+    /// Only its command line would tell.
     pub fn may_be_interactive_shell(&self) -> bool {
         self.is_unread() && self.program.is_shell()
     }
@@ -299,7 +318,26 @@ impl Process {
     pub fn zombie_age(&self) -> Option<std::time::Duration> {
         let seen =
             self.seen.filter(|seen| self.is_watched() && seen.flags.contains(Flags::ZOMBIE))?;
-        Some(seen.at - self.ending.as_ref()?.at)
+        Some(seen.at - self.awaits_reap_since()?)
+    }
+
+    /// Its end. An init that adopts it later has had no time to collect it, so the wait starts again.
+    pub fn awaits_reap_since(&self) -> Option<Moment> {
+        let ended = self.ending.as_ref()?.at;
+        Some(self.adoption.as_ref().map_or(ended, |adoption| adoption.by_init_at.max(ended)))
+    }
+
+    pub fn child_count(&self) -> usize {
+        self.children.len()
+    }
+
+    /// What its birth parent was called at the fork, if that is known.
+    pub fn forked_by(&self) -> Option<&Arc<str>> {
+        self.forked_by.as_ref()
+    }
+
+    pub fn has_terminal(&self) -> bool {
+        self.flags.contains(Flags::TERMINAL)
     }
 
     /// It has ended, and no snapshot since has shown it to be gone or still exiting.
@@ -319,6 +357,12 @@ impl Process {
     /// Its adoption, unless that was a hand-over.
     pub fn orphaning(&self) -> Option<&Adoption> {
         self.adoption.as_deref().filter(|adoption| adoption.cause != Cause::Handover)
+    }
+
+    /// Whether it is an orphan whose parent was killed or exited non-zero.
+    pub fn has_failed_parent(&self) -> bool {
+        self.orphaning()
+            .is_some_and(|one| matches!(one.cause, Cause::ParentKilled | Cause::ParentFailed))
     }
 
     pub fn parentage(&self) -> Parentage {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::record::{Flags, HasFlags};
-use reaper_common::record::{Change, Key, Link, Signal, Task};
+use reaper_common::record::{Change, Key, Link, Signal, Task, signal_flag};
 
 use super::ending::{Ending, Signalled};
-use super::process::{Birth, Process, Standing};
+use super::process::{Birth, Marks, Process, Standing};
 use super::{Listener, Table, Transition};
 use crate::ids::ProcessRef;
 use crate::program::Program;
@@ -18,6 +18,7 @@ use crate::time::Moment;
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 /// SIGHUP, SIGINT and SIGTERM.
 const REQUESTS_TO_END: [u32; 3] = [1, 2, 15];
+const SIGQUIT: u32 = 3;
 const SIGKILL: u32 = 9;
 
 impl Table {
@@ -70,6 +71,7 @@ impl Table {
             child.has_gap = parent.is_none() || (is_misnamed && is_in_gap);
             if let Some(parent) = parent {
                 parent.had_terminal |= child.had_terminal;
+                child.marks = parent.marks & Marks::INHERITED_BLOCKED_SIGCHLD;
                 child.place = parent.place.filter(|_| parent.cgroups == task.cgroups);
             }
             child.place = child.place.or_else(|| listener.place(task.cgroups));
@@ -113,6 +115,11 @@ impl Table {
     fn exec(&mut self, change: &Change, arguments: &[u8], listener: &mut impl Listener) {
         let (task, at) = (&change.task, Moment(change.header.time));
         let Some(process) = self.refresh(task, at, listener) else { return };
+        if process.name() == "nohup" {
+            process.marks |= Marks::RAN_NOHUP;
+        }
+        let is_blocked = task.flags().contains(Flags::BLOCKS_SIGCHLD);
+        process.marks.set(Marks::INHERITED_BLOCKED_SIGCHLD, is_blocked);
         process.program = process.program.after_exec(&task.comm, arguments);
         process.take_exec(task);
         process.exec_at = at;
@@ -225,7 +232,15 @@ impl Table {
         self.retire(key, Standing::Gone);
     }
 
-    fn signal(&mut self, Signal { header, target, sender }: &Signal) {
+    fn signal(&mut self, Signal { header, target, sender, flags, .. }: &Signal) {
+        if let Some(process) = self.get_mut(*target)
+            && (REQUESTS_TO_END.contains(&header.value) || header.value == SIGQUIT)
+        {
+            process.last_request_to_end = header.value as u8;
+        }
+        if flags & signal_flag::DROPPED != 0 {
+            return;
+        }
         let sender = (sender.key != Key::default()).then(|| match self.get(sender.key) {
             Some(known) if !known.is_outside() || known.comm == sender.comm => {
                 (sender.key, known.into())

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::record::{Flags, HasFlags};
+use crate::record::{Flags, HasFlags, Record};
 use reaper_common::record::{Change, Key, Sighting};
 use rustc_hash::FxHashSet;
 
@@ -17,10 +17,13 @@ use crate::time::Moment;
 /// How late the record of a reap may be. With lazy RCU it takes over ten seconds.
 const LATEST_FREE: Duration = Duration::from_secs(60);
 
+#[derive(Default)]
 pub struct Snapshot {
     pub began: Moment,
     pub outsiders: Vec<Change>,
     pub sightings: Vec<Sighting>,
+    /// The records about limits, which the table has no use for.
+    pub limits: Vec<Record<'static>>,
 }
 
 impl Table {
@@ -50,15 +53,27 @@ impl Table {
         }
     }
 
+    /// A count of its threads from between two snapshots.
+    pub fn set_threads(&mut self, key: Key, threads: u32, at: Moment) {
+        if let Some(process) = self.get_mut(key).filter(|one| one.is_alive()) {
+            let unseen = Seen { at, flags: process.flags, threads, pid_namespace: 0, uid: 0 };
+            match &mut process.seen {
+                Some(seen) if seen.at > at => {}
+                Some(seen) => seen.threads = threads,
+                None => process.seen = Some(unseen).filter(|_| threads > 1),
+            }
+        }
+    }
+
     fn sight_one(&mut self, sighting: &Sighting, listener: &mut impl Listener) {
-        let Sighting { header, task, threads, pid_namespace, .. } = *sighting;
+        let Sighting { header, task, threads, pid_namespace, uid, .. } = *sighting;
         let at = Moment(header.time);
         let Some(process) = self.refresh(&task, at, listener) else { return };
         process.tracer = (sighting.tracer != Key::default()).then(|| Box::new(sighting.tracer));
         let has_become_subreaper = task.flags().contains(Flags::SUBREAPER)
             && process.seen.is_some()
             && !process.was_seen(Flags::SUBREAPER);
-        process.seen = Some(Seen { at, flags: task.flags(), threads, pid_namespace });
+        process.seen = Some(Seen { at, flags: task.flags(), threads, pid_namespace, uid });
         if task.flags().contains(Flags::ZOMBIE) && process.ending.is_none() {
             process.end(at, Some(header.value), task.flags(), false);
         } else if task.flags().contains(Flags::EXITING) {
@@ -152,6 +167,7 @@ impl Table {
                 parent_ending: None,
                 parent_was_no_owner: false,
                 may_be_handover: false,
+                by_init_at: Moment(0),
             }
         });
         let birth = if parent.is_some() && !can_adopt { Birth::Own } else { Birth::Doubtful };

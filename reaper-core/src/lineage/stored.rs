@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::ending::Signalled;
-use super::process::{Birth, PRIVILEGE, Standing};
+use super::process::{Birth, Marks, PRIVILEGE, Standing};
 use super::{Adoption, Cause, Ending, Key, Place, Process, Table, WorkloadId, WorkloadKind};
 use crate::ids::{ProcessRef, StoredKey};
 use crate::program::{Certainty, Program};
@@ -50,6 +50,10 @@ pub struct StoredProcess {
     had_terminal: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     is_remembered: bool,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    marks: u8,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    last_request_to_end: u8,
 }
 
 /// A dead ancestor can outlast its workload, and must still be known to have been elsewhere.
@@ -85,6 +89,10 @@ struct StoredSignal {
     sender: Option<(StoredKey, ProcessRef)>,
 }
 
+fn is_zero(value: &u8) -> bool {
+    *value == 0
+}
+
 fn is_false(value: &bool) -> bool {
     !value
 }
@@ -118,6 +126,8 @@ impl Table {
             has_gap: process.has_gap,
             collects_adopted: process.collects_adopted,
             had_terminal: process.had_terminal,
+            marks: process.marks.bits(),
+            last_request_to_end: process.last_request_to_end,
             is_remembered: remembered.contains(&process.key),
         })
     }
@@ -201,6 +211,8 @@ impl StoredProcess {
             has_gap: self.has_gap,
             collects_adopted: self.collects_adopted,
             is_restored: true,
+            marks: Marks::from_bits_truncate(self.marks),
+            last_request_to_end: self.last_request_to_end,
             standing: self.standing,
             birth: self.birth,
             had_terminal: self.had_terminal,
@@ -221,8 +233,8 @@ impl From<&Adoption> for StoredAdoption {
 impl From<StoredAdoption> for Adoption {
     fn from(stored: StoredAdoption) -> Self {
         let StoredAdoption { at, cause, parent_was_no_owner, may_be_handover, .. } = stored;
-        let parent_ending = stored.parent_ending.map(Into::into);
-        Self { at, cause, parent_ending, parent_was_no_owner, may_be_handover }
+        let (parent_ending, by_init_at) = (stored.parent_ending.map(Into::into), Moment(0));
+        Self { at, cause, parent_ending, parent_was_no_owner, may_be_handover, by_init_at }
     }
 }
 

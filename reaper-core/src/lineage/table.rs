@@ -24,7 +24,7 @@ const MAX_DEAD_OF_A_WORKLOAD: usize = 1 << 16;
 const MAX_DEAD: usize = 1 << 17;
 /// A longer run of dead ancestors is shortened near its young end.
 const MAX_DEAD_RUN: usize = 8;
-/// Reaped orphans and killed processes, kept so that `explain` can notify their story.
+/// Reaped orphans and killed processes, kept so that `explain` can tell their story.
 const MAX_REMEMBERED: usize = 1024;
 /// How far any walk up the lineage goes.
 const MAX_ANCESTRY: usize = 64;
@@ -137,6 +137,16 @@ impl Table {
         self.ancestors(process).zip(children).map(|(ancestor, child)| {
             (ancestor, child.forked_by.as_ref().unwrap_or(&ancestor.program.name))
         })
+    }
+
+    /// Its named ancestors, up to the first that may only have adopted the next in line.
+    pub fn certain_ancestors<'a>(
+        &'a self,
+        process: &'a Process,
+    ) -> impl Iterator<Item = (&'a Process, &'a Arc<str>)> {
+        let children = std::iter::once(process).chain(self.ancestors(process));
+        let links = self.named_ancestors(process).zip(children);
+        links.take_while(|(_, child)| child.birth_parent_is_certain()).map(|(named, _)| named)
     }
 
     /// The present ones, oldest first.
@@ -383,6 +393,7 @@ mod tests {
             parent_ending: None,
             parent_was_no_owner: false,
             may_be_handover: false,
+            by_init_at: Moment(0),
         };
         for link in 1..=links {
             let task = Task { key: key(link), parent: key(link - 1), ..Task::default() };

@@ -2,6 +2,7 @@
 //! Arguments go in and only a name comes out, because the others can hold secrets.
 
 mod interpreter;
+pub mod known;
 mod role;
 mod running;
 
@@ -31,6 +32,9 @@ pub struct Program {
     pub prompt: Prompt,
     /// A browser under remote control, which is of no use without its owner.
     pub headless_browser: bool,
+    /// A shell runs it, whether it has the shell's name or a script's.
+    #[serde(default)]
+    pub runs_in_shell: bool,
 }
 
 /// Whether a name is the one that the process got at its last exec.
@@ -84,9 +88,11 @@ impl Program {
     pub fn identify(comm: &[u8], command_line: &[u8]) -> Self {
         let comm = until_nul(comm);
         match interpreted(command_line) {
-            Some((_, job)) => {
-                Self { prompt: job.prompt, ..Self::named(job.script.map_or(comm, file_name)) }
-            }
+            Some((interpreter, job)) => Self {
+                prompt: job.prompt,
+                runs_in_shell: interpreter.is_shell,
+                ..Self::named(job.script.map_or(comm, file_name))
+            },
             None => Self {
                 headless_browser: is_headless_browser(comm, command_line),
                 ..Self::named(comm)
@@ -126,7 +132,7 @@ impl Program {
     }
 
     pub fn is_shell(&self) -> bool {
-        Interpreter::recognise(self.name.as_bytes()).is_some_and(|known| known.is_shell)
+        known::is_bare_shell(&self.name)
     }
 }
 

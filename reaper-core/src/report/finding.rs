@@ -45,7 +45,13 @@ pub struct Finding {
     /// The first 100.
     pub pids: Vec<u32>,
     pub culprit: Option<ProcessRef>,
+    /// The program whose code or settings must change.
+    #[serde(default)]
+    pub at_fault: Option<ProcessRef>,
     pub origins: Vec<Origin>,
+    /// The first 20 that its live processes listen on.
+    #[serde(default)]
+    pub ports: Vec<u16>,
     /// A few words.
     pub headline: String,
     pub summary: String,
@@ -58,6 +64,9 @@ pub struct Finding {
     pub adopter: Option<AdopterClass>,
     /// Who waits for the held output.
     pub reader: Option<ProcessRef>,
+    /// Who waits for the held lock.
+    #[serde(default)]
+    pub waiter: Option<ProcessRef>,
     /// The PSS of the live processes.
     pub memory_bytes: Option<u64>,
     /// Of PID pressure: the finding whose processes hold the PIDs.

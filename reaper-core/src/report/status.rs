@@ -33,6 +33,9 @@ pub struct Status {
     pub orphans: Option<Vec<Orphan>>,
     /// What this look could not see.
     pub notes: Vec<String>,
+    /// Something could not be judged, so no findings does not mean no leaks. The notes say what.
+    #[serde(default)]
+    pub is_incomplete: bool,
     /// `None` with no daemon.
     #[serde(default)]
     pub daemon: Option<Daemon>,
@@ -86,7 +89,7 @@ pub struct Tasks {
     pub max: Option<u64>,
     pub refused: Option<u64>,
     pub seconds_to_refusal: Option<u64>,
-    /// `pids.max`, `pid_max` or `threads-max`.
+    /// `pids.max`, `pid_max`, `threads-max` or `RLIMIT_NPROC`.
     pub limit: Option<String>,
     pub limit_cgroup: Option<String>,
 }

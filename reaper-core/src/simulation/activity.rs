@@ -83,15 +83,16 @@ impl Kernel {
         }
     }
 
-    fn open(&mut self, id: Id, class: u32, inode: Option<u64>) -> u64 {
+    fn open(&mut self, id: Id, class: u16, inode: Option<u64>) -> u64 {
         let (inode, number) = (inode.unwrap_or_else(|| self.next_serial()), self.next_serial());
-        self[id].files.push(File { number: 3 + number as u32, class, inode });
+        self[id].files.push(File { number: 3 + number as u32, class, inode, ..File::default() });
         inode
     }
 
     pub fn pipe_output(&mut self, writer: Id, reader: Id) {
         let inode = self.open(reader, class::PIPE_READ, None);
-        self[writer].files[0] = File { number: 1, class: class::PIPE_WRITE, inode };
+        self[writer].files[0] =
+            File { number: 1, class: class::PIPE_WRITE, inode, ..File::default() };
     }
 
     /// With a habit of its own, and only the standard descriptors.

@@ -7,14 +7,14 @@ use super::exit::{SIGKILL, SIGTERM};
 use super::kernel::Kernel;
 use super::machine::{Machine, clocks};
 use super::truth::{Group, Id, Life, MICROSECOND, MILLISECOND, SECOND};
-use crate::ids::{Identity, Key, WorkloadId};
+use crate::ids::{Identity, Key};
 use crate::input::{Collection, Readings, Ticket};
 use crate::lineage::Unnamed;
 use crate::output::Signal;
 use crate::program::Program;
 use crate::report::{Action, ActionResult, Event, EventKind};
 use crate::text::until_nul;
-use crate::workload::limits::{Limit, LimitName, Reading};
+use crate::workload::limits::{CgroupReading, HostLimits, LimitReadings};
 use crate::{Input, Output, history};
 
 /// What goes wrong, and how unruly the machine is.
@@ -27,6 +27,7 @@ pub struct Faults {
     /// Those whose command lines do not answer.
     pub stuck: Vec<Id>,
     pub fails_scans: bool,
+    pub fails_limits: bool,
     /// How long each signal takes.
     pub signal_time: u64,
     pub race: Option<Race>,
@@ -122,10 +123,7 @@ impl Machine {
         match output {
             Output::Drain => self.drain(),
             Output::Snapshot => self.snapshot(),
-            Output::ReadLimits(workloads) => {
-                let readings = workloads.iter().map(|&(id, _)| (id, self.read_limit(id))).collect();
-                self.give(Input::Limits(readings));
-            }
+            Output::ReadLimits(_) => self.give(Input::Limits(self.read_limits())),
             Output::OpenProcesses(processes) => {
                 let open = |(key, pid)| (key, self.kernel.holder_of(pid));
                 self.daemon.opened = processes.into_iter().map(open).collect();
@@ -208,6 +206,10 @@ impl Machine {
                 self.daemon.scanned_at = self.kernel.now;
                 let channels = scan.over(self.kernel.descriptors().into_iter(), &earlier);
                 Input::Descriptors { channels: Ok(channels), cost: Duration::from_millis(10) }
+            }
+            Output::ReadUnits(units) => {
+                let spares = self.kernel.has_kill_mode_process;
+                Input::Units(units.into_iter().map(|(id, _)| (id, spares)).collect())
             }
             Output::MeasureMemory(processes) => {
                 let sizes = processes.into_iter().map(|(_, key, _)| (key, 1 << 20));
@@ -317,20 +319,24 @@ impl Machine {
         })
     }
 
-    fn read_limit(&self, workload: WorkloadId) -> Reading {
-        let path = self.core.model.workloads.get(workload).map(|workload| workload.cgroup.clone());
-        let group = Group::ALL.into_iter().find(|group| Some(group.path()) == path);
-        let tasks = group.map_or(0, |group| self.kernel.tasks_in(group));
-        let (limit, refused) = match group.and_then(|group| self.kernel.limits.get(&group)) {
-            Some(own) => (
-                Limit { name: LimitName::Cgroup, cgroup: path, max: own.max, current: tasks },
-                own.refused,
-            ),
-            None => {
-                (Limit { name: LimitName::HostPids, cgroup: None, max: 1 << 22, current: tasks }, 0)
-            }
+    fn read_limits(&self) -> LimitReadings {
+        let kernel = &self.kernel;
+        let reading = |group: Group| CgroupReading {
+            max: kernel.limits.get(&group).copied(),
+            current: kernel.tasks_in(group),
+            peak: None,
+            refused: kernel.refused.get(&group).copied().unwrap_or(0),
         };
-        Reading { limit, tasks: Some(tasks), peak: None, refused }
+        let groups =
+            Group::ALL.into_iter().chain([Group::Lab]).filter(|_| !self.faults.fails_limits);
+        LimitReadings {
+            host: HostLimits {
+                pid_max: 1 << 22,
+                threads_max: 1 << 22,
+                tasks: kernel.present.len() as u64,
+            },
+            cgroups: groups.map(|group| (group.id(), reading(group))).collect(),
+        }
     }
 
     fn signal(&mut self, key: Key, signal: Signal) {

@@ -43,18 +43,6 @@ pub enum Step {
     Free,
 }
 
-/// A `pids.max`.
-pub struct PidLimit {
-    pub max: u64,
-    pub refused: u64,
-}
-
-impl PidLimit {
-    pub fn of(max: u64) -> Self {
-        Self { max, refused: 0 }
-    }
-}
-
 pub struct Kernel {
     pub setting: Setting,
     pub dice: Dice,
@@ -71,7 +59,14 @@ pub struct Kernel {
     pub lost: u64,
     pub lost_at: u64,
     pub pid_reuses: u64,
-    pub limits: BTreeMap<Group, PidLimit>,
+    /// Each `pids.max`.
+    pub limits: BTreeMap<Group, u64>,
+    /// By the group of the fork.
+    pub refused: BTreeMap<Group, u64>,
+    /// What the kernel programs last sent of those.
+    pub refusals_sent: BTreeMap<Group, u64>,
+    pub has_kill_mode_process: bool,
+    pub pid_max: u32,
     /// As in uninterruptible sleep, no signal ends these.
     pub unkillable: Vec<Id>,
     /// Of the daemon.
@@ -117,11 +112,13 @@ impl Kernel {
             migrated_at: 0,
             session: 0,
             setsid_at: Some(0),
+            process_group: 0,
             is_subreaper: false,
+            blocks_sigchld: false,
             ignores_hangup: false,
             on_sigterm: None,
             is_privileged: true,
-            files: vec![File { number: 1, class: class::OTHER, inode: 1 }],
+            files: vec![File { number: 1, class: class::OTHER, inode: 1, ..File::default() }],
             exec_id: 1,
             parent_exec_id: 0,
             displaced_at: 0,
@@ -156,6 +153,10 @@ impl Kernel {
             lost_at: 0,
             pid_reuses: 0,
             limits: BTreeMap::new(),
+            refused: BTreeMap::new(),
+            refusals_sent: BTreeMap::new(),
+            has_kill_mode_process: false,
+            pid_max: PID_MAX,
             unkillable: Vec::new(),
             restarts: 0,
             lost_before_attach: 0,
@@ -197,6 +198,7 @@ impl Kernel {
     pub fn detach(&mut self) {
         self.attached_at = None;
         self.ring.clear();
+        self.refusals_sent.clear();
         self.lost_before_attach = self.lost;
     }
 
@@ -219,14 +221,22 @@ impl Kernel {
     }
 
     pub fn tasks_in(&self, group: Group) -> u64 {
-        let members = self.present.iter().filter(|&&id| self[id].group == group);
+        let members = self.present.iter().filter(|&&id| self[id].group.is_within(group));
         members.map(|&id| self[id].threads.len() as u64).sum()
+    }
+
+    pub fn tightest(&self, group: Group) -> Option<(Group, u64)> {
+        let limits = self.limits.iter().filter(|&(&limited, _)| group.is_within(limited));
+        let room = |&(limited, max): &(Group, u64)| max as i64 - self.tasks_in(limited) as i64;
+        limits.map(|(&limited, &max)| (limited, max)).min_by_key(room)
     }
 
     fn is_refused(&mut self, group: Group) -> bool {
         let is_full =
-            self.limits.get(&group).is_some_and(|limit| self.tasks_in(group) >= limit.max);
-        self.limits.entry(group).and_modify(|limit| limit.refused += u64::from(is_full));
+            self.tightest(group).is_some_and(|(limited, max)| self.tasks_in(limited) >= max);
+        if is_full {
+            *self.refused.entry(group).or_default() += 1;
+        }
         is_full
     }
 
@@ -249,6 +259,7 @@ impl Kernel {
             (Step::Fork, Life::Running) => drop(self.fork(id, Into::Same)),
             (Step::Setsid, Life::Running) if self[id].session != id => {
                 self[id].session = id;
+                self[id].process_group = id;
                 self[id].setsid_at = Some(self.now);
             }
             (Step::Migrate(group), Life::Running) if self[id].threads[0] == 0 => {
@@ -345,7 +356,7 @@ impl Kernel {
         let has = |id: Id, number| {
             self[id].numbers.get(level) == Some(&number) && self.is_within(id, namespace)
         };
-        let number = (last_number + 1..PID_MAX).chain(2..=last_number).find(|&number| {
+        let number = (last_number + 1..self.pid_max).chain(2..=last_number).find(|&number| {
             !self.present.iter().any(|&id| has(id, number) || has(self[id].session, number))
         })?;
         self.pid_reuses += u64::from(number <= last_number);

@@ -16,7 +16,7 @@ use crate::input::{Approval, Order, Ticket};
 use crate::lineage::Process;
 use crate::report::{Action, AnsweredBy};
 use crate::time::{Calendar, Clocks, Moment};
-use crate::workload::Viewpoint;
+use crate::workload::{CgroupDirectory, Viewpoint};
 use crate::{Core, Input, Restored, Setup};
 
 /// 2026-01-01
@@ -190,6 +190,12 @@ fn attach(kernel: &mut Kernel, config: &str) -> Core {
         cgroup_roots: [Group::ROOT_ID, 0],
         cgroups: kernel.announce(None),
         scope: kernel.setting.is_scoped.then_some((0, Group::LAB_ID)),
+        directories: vec![CgroupDirectory {
+            hierarchy: 0,
+            id: Group::ROOT_ID,
+            path: "/sys/fs/cgroup".into(),
+            can_have_limit: false,
+        }],
         ..Viewpoint::default()
     };
     let (config, coverage) = (parse(config), Coverage::Continuous);

@@ -20,19 +20,23 @@ mod scripted;
 mod truth;
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 
 use checks::Score;
 
-const SEEDS: std::ops::Range<u64> = 0..100;
+/// Those of `REAPER_SEEDS`, or else the usual ones.
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    #[expect(clippy::disallowed_methods, reason = "this is the test's own setting")]
+    std::env::var("REAPER_SEEDS").map_or(usual, |text| {
+        let (first, end) = text.split_once("..").expect("REAPER_SEEDS is like 0..1000");
+        first.parse().unwrap()..end.parse().unwrap()
+    })
+}
 
 #[test]
 fn random_histories_agree_with_the_truth() {
-    #[expect(clippy::disallowed_methods, reason = "this is the test's own setting")]
-    let seeds = std::env::var("REAPER_SEEDS").map_or(SEEDS, |text| {
-        let (first, end) = text.split_once("..").expect("REAPER_SEEDS is like 0..1000");
-        first.parse().unwrap()..end.parse().unwrap()
-    });
+    let seeds = seeds(0..100);
     let (score, is_narrated) = (Rc::<RefCell<Score>>::default(), seeds.end - seeds.start == 1);
     seeds.for_each(|seed| random::run(seed, is_narrated, score.clone()));
     let Score { met, broken } = score.take();

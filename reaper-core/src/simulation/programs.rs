@@ -1,7 +1,7 @@
 //! What the programs in `reaper-ebpf` would send, tracepoint by tracepoint.
 
 use reaper_common::record::{
-    self, Cgroup, Change, Descriptor, Header, Key, Link, Sighting, Signal, flag, kind,
+    self, Cgroup, Change, Descriptor, Header, Key, Link, Refusals, Sighting, Signal, flag, kind,
 };
 
 use super::kernel::Kernel;
@@ -43,7 +43,8 @@ impl Kernel {
             execs: task.exec_id as u16,
             flags: (u32::from(task.is_subreaper) * flag::SUBREAPER)
                 | (u32::from(task.session == id) * flag::SESSION_LEADER)
-                | (u32::from(task.is_privileged) * (flag::ADMIN | flag::HOST_ADMIN)),
+                | (u32::from(task.is_privileged) * (flag::ADMIN | flag::HOST_ADMIN))
+                | (u32::from(task.blocks_sigchld) * (flag::BLOCKS_SIGCHLD | flag::HANDLES_SIGCHLD)),
             comm,
         }
     }
@@ -142,9 +143,30 @@ impl Kernel {
         }
     }
 
+    fn refusals(&self, id: Id) -> Option<Record<'static>> {
+        let group = self[id].group;
+        let (limited, max) = self.tightest(group)?;
+        Some(Record::Refusals(Refusals {
+            header: self.header(kind::REFUSALS, self[id].threads.len() as u32),
+            process: self[id].key,
+            cgroup: group.id(),
+            count: *self.refused.get(&group)?,
+            tightest: limited.id(),
+            max,
+            current: self.tasks_in(limited),
+        }))
+    }
+
     pub fn on_exit(&mut self, id: Id) {
         if !self.is_watched(id) {
             return;
+        }
+        let (group, refusals) =
+            (self[id].group, self.refusals(id).filter(|_| self.attached_at.is_some()));
+        if refusals.is_some()
+            && self.refusals_sent.insert(group, self.refused[&group]) != Some(self.refused[&group])
+        {
+            self.send(refusals);
         }
         // Threads that exit together can each take themselves for the last.
         for _ in 0..=self.dice.below(self[id].threads.len() as u64) {
@@ -194,7 +216,7 @@ impl Kernel {
         if self.is_watched(id) {
             let (header, target) = (self.header(kind::SIGNAL, signal), self[id].key);
             let sender = sender.map(|sender| self.describe(sender)).unwrap_or_default();
-            self.send([Record::Signal(Signal { header, target, sender })]);
+            self.send([Record::Signal(Signal { header, target, sender, sender_uid: 0, flags: 0 })]);
         }
     }
 
@@ -225,11 +247,12 @@ impl Kernel {
             tracer: Key::default(),
             threads: if task.life == Life::Zombie { 1 } else { task.threads.len() as u32 },
             session: self[task.session].numbers.get(task.level()).copied().unwrap_or(0),
-            pid_namespace: 1 + task.namespace as u64,
+            pid_namespace: 1 + task.namespace as u32,
+            uid: 0,
         };
         let teardown = u32::from(self.ends_with_namespace(id)) * flag::TEARDOWN;
         sighting.task.flags |= match task.life {
-            Life::Running => u32::from(task.ignores_hangup) * flag::IGNORES_HANGUP,
+            Life::Running => self.habits(id),
             Life::Zombie => flag::ZOMBIE | teardown,
             _ => flag::EXITING | teardown,
         };
@@ -238,7 +261,24 @@ impl Kernel {
             std::cmp::Ordering::Less => flag::PREDATES_PARENT_EXEC,
             std::cmp::Ordering::Equal => 0,
         };
-        self.surroundings(id).into_iter().chain([Record::Sighting(sighting)]).collect()
+        let refusals = self.refusals(id).filter(|_| task.life < Life::Zombie);
+        self.surroundings(id)
+            .into_iter()
+            .chain([Record::Sighting(sighting)])
+            .chain(refusals)
+            .collect()
+    }
+
+    fn habits(&self, id: Id) -> u32 {
+        let task = &self[id];
+        let habits = [
+            (flag::IGNORES_HANGUP, task.ignores_hangup),
+            (flag::GROUP_LEADER, task.process_group == id),
+            (flag::GROUP_LOST_LEADER, self[task.process_group].life >= Life::Reaped),
+            (flag::GROUP_IS_SESSION, task.process_group == task.session),
+            (flag::ONLY_FORKED, task.exec_id == task.parent_exec_id),
+        ];
+        habits.into_iter().filter(|&(_, holds)| holds).map(|(flag, _)| flag).sum()
     }
 
     pub fn descriptors(&self) -> Vec<Descriptor> {
@@ -248,6 +288,8 @@ impl Kernel {
                 holder: self[id].key,
                 inode: file.inode,
                 class: file.class,
+                peer: file.peer,
+                port: file.port,
                 ..Descriptor::default()
             })
         };

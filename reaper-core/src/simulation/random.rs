@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::checks::Score;
 use super::dice::Dice;
-use super::kernel::{Kernel, PidLimit, Setting};
+use super::kernel::{Kernel, Setting};
 use super::machine::{Machine, Stop};
 use super::rules::{self, ORPHAN_GRACE, Rule};
 use super::truth::{Group, MICROSECOND, MILLISECOND, MINUTE, SECOND};
@@ -46,7 +46,7 @@ pub fn run(seed: u64, is_narrated: bool, score: Rc<RefCell<Score>>) {
     kernel.is_narrated = is_narrated;
     kernel.narrate(format_args!("{setting:?} {plot:?}"));
     if dice.percent(30) {
-        kernel.limits.insert(dice.pick(&[Group::Jobs, Group::Container(0)]), PidLimit::of(12));
+        kernel.limits.insert(dice.pick(&[Group::Jobs, Group::Container(0)]), 12);
     }
     for _ in 0..dice.pick(&[0, 5, 15]) {
         bustle(&mut kernel);

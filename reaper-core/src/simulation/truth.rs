@@ -43,6 +43,8 @@ pub enum Group {
     Service,
     Jobs,
     Container(u8),
+    /// `/lab` itself. It has no process, and its limit is shared, as a pod's is.
+    Lab,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,11 +58,13 @@ pub struct Move {
     pub was_announced: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct File {
     pub number: u32,
-    pub class: u32,
+    pub class: u16,
     pub inode: u64,
+    pub peer: u64,
+    pub port: u16,
 }
 
 pub struct Namespace {
@@ -95,7 +99,11 @@ pub struct Task {
     pub migrated_at: u64,
     pub session: Id,
     pub setsid_at: Option<u64>,
+    /// Its leader.
+    pub process_group: Id,
     pub is_subreaper: bool,
+    /// Although it has a handler.
+    pub blocks_sigchld: bool,
     pub ignores_hangup: bool,
     /// Its handler for a SIGTERM from reaper. With none it dies.
     pub on_sigterm: Option<fn(&mut super::kernel::Kernel, Id)>,
@@ -136,7 +144,7 @@ impl Task {
         self.life <= Life::Doomed
     }
 
-    pub fn holds(&self, class: u32) -> bool {
+    pub fn holds(&self, class: u16) -> bool {
         self.files.iter().any(|file| file.class == class)
     }
 }
@@ -155,7 +163,11 @@ impl Group {
     pub const LAB_ID: u64 = 2;
 
     pub fn id(self) -> u64 {
-        3 + Self::ALL.iter().position(|&one| one == self).unwrap() as u64
+        Self::ALL.iter().position(|&one| one == self).map_or(Self::LAB_ID, |at| 3 + at as u64)
+    }
+
+    pub fn is_within(self, other: Self) -> bool {
+        self == other || (other == Self::Lab && self != Self::Elsewhere)
     }
 
     pub fn leaf(self) -> String {
@@ -164,12 +176,17 @@ impl Group {
             Self::Runtime => "containerd.service".into(),
             Self::Service => "app.service".into(),
             Self::Jobs => "jobs".into(),
+            Self::Lab => "lab".into(),
             Self::Container(number) => format!("c{number}").repeat(32),
         }
     }
 
     pub fn path(self) -> String {
-        format!("{}/{}", if self == Self::Elsewhere { "" } else { "/lab" }, self.leaf())
+        format!(
+            "{}/{}",
+            if matches!(self, Self::Elsewhere | Self::Lab) { "" } else { "/lab" },
+            self.leaf()
+        )
     }
 
     pub fn is_container(self) -> bool {

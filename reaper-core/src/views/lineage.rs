@@ -195,6 +195,7 @@ pub fn story(core: &Core, within: Within<'_>, target: &str, past: &Past) -> Resu
                     .last()
                     .copied()
                     .or(one.trees.last().map(|tree| tree.root))
+                    .or(one.piled.last().copied())
                     .or(one.culprit)
             };
             (found.first().and_then(example).and_then(|key| model.table.get(key)), found)

@@ -2,10 +2,13 @@
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashSet;
+
 use super::Within;
 use crate::diagnose::{Coverage, Finding, Model, Tally, origin_of, orphaned_at};
 use crate::duration::brief;
-use crate::report::{self, AnsweredBy, Daemon, Orphan, SCHEMA, Status, Tasks};
+use crate::report::{self, AnsweredBy, Daemon, Evidence, Orphan, SCHEMA, Status, Tasks};
+use crate::text::counted;
 use crate::workload::Workload;
 use crate::{Core, overflow_log};
 
@@ -20,18 +23,26 @@ pub fn status(core: &Core, within: Within<'_>, with_orphans: bool) -> Status {
     let is_shown = |finding: &&Finding| within.includes(&finding.facts.cgroup);
     let worded = |finding: &Finding| finding.facts.report();
     let mut findings: Vec<_> = core.tracker.current().filter(is_shown).map(worded).collect();
-    findings.sort_by_key(|finding| (Reverse((finding.severity, finding.count)), finding.kind));
+    findings.sort_by_key(|finding| {
+        (
+            Reverse((finding.severity, finding.evidence > Evidence::Guessed, finding.count)),
+            finding.kind,
+        )
+    });
     let resolved = core.tracker.resolved().filter(is_shown).map(worded);
     let orphans =
         || workloads.iter().flat_map(|(workload, tally)| orphans(model, workload, tally)).collect();
+    let unseen = limits_reached(core, model, within);
+    let unjudged = unjudged(core, workloads.iter().map(|&(_, tally)| tally));
     Status {
+        is_incomplete: !(unseen.is_empty() && unjudged.is_empty()),
         schema: SCHEMA,
         source: core.role,
         workloads: workloads.iter().map(|(workload, tally)| row(core, workload, tally)).collect(),
         findings,
         resolved: resolved.collect(),
         orphans: with_orphans.then(orphans),
-        notes: [notes(core, model), limits_reached(core, model, within)].concat(),
+        notes: [notes(core, model), unjudged, unseen].concat(),
         daemon: daemon(core),
     }
 }
@@ -40,7 +51,7 @@ pub fn status(core: &Core, within: Within<'_>, with_orphans: bool) -> Status {
 pub fn daemon(core: &Core) -> Option<Daemon> {
     let enforce = &core.model.config.enforce;
     (core.role == AnsweredBy::Daemon).then(|| Daemon {
-        started: core.model.calendar.rfc3339(core.started),
+        started: core.model.calendar.rfc3339(core.model.started),
         mode: enforce.mode,
         rules: enforce.rules().count(),
         reload_error: core.reload.error.clone(),
@@ -51,19 +62,14 @@ fn row(core: &Core, workload: &Workload, tally: &Tally) -> report::Workload {
     let counts =
         core.counters.counts(workload.id).filter(|_| core.model.coverage == Coverage::Continuous);
     let tasks = core.pressure.of(workload.id).map(|gauge| {
-        let limit = &gauge.reading.limit;
-        // The host's limit is worth a word only when the workload is heading for it.
-        let limit =
-            Some(limit).filter(|limit| limit.cgroup.is_some() || gauge.time_to_refusal.is_some());
+        let limit = gauge.notable_limit();
         Tasks {
-            current: Some(
-                limit.map_or(gauge.reading.tasks.unwrap_or(tally.tasks()), |limit| limit.current),
-            ),
+            current: Some(limit.map_or(gauge.tasks, |limit| limit.current)),
             max: limit.map(|limit| limit.max),
-            refused: Some(gauge.refused),
+            refused: Some(core.counters.counts(workload.id).map_or(0, |counts| counts.refused)),
             seconds_to_refusal: gauge.time_to_refusal.map(|time| time.as_secs_f64().round() as u64),
             limit: limit.map(|limit| limit.name.to_string()),
-            limit_cgroup: limit.and_then(|limit| limit.cgroup.clone()),
+            limit_cgroup: limit.and_then(|limit| limit.cgroup.as_deref().map(Into::into)),
         }
     });
     report::Workload {
@@ -100,24 +106,10 @@ fn orphans(model: &Model, workload: &Workload, tally: &Tally) -> Vec<Orphan> {
 }
 
 fn notes(core: &Core, model: &Model) -> Vec<String> {
-    let (age, observe) = (model.now - core.started, model.config.observe);
+    let (age, observe) = (model.now - model.started, model.config.observe);
     let mut notes = vec![];
     if model.coverage != Coverage::Continuous {
         notes.push("With no daemon to ask, this is one look: causes, and the ages of zombies, are unknown.".into());
-        let orphans = model
-            .census
-            .tallies()
-            .flat_map(|tally| &tally.orphans)
-            .filter_map(|&key| model.table.get(key));
-        let young =
-            orphans.filter(|orphan| model.now - orphaned_at(orphan) < observe.orphan_grace).count();
-        if young > 0 {
-            notes.push(format!(
-                "Not judged, for being younger than --orphan-grace ({}): {}.",
-                brief(observe.orphan_grace),
-                crate::text::counted(young, "live orphan")
-            ));
-        }
     } else if age < observe.zombie_grace {
         notes.push(format!(
             "reaper has watched for {}, and a zombie counts after {}.",
@@ -127,7 +119,7 @@ fn notes(core: &Core, model: &Model) -> Vec<String> {
     }
     if model.coverage == Coverage::Unprivileged {
         notes.push(
-            "Read from /proc, without eBPF. It cannot see subreapers, most proofs of adoption, Unix sockets, or \
+            "Read from /proc, without eBPF. It cannot see subreapers, most proofs of adoption, sockets, locks, or \
              other users' pipes and memory. Run as root to see those."
                 .into(),
         );
@@ -140,6 +132,34 @@ fn notes(core: &Core, model: &Model) -> Vec<String> {
     }
     notes.extend(core.state_notes().cloned());
     notes
+}
+
+/// What may be a leak and is in no finding, for lack of time or of history.
+fn unjudged<'a>(core: &Core, tallies: impl Iterator<Item = &'a Tally> + Clone) -> Vec<String> {
+    let (model, observe) = (&core.model, core.model.config.observe);
+    if model.coverage == Coverage::Continuous {
+        let is_early = model.now - model.started < observe.zombie_grace;
+        let young: usize = tallies.map(|tally| tally.zombies.len() - tally.zombie_count()).sum();
+        let note = format!("Not judged yet: {}.", counted(young, "zombie"));
+        return (is_early && young > 0).then_some(note).into_iter().collect();
+    }
+    let judged: FxHashSet<_> = core.tracker.current().flat_map(Finding::members).collect();
+    let orphans = tallies.flat_map(|tally| tally.orphans.iter().chain(&tally.suspects));
+    let orphans =
+        orphans.filter(|key| !judged.contains(key)).filter_map(|&key| model.table.get(key));
+    let (young, old): (Vec<_>, Vec<_>) =
+        orphans.partition(|orphan| model.now - orphaned_at(orphan) < observe.orphan_grace);
+    let reasons = [
+        (
+            young.len(),
+            format!("for being younger than --orphan-grace ({})", brief(observe.orphan_grace)),
+        ),
+        (old.len(), "since one look cannot tell a daemon from a leak".into()),
+    ];
+    let notes = reasons.into_iter().filter(|&(count, _)| count > 0);
+    notes
+        .map(|(count, why)| format!("Not judged, {why}: {}.", counted(count, "live orphan")))
+        .collect()
 }
 
 /// What reaper could not read or keep, and of whom.
@@ -155,7 +175,11 @@ fn limits_reached(core: &Core, model: &Model, within: Within<'_>) -> Vec<String>
             workload.label()
         )
     });
-    let mut notes: Vec<_> = overflows.chain(stuck).collect();
+    let unreadable = core.pressure.unreadable_limits().filter(|path| within.includes(path));
+    let unreadable = unreadable.map(|path| {
+        format!("The PID limit of {path} cannot be read, so what was known of it stays.")
+    });
+    let mut notes: Vec<_> = overflows.chain(stuck).chain(unreadable).collect();
     if notes.len() > MAX_WORKLOADS_NOTED {
         let more = notes.split_off(MAX_WORKLOADS_NOTED).len();
         notes.push(format!("There are {more} more such notes."));

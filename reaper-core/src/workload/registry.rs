@@ -15,6 +15,9 @@ use crate::ids::{Place, WorkloadId};
 /// A workload's path is in each of its series and answers, and a workload can make it any length.
 const MAX_PATH_BYTES: usize = 2048;
 
+/// The limits of a workload's further cgroups go unread.
+const MAX_BELOW: usize = 64;
+
 /// No path is below this, since each starts with a slash.
 pub const NO_CGROUP: &str = "unknown";
 
@@ -89,6 +92,39 @@ impl Workloads {
             Some(chain.path(chain.ids.len()))
         };
         hierarchies.map(path).collect()
+    }
+
+    /// The cgroups below the workload's own that hold processes in these, each once.
+    pub fn pids_cgroups_below(&self, workload: &Workload, all: &[[u64; 2]]) -> Vec<PidsCgroup> {
+        let (mut below, own) = (Vec::<PidsCgroup>::new(), workload.pids.upwards.first());
+        for &ids in
+            all.iter().filter(|ids| own.is_some_and(|own| own.id != ids[pids_hierarchy(**ids)]))
+        {
+            let Some(chain) = self.pids_chain(ids) else { continue };
+            let depth = chain.ids.iter().position(|&id| Some(id) == own.map(|own| own.id));
+            for length in depth.map_or(usize::MAX, |depth| depth + 2)..=chain.ids.len() {
+                if below.len() < MAX_BELOW
+                    && below.iter().all(|one| one.id != chain.ids[length - 1])
+                {
+                    below.extend(pids_cgroup(&chain, length));
+                }
+            }
+        }
+        below
+    }
+
+    /// The path of the cgroup with this id, if a process in `ids` is at or below it.
+    pub fn pids_path(&self, ids: [u64; 2], id: u64) -> Option<String> {
+        let chain = self.pids_chain(ids)?;
+        Some(chain.path(chain.ids.iter().position(|&link| link == id)? + 1))
+    }
+
+    pub fn is_under_pids_cgroup(&self, ids: [u64; 2], path: &str) -> bool {
+        self.pids_chain(ids).is_some_and(|chain| is_within(&chain.path(chain.ids.len()), path))
+    }
+
+    fn pids_chain(&self, ids: [u64; 2]) -> Option<Chain<'_>> {
+        self.cgroups.chain(pids_hierarchy(ids), ids[pids_hierarchy(ids)])
     }
 
     /// Whatever is not at or below this path is outside `--cgroup`. If the path is unknown, all is.
@@ -185,20 +221,24 @@ impl Candidate<'_> {
     fn limits(&self, is_own: bool) -> PidsCgroups {
         // The real root has no limit.
         let lengths = (2..=self.boundary.length).rev();
-        let cgroups = lengths.map_while(|length| {
-            Some(PidsCgroup {
-                path: self.chain.path(length),
-                directory: self.chain.directory(length)?,
-            })
-        });
-        let upwards: Vec<_> = cgroups.collect();
+        let upwards = lengths.map_while(|length| pids_cgroup(&self.chain, length));
         // Without privilege the root that we see may not be the real one.
         let root = (self.chain.hidden == 1).then(|| self.chain.limited_root()).flatten();
-        let root = root.map(|directory| PidsCgroup { path: "/".into(), directory });
-        PidsCgroups {
-            upwards: upwards.into_iter().chain(root).collect(),
-            is_own,
-            includes_children: self.boundary.container_id.is_some() || self.boundary.unit.is_some(),
-        }
+        let root = root.map(|directory| PidsCgroup {
+            id: self.chain.ids[0],
+            path: "/".into(),
+            directory: directory.into(),
+        });
+        PidsCgroups { upwards: upwards.chain(root).collect(), is_own }
     }
+}
+
+fn pids_cgroup(chain: &Chain<'_>, length: usize) -> Option<PidsCgroup> {
+    let (id, directory) = (chain.ids[length - 1], chain.directory(length)?.into());
+    Some(PidsCgroup { id, path: chain.path(length).into(), directory })
+}
+
+/// The hierarchy that has the pids controller, for a process in these cgroups.
+fn pids_hierarchy(ids: [u64; 2]) -> usize {
+    if ids[PIDS_V1] != 0 { PIDS_V1 } else { UNIFIED }
 }

@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, short)]
     yes: bool,
 
-    /// Also end trees that are only guessed or whose history has a gap, and collect for a subreaper
+    /// Also end trees that are only guessed, look wanted or have a gap in their history, and collect for a subreaper
     #[arg(long)]
     force: bool,
 

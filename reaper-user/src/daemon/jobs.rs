@@ -27,7 +27,7 @@ use crate::host::collect::{self, Left};
 use crate::host::command_line::program_of;
 use crate::host::kernel::DescriptorPass;
 use crate::host::memory::proportional_size;
-use crate::host::{audit, names};
+use crate::host::{audit, names, units};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const SCAN_TIMEOUT: Duration = Duration::from_secs(6);
@@ -118,6 +118,17 @@ impl Engine {
             found.extend(names.into_iter().flatten().filter(|(id, _)| wanted.remove(id)));
         }
         found
+    }
+
+    pub(super) async fn read_units(
+        &self,
+        wanted: Vec<(WorkloadId, String)>,
+    ) -> Vec<(WorkloadId, bool)> {
+        let read = |(id, unit): (_, String)| {
+            (id, units::spares_children(units::HOST_ROOT.as_ref(), &unit))
+        };
+        let job = move || wanted.into_iter().map(read).collect();
+        self.readers.run(Lane::Units, SEARCH_TIMEOUT, job).await.unwrap_or_default()
     }
 
     pub(super) async fn scan_descriptors(

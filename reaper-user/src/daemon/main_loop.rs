@@ -22,10 +22,9 @@ use tokio::task::{spawn_local, yield_now};
 
 use super::storing::Store;
 use super::{Engine, Message, Reply, as_text};
-use crate::host::clock;
 use crate::host::handle::Handle;
 use crate::host::kernel::EventSource;
-use crate::host::limits::LimitReader;
+use crate::host::{clock, limits};
 
 const GIVE_BACK_MEMORY_EVERY: Duration = Duration::from_secs(30);
 
@@ -164,11 +163,7 @@ impl MainLoop {
                 let outcome = self.source.snapshot(|record| core.handle_record(&record));
                 give(core, Input::SnapshotEnded(as_text(outcome)));
             }
-            Output::ReadLimits(workloads) => {
-                let mut reader = LimitReader::new();
-                let readings = workloads.iter().map(|(id, cgroups)| (*id, reader.read(cgroups)));
-                give(core, Input::Limits(readings.collect()));
-            }
+            Output::ReadLimits(cgroups) => give(core, Input::Limits(limits::read(&cgroups))),
             Output::OpenProcesses(processes) => {
                 self.pidfds.clear();
                 self.pidfds
@@ -191,6 +186,9 @@ impl MainLoop {
             Output::ScanDescriptors(scan, earlier) => {
                 let passes = [(); 2].map(|()| self.source.descriptors());
                 self.later(async move { engine.scan_descriptors(*scan, passes, earlier).await });
+            }
+            Output::ReadUnits(units) => {
+                self.later(async move { Input::Units(engine.read_units(units).await) });
             }
             Output::MeasureMemory(processes) => {
                 self.later(async move { Input::Memory(engine.measure_memory(processes).await) });

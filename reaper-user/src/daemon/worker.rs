@@ -22,6 +22,7 @@ pub enum Lane {
     Container(String),
     Descriptors,
     RuntimeFiles(PathBuf),
+    Units,
     AuditWrite,
     AuditRead,
     Configuration,

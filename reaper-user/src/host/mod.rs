@@ -12,3 +12,4 @@ pub mod kernel;
 pub mod limits;
 pub mod memory;
 pub mod names;
+pub mod units;

@@ -158,11 +158,14 @@ fn a_gateway_forgets_the_daemon_of_each_job() {
     let lab = Lab::default();
     let _daemon = lab.daemon();
     lab.scratch.write("job.sh", "setsid sleep 9000 >/dev/null 2>&1 &");
-    lab.scratch.write("gateway.sh", "for n in 1 2 3 4 5 6; do sh job.sh; done; tail -f /dev/null");
+    lab.scratch.write(
+        "gateway.sh",
+        "for n in 1 2 3 4 5 6; do sh job.sh; sleep 0.3; done; tail -f /dev/null",
+    );
     let _workload = lab.under_tini(&container_id(), "sh gateway.sh");
     lab.expect_finding(
         json!({"kind": "multiplying", "severity": "info", "count": 6, "fix": "~idle timeout",
-               "culprit": {"name": "gateway.sh"}, "origins": [{"cause": "detached"}]}),
+               "culprit": {"name": "job.sh"}, "origins": [{"cause": "detached"}]}),
     );
 }
 
@@ -171,7 +174,7 @@ fn a_gateway_forgets_the_daemon_of_each_job() {
 fn daemons_started_once_one_by_one_get_no_forecast() {
     needs!("tini");
     let lab = Lab::default();
-    let daemon = lab.daemon_with(&["--orphan-grace", "6s"]);
+    let daemon = lab.daemon_with(&["--orphan-grace", "2s"]);
     lab.scratch.write(
         "cluster.sh",
         "for n in 1 2 3 4 5 6 7 8; do setsid -f sleep 9000; sleep 0.3; done; tail -f /dev/null",

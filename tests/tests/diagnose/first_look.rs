@@ -115,3 +115,70 @@ fn check_fails_for_a_warning_and_plain_status_does_not() {
     assert!(lab.text(&["status"]).contains("WARNING"));
     assert_eq!(lab.reaper(&["status", "--check"]).output().unwrap().status.code(), Some(1));
 }
+
+#[test]
+fn live_leaks_are_seen_and_what_cannot_be_judged_is_not_called_no_leak() {
+    needs!("python3", "tini");
+    let lab = Lab::default();
+    lab.configure("[observe]\norphan_grace = '500ms'");
+    let daemon =
+        lab.image("tini -- sh -c 'setsid -f redis 9000; exec sleep 9000'", &[("redis", "")]);
+    daemon.process("redis");
+    let shown = lab.text(&["status"]);
+    assert!(shown.contains("No findings") && shown.contains("Not judged"), "{shown}");
+
+    let convert = |output| {
+        format!(
+            "wrapper = sp.Popen(['wrapper'], start_new_session=True, stdout={output})\n\
+             while not os.path.exists('up'): time.sleep(0.05)\n\
+             wrapper.kill(); wrapper.wait(); del wrapper; signal.pause()"
+        )
+    };
+    let office =
+        [("sp.PIPE", "~no reader"), ("sp.DEVNULL", "~leader is gone")].map(|(output, sign)| {
+            let files = [
+                ("app.py", &*convert(output)),
+                ("wrapper", "soffice 9000 & : >up; wait"),
+                ("soffice", ""),
+            ];
+            (lab.image("tini -- app.py", &files), sign)
+        });
+    let viewers = "while True: sp.Popen(['ffmpeg', '9000']); time.sleep(0.3)";
+    let pile = lab.image("tini -- stream.py", &[("stream.py", viewers), ("ffmpeg", "")]);
+    lab.expect_finding(
+        json!({"kind": "piling-up", "cgroup": pile.path(), "culprit": {"name": "stream.py"}}),
+    );
+    lab.expect_finding(
+        json!({"kind": "piling-up", "summary": "~keeps growing", "evidence": "guessed"}),
+    );
+    for status in [lab.first_look(&[]), lab.first_look_unprivileged(&[])] {
+        assert_fits(&status, json!({"findings": [{"kind": "piling-up"}]}));
+    }
+    for (workload, sign) in &office {
+        lab.expect_finding(json!({"kind": "abandoned", "cgroup": workload.path(), "severity": "info", "summary": sign}));
+    }
+}
+
+#[test]
+fn a_forecast_is_only_a_guess() {
+    needs!("python3");
+    let lab = Lab::default();
+    let workload = lab.image("leak.py", &[("leak.py", "while os.fork(): time.sleep(0.1)")]);
+    workload.cgroup.set_pids_max(1000).unwrap();
+    lab.finding("pid-pressure", |one| one["evidence"] == "guessed");
+}
+
+#[test]
+fn a_user_finds_their_own_leaked_browser() {
+    needs!("chromium", "python3", "setpriv", "tini");
+    let lab = Lab::default();
+    let scrape = "sp.Popen(['chromium', '--headless', '--no-sandbox', '--disable-gpu', '--user-data-dir=profile', \
+                  '--disable-background-networking', '--remote-debugging-port=0', 'about:blank'], start_new_session=True)\n\
+                  while not os.path.exists('profile/DevToolsActivePort'): time.sleep(0.05)";
+    let start =
+        "setpriv --reuid 65534 --regid 65534 --clear-groups scrape.py; : >left; exec sleep 9000";
+    let workload = lab.image("tini -- start", &[("start", start), ("scrape.py", scrape)]);
+    wait_until("the browser", || lab.file_of(&workload, "left").exists());
+    let browser = json!({"findings": [{"kind": "abandoned", "summary": "~a headless browser"}]});
+    assert_fits(&lab.first_look_unprivileged(&["--orphan-grace", "200ms"]), browser);
+}

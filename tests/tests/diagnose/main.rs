@@ -1,6 +1,7 @@
 //! Real leaks get the right verdict, and healthy workloads get none.
 
 mod abandoned;
+mod advice;
 mod browsers;
 mod configuration;
 mod control;
@@ -9,6 +10,8 @@ mod forecast;
 mod healthy;
 mod hostile;
 mod life;
+mod limits;
+mod look_alikes;
 mod output_held;
 mod pressure;
 mod stuck_exit;

@@ -61,7 +61,7 @@ fn threads_that_grow_close_to_the_limit_are_forecast() {
 }
 
 #[test]
-fn old_refusals_whose_cause_has_gone_are_no_finding() {
+fn old_refusals_whose_cause_has_gone_are_told_only_by_a_first_look() {
     needs!("python3");
     let lab = Lab::default();
     let cgroup = lab.scope.child(&container_id()).unwrap();
@@ -72,7 +72,8 @@ fn old_refusals_whose_cause_has_gone_are_no_finding() {
     workload.process("sleep");
     assert_fits(
         &lab.json(&["status"]),
-        json!({"findings": [], "workloads": [{"tasks": {"refused": 1}}]}),
+        json!({"findings": [{"severity": "info", "culprit": null, "headline": "~refused: 1 so far"}],
+               "workloads": [{"tasks": {"refused": 1}}]}),
     );
     assert_nothing_was_found(&lab, &lab.daemon());
 }
@@ -124,10 +125,10 @@ fn daemons_that_probes_leave_are_forecast_and_their_adopter_is_not_blamed() {
     workload.process("sleep");
     wait_until("a forecast", || {
         lab.run_in(&workload, "tail -f /dev/null &");
-        !lab.findings().is_empty()
+        lab.findings().iter().any(|one| one["kind"] == "pid-pressure")
     });
-    lab.expect_only_finding(
-        json!({"kind": "pid-pressure", "culprit": null, "summary": "~orphaned live processes hold",
+    lab.expect_finding(
+        json!({"kind": "pid-pressure", "culprit": {"name": "sh"}, "summary": "~orphaned live processes",
                "origins": [{"entered": true}], "fix": "~whatever starts tail"}),
     );
 }

@@ -181,6 +181,6 @@ fn a_tracer_that_never_collects_its_tracee() {
     let _workload = lab.under_tini(&container_id(), "sleep 9000 & python3 tracer.py $! & wait");
     lab.expect_only_finding(
         json!({"kind": "unreaped-children", "count": 1, "culprit": {"name": "tracer.py"},
-               "summary": "~is their tracer", "fix": "~every tracee"}),
+               "summary": "~is its tracer", "fix": "~every tracee"}),
     );
 }

@@ -201,7 +201,7 @@ fn an_owner_that_only_calls_itself_an_init_or_a_runtime_is_still_multiplying() {
     let daemon = lab.quick_daemon();
     for name in ["dumb-init", "containerd", "cron"] {
         lab.alias("/bin/dash", name);
-        let jobs = "for n in 1 2 3 4 5; do setsid -f ./worker 600; done; sleep 600; :";
+        let jobs = "for n in 1 2 3 4 5; do setsid -f ./worker 600; sleep 0.1; done; sleep 600; :";
         let script = format!("setpriv --reuid 65534 ./{name} -c '{jobs}'");
         let workload = lab.under_tini(&container_id(), &script);
         lab.finding_id(&workload, "multiplying", 5);

@@ -50,8 +50,9 @@ fn what_may_be_a_service_needs_its_name() {
     lab.scratch.write("server.py", server);
     let with_a_server = lab.under_owner("python3 server.py & exec ./worker 600");
     lab.wait_for_file("listening");
-    let gateway =
-        lab.under_owner("for n in 1 2 3 4 5; do setsid -f ./worker 600; done; exec sleep 600");
+    let gateway = lab.under_owner(
+        "for n in 1 2 3 4 5; do setsid -f ./worker 600; sleep 0.1; done; exec sleep 600",
+    );
     let leaks = [
         (
             abandon(lab.under_owner_in("job", "exec ./worker 600"), "worker"),

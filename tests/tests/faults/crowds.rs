@@ -76,8 +76,11 @@ fn a_workload_with_too_many_findings_is_named_and_pushes_out_no_other() {
     needs!("python3");
     let lab = Lab::default();
     let _daemon = lab.daemon();
-    let mut storm = lab.storm_named("careless");
-    storm.run("parents 400");
+    // Each stopped parent is a finding of its own.
+    let parents = "import os, signal\nfor _ in range(400):\n  \
+                   if os.fork() == 0: os.fork() and os.kill(os.getpid(), signal.SIGSTOP); os._exit(0)\n\
+                   signal.pause()";
+    let _careless = lab.workload("careless", &["python3", "-c", parents]);
     wait_until("the note", || notes(&lab).contains("/careless had more findings"));
     let neighbour = lab.under_deaf_init(&container_id(), "true &");
     lab.finding_in(&neighbour, "unreaped-orphans");

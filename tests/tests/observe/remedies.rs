@@ -83,3 +83,44 @@ fn run_ends_what_its_command_leaves() {
     assert_eq!(lab.run_in(&workload, script).code(), Some(123));
     assert_eq!(workload.processes().len(), 2);
 }
+
+/// A runtime removes the cgroup at once, so only the kernel programs can read its last refusal.
+#[test]
+fn a_refusal_that_ends_a_container_counts_for_it_and_for_no_later_one_in_its_pod() {
+    needs!();
+    let lab = Lab::default().with_families();
+    let (daemon, _watch) = (lab.daemon(), lab.watch(&[]));
+    let pod = lab.scope.child("pod").unwrap();
+    pod.set_pids_max(20).unwrap();
+    let sidecar = lab.workload_in(pod.child(&container_id()).unwrap(), &["sleep", "9000"]);
+    let script = "while :; do sleep 9000 & done";
+    let mut crashed = lab.workload_in(pod.child(&container_id()).unwrap(), &["sh", "-c", script]);
+    crashed.container.init.wait().unwrap();
+    let path = crashed.path().to_owned();
+    drop(crashed);
+    daemon.wait_for_metric("reaper_forks_refused_total", &[("cgroup", &path)], 1);
+    let next = lab.workload_in(pod.child(&container_id()).unwrap(), &["sleep", "9000"]);
+    lab.expect_only_finding(
+        json!({"kind": "pid-pressure", "cgroup": path, "culprit": {"name": "sh"}}),
+    );
+    for innocent in [&sidecar, &next] {
+        assert_eq!(lab.row(innocent)["tasks"]["refused"], 0);
+    }
+}
+
+/// The kernel's structures for these differ from version to version.
+#[test]
+fn a_users_limit_and_a_held_lock_are_read() {
+    needs!();
+    let lab = Lab::default().with_families();
+    let _daemon = lab.daemon();
+    let uid = 2_000_000 + std::process::id();
+    let user = lab.family("user", "reaping", &format!("fill-user-limit {uid}"));
+    lab.finding_in(&user, "pid-pressure");
+    assert_fits(
+        &lab.row(&user)["tasks"],
+        json!({"limit": "RLIMIT_NPROC", "current": 20, "max": 20}),
+    );
+    let lock = lab.family("lock", "reaping", "inherit-lock");
+    assert_fits(&lab.finding_in(&lock, "lock-held"), json!({"count": 1, "ports": [8000]}));
+}

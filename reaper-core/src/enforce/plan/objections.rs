@@ -2,10 +2,10 @@
 
 use super::Authority;
 use crate::config::{Cover, Rule};
-use crate::diagnose::{Finding, Model, evidence_of_adoption};
+use crate::diagnose::{Ancestry, Caution, Finding, Model, evidence_of_adoption};
 use crate::enforce::guards::{GuardContext, Protection};
 use crate::kind::TreeGuards;
-use crate::lineage::{Cause, Process, WorkloadKind};
+use crate::lineage::{Process, WorkloadKind};
 use crate::program::Role;
 use crate::record::Flags;
 use crate::report::Evidence;
@@ -17,6 +17,7 @@ pub struct Suspect<'a> {
     pub guards: TreeGuards,
     pub finding: &'a Finding,
     pub root: &'a Process,
+    pub caution: Option<Caution>,
     pub members: &'a [&'a Process],
 }
 
@@ -50,6 +51,9 @@ impl Suspect<'_> {
         if self.guards.spares_sessions && model.looks_like_a_session(root) {
             return Some(Protection::MayBeSession);
         }
+        if self.guards.needs_application_ancestor {
+            return self.protection_by_ancestors();
+        }
         if self.finding.facts.culprit.is_some() {
             return self.protection_by_culprit();
         }
@@ -66,24 +70,39 @@ impl Suspect<'_> {
             }
             return None;
         };
-        if self.guards.needs_application_culprit {
-            if culprit.place != root.place {
-                return Some(Protection::Moved);
-            }
-            if culprit.role() == Role::Login {
-                return Some(Protection::MayBeSession);
-            }
-            if culprit.role() != Role::Application {
-                return Some(Protection::MayBeHandover);
-            }
-        }
         Protection::of_ignored(model, context, root, culprit)
+    }
+
+    /// Any of them can be the culprit, from the parent up to the nearest that is alive.
+    fn protection_by_ancestors(&self) -> Option<Protection> {
+        let Self { model, context, root, .. } = *self;
+        let ancestry = Ancestry::of(&model.table, root);
+        let living = ancestry.living.map(|one| one.process).filter(|one| one.has_same_owner(root));
+        if living.is_some_and(|living| living.role().is_runtime()) {
+            return Some(Protection::MayBeHandover);
+        }
+        let has_no_job = ancestry.programs().next().is_none();
+        match living.filter(|_| has_no_job).map(Process::role) {
+            Some(Role::Login) => return Some(Protection::MayBeSession),
+            Some(Role::Init | Role::ServiceManager) => return Some(Protection::MayBeHandover),
+            _ => {}
+        }
+        if ancestry.living.is_none() && model.config.ignore.select_by_name() {
+            return Some(Protection::Ignored(Cover::UnknownName));
+        }
+        let mut all = ancestry.dead.iter().map(|one| one.process).chain(living);
+        all.find_map(|ancestor| Protection::of_ignored(model, context, root, ancestor))
     }
 
     fn why_force_is_needed(&self) -> Option<&'static str> {
         if self.finding.facts.evidence == Evidence::Guessed {
             return Some(
                 "the finding is only guessed. Check that nothing uses it, then add --force",
+            );
+        }
+        if self.caution == Some(Caution::Wanted) {
+            return Some(
+                "it shows that it is wanted. Check that nothing uses it, then add --force",
             );
         }
         if self.rests_on_a_gap() {
@@ -101,6 +120,9 @@ impl Suspect<'_> {
 
     fn why_no_rule_may_act(&self, rule: &Rule) -> Option<&'static str> {
         let (table, root) = (&self.model.table, self.root);
+        if self.guards.is_only_by_hand {
+            return Some("no rule acts on this kind of finding");
+        }
         if evidence_of_adoption(root) != Evidence::Witnessed || !root.birth_parent_is_certain() {
             return Some("its lineage was not witnessed");
         }
@@ -110,9 +132,7 @@ impl Suspect<'_> {
         if parent.has_gap || self.rests_on_a_gap() {
             return Some("part of its history was lost");
         }
-        let cause = root.orphaning().map(|adoption| adoption.cause);
-        let parent_has_failed = matches!(cause, Some(Cause::ParentKilled | Cause::ParentFailed));
-        if self.guards.needs_failed_parent && !parent_has_failed {
+        if self.guards.needs_failed_parent && !root.has_failed_parent() {
             return Some("its parent exited 0");
         }
         if parent.may_be_interactive_shell() {
@@ -131,7 +151,23 @@ impl Suspect<'_> {
         if self.lacks_descriptors() {
             return Some("its pipes and sockets could not be listed now");
         }
-        None
+        if self.guards.needs_application_ancestor && !self.has_application_ancestor() {
+            return Some("its nearest living ancestor is no application in its workload");
+        }
+        match self.caution? {
+            Caution::Wanted => Some("it shows that it is wanted"),
+            Caution::FewCopies => Some("there are fewer than five like it"),
+            Caution::MayYetEnd => {
+                Some("it is too early to tell whether its lineage ends by itself")
+            }
+        }
+    }
+
+    fn has_application_ancestor(&self) -> bool {
+        let Some(living) = Ancestry::of(&self.model.table, self.root).living else { return false };
+        living.process.place == self.root.place
+            && living.process.role() == Role::Application
+            && !living.process.is_interactive_shell()
     }
 
     fn why_a_name_is_needed(&self) -> Option<&'static str> {

@@ -40,10 +40,11 @@ pub fn plan(
             .filter_map(|&key| model.table.get(key))
             .filter(|one| one.is_surely_alive())
             .collect();
-        let suspect = Suspect { model, context, guards, finding, root, members: &members };
+        let (members, caution) = (&members[..], tree.caution);
+        let suspect = Suspect { model, context, guards, finding, root, caution, members };
         match suspect.objection(request.authority) {
             Some(reason) => planned.spare(root, reason),
-            None => add(model, context, &mut planned, tree, &members),
+            None => add(model, context, &mut planned, tree, members),
         }
     }
     // Each tree can bring the same warning about its adopter.

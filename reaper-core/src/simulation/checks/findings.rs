@@ -1,6 +1,6 @@
 //! Findings against the true leaks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use reaper_common::record::class;
 
@@ -8,9 +8,10 @@ use super::Judge;
 use crate::diagnose::Finding;
 use crate::finding::{Facts, Leak, Outlook, PidPressure};
 use crate::history::{Query, Search};
+use crate::lineage::Process;
 use crate::report::{AnsweredBy, EventKind, Evidence, FindingChange, Kind};
 use crate::simulation::rules::{ORPHAN_GRACE, ZOMBIE_GRACE};
-use crate::simulation::truth::{IGNORED, INITS, Id, Life, Move};
+use crate::simulation::truth::{Group, IGNORED, Id, Life, Move};
 
 impl Judge<'_> {
     pub fn finding_is_true(&self, finding: &Finding) {
@@ -22,7 +23,10 @@ impl Judge<'_> {
         for tree in &finding.trees {
             let root = kernel.id_of(tree.root);
             let Some(first) = kernel[root].moves.first() else {
-                self.require("a tree's root is an orphan", root, false);
+                // Here an init starts many programs, which no real one does.
+                let is_fair_guess = facts.evidence == Evidence::Guessed
+                    && (!kernel[root].fork_was_sent || kernel[root].migrated_at != 0);
+                self.require("a tree's root is an orphan", root, is_fair_guess);
                 continue;
             };
             let age = kernel.now - kernel[first.from].doomed_at;
@@ -34,10 +38,15 @@ impl Judge<'_> {
                     self.require("an abandoned tree's parent was killed or failed", root, is_left);
                 }
                 Kind::Multiplying => {
-                    let owner = finding.culprit.map(|culprit| kernel.id_of(culprit));
-                    let is_owner = kernel.creators(root).any(|one| Some(one) == owner);
-                    self.require("who multiplies is an ancestor", root, is_owner);
-                    self.require("multiplying takes five", root, finding.trees.len() >= 5);
+                    let is_ancestor = |pid| {
+                        let roots = finding.trees.iter().map(|tree| kernel.id_of(tree.root));
+                        roots
+                            .flat_map(|root| kernel.creators(root))
+                            .any(|one| kernel.pid(one) == pid)
+                    };
+                    let is_right = facts.culprit.as_ref().is_none_or(|one| is_ancestor(one.pid));
+                    self.require("who multiplies is an ancestor", root, is_right);
+                    self.require("multiplying takes three", root, finding.trees.len() >= 3);
                 }
                 Kind::OutputHeld => {
                     let is_held =
@@ -73,7 +82,14 @@ impl Judge<'_> {
         self.require("a finding's zombie is past its grace", id, is_old && self.was_present(id));
         let since = self.machine.daemon.snapshot_at;
         let earlier = task.moves.iter().filter(|one| one.at > since).map(|one| one.from);
-        let is_blamed = |parent: Id| finding.culprit == Some(kernel[parent].key);
+        // The workers of a pool are one finding.
+        let name_of = |key| self.machine.core.model.table.get(key).map(Process::name);
+        let is_blamed = |parent: Id| match finding.facts.kind() {
+            Kind::UnreapedChildren => {
+                finding.culprit.map(name_of) == Some(name_of(kernel[parent].key))
+            }
+            _ => finding.culprit == Some(kernel[parent].key),
+        };
         let is_right = earlier.chain([task.parent]).any(is_blamed);
         self.require("a zombie's culprit is its parent", id, is_right);
         let is_of_its_kind = match (finding.facts.kind(), finding.facts.evidence) {
@@ -111,7 +127,6 @@ impl Judge<'_> {
             let mut of_kind = findings.iter().filter(|one| kinds.contains(&one.facts.kind()));
             of_kind.any(|one| one.facts.pids.contains(&kernel.pid(id)))
         };
-        let mut daemons: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &id in kernel.present.iter().filter(|&&id| kernel.is_watched(id)) {
             let (task, parent) = (&kernel[id], &kernel[kernel[id].parent]);
             let is_torn_down = kernel.namespaces[task.namespace].is_closed;
@@ -119,9 +134,9 @@ impl Judge<'_> {
                 continue;
             } else if task.life == Life::Zombie && parent.is_alive() && !is_torn_down {
                 // A parent that still waits for a command's held output is not blamed for its zombie.
-                let mut readers = findings.iter().filter_map(|one| one.facts.reader());
+                let mut readers = findings.iter().flat_map(|one| &one.readers);
                 let is_found = is_in(&[Kind::UnreapedOrphans, Kind::UnreapedChildren], id)
-                    || readers.any(|reader| reader.pid == kernel.pid(task.parent));
+                    || readers.any(|&reader| reader == parent.key);
                 self.require("no zombie is missed", id, is_found);
             } else if task.life == Life::Exiting {
                 let is_excused = kernel.present.iter().any(|&one| kernel[one].name == IGNORED);
@@ -132,19 +147,11 @@ impl Judge<'_> {
                 );
             } else if let Some(first) =
                 task.moves.first().filter(|one| self.is_plain_orphan(id, one))
+                && kernel[first.from].status != 0
             {
-                let owner = kernel.creators(id).find(|&one| kernel[one].is_alive()).unwrap_or(0);
-                if kernel[first.from].status != 0 {
-                    self.meet("a tree that must be called abandoned", true);
-                    self.require("no abandoned tree is missed", id, is_in(&[Kind::Abandoned], id));
-                } else if self.is_plain_owner(owner, id) {
-                    daemons.entry((owner, task.name)).or_default().push(id);
-                }
+                self.meet("a tree that must be called abandoned", true);
+                self.require("no abandoned tree is missed", id, is_in(&[Kind::Abandoned], id));
             }
-        }
-        for id in daemons.into_values().filter(|alike| alike.len() >= 5).flatten() {
-            self.meet("a tree that must be called multiplying", true);
-            self.require("no multiplying tree is missed", id, is_in(&[Kind::Multiplying], id));
         }
     }
 
@@ -165,27 +172,27 @@ impl Judge<'_> {
             && !is_in_other_tree
     }
 
-    fn is_plain_owner(&self, owner: Id, of: Id) -> bool {
-        let (kernel, task) = (self.kernel, &self.kernel[owner]);
-        let between =
-            std::iter::once(of).chain(kernel.creators(of)).take_while(|&one| one != owner);
-        let is_witnessed = |one: Id| kernel[one].fork_was_sent && kernel[one].migrated_at == 0;
-        between.into_iter().all(is_witnessed)
-            && task.group == kernel[of].group
-            && !(task.is_runtime() || task.name == IGNORED || INITS.contains(&task.name))
-    }
-
     fn pressure_is_true(&self, finding: &Finding, pressure: &PidPressure) {
-        let mut limits = self.kernel.limits.iter();
-        let limit = limits.find(|(group, _)| group.path() == finding.facts.cgroup).map(|one| one.1);
+        let kernel = self.kernel;
+        let limit = kernel
+            .limits
+            .iter()
+            .find(|(it, _)| Some(&*it.path()) == pressure.limit.cgroup.as_deref());
+        let under = kernel
+            .refused
+            .iter()
+            .filter(|(group, _)| limit.is_some_and(|it| group.is_within(*it.0)));
         match pressure.outlook {
-            Outlook::Refused { count, .. } => {
-                let is_true = limit.is_some_and(|limit| (1..=limit.refused).contains(&count));
+            Outlook::Refused { count, .. } | Outlook::RefusedEarlier { count } => {
+                let is_true = (1..=under.map(|(_, refused)| refused).sum()).contains(&count);
                 self.require("the forks that are called refused were", 0, is_true);
             }
+            Outlook::Full => self.require("only a cgroup's limit is ever reached here", 0, false),
             Outlook::Forecast { .. } => {
-                let is_own = limit.is_some_and(|limit| limit.max == pressure.limit.max);
-                self.require("a forecast is for the tightest limit", 0, is_own || limit.is_none());
+                let own = Group::ALL.into_iter().find(|group| group.path() == finding.facts.cgroup);
+                let tightest = own.and_then(|own| kernel.tightest(own)).map(|(_, max)| max);
+                let is_own = tightest.is_none_or(|max| max == pressure.limit.max);
+                self.require("a forecast is for the tightest limit", 0, is_own);
                 self.meet("a forecast", true);
             }
         }

@@ -1,7 +1,11 @@
 //! Histories that are written out, on a calm machine and at the default graces.
 
 mod actions;
+mod advice;
 mod guards;
+mod limits;
+mod live;
+mod populations;
 mod races;
 mod restarts;
 mod stored_files;

@@ -6,7 +6,7 @@ use crate::history::{Query, Search};
 use crate::output::Signal;
 use crate::report::{ActionResult, AnsweredBy, Evidence, History, Kind, Reason};
 use crate::simulation::exit::SIGKILL;
-use crate::simulation::kernel::{Kernel, PidLimit, Step};
+use crate::simulation::kernel::{Kernel, Step};
 use crate::simulation::machine::Stop;
 use crate::simulation::truth::{Group, Habit, Id, MINUTE, SECOND};
 
@@ -136,7 +136,7 @@ fn a_dry_run_records_a_tree_once_across_restarts() {
 #[test]
 fn a_forecast_that_rests_on_samples_carries_on() {
     let mut machine = Machine::calm("");
-    machine.kernel.limits.insert(CONTAINER, PidLimit::of(500));
+    machine.kernel.limits.insert(CONTAINER, 500);
     machine.repeat(100, 12 * SECOND, |kernel| kernel.start_thread(APP));
     let before = machine.finding(Kind::PidPressure);
     machine.restart_after(Stop::Orderly, 10 * SECOND);
@@ -146,7 +146,7 @@ fn a_forecast_that_rests_on_samples_carries_on() {
 #[test]
 fn refusals_carry_on_and_old_ones_do_not_come_back() {
     let mut machine = Machine::calm("");
-    machine.kernel.limits.insert(CONTAINER, PidLimit::of(5));
+    machine.kernel.limits.insert(CONTAINER, 5);
     machine.repeat(6, SECOND, leak_a_zombie);
     let before = machine.finding(Kind::PidPressure);
     machine.restart_after(Stop::Orderly, 10 * SECOND);
@@ -213,8 +213,9 @@ fn after_its_start_a_machine_at_rest_writes_nothing_whether_or_not_it_has_a_find
 #[test]
 fn a_workload_that_makes_findings_without_pause_gets_only_its_share_of_the_history() {
     let mut machine = Machine::calm("");
-    for _ in 0..12 {
-        let parents: Vec<_> = (0..50).map(|_| machine.kernel.run(APP, "careless")).collect();
+    for round in 0..12 {
+        let name = |number| &*format!("careless-{round}-{number}").leak();
+        let parents: Vec<_> = (0..50).map(|n| machine.kernel.run(APP, name(n))).collect();
         for &parent in &parents {
             machine.kernel[parent].habit = Habit::NeverWaits;
             let child = machine.kernel.run(parent, "job");

@@ -9,7 +9,6 @@ use crate::checkpoint::{self, Unreadable};
 use crate::history::{Query, Search};
 use crate::lines;
 use crate::report::{AnsweredBy, History, Kind};
-use crate::simulation::kernel::PidLimit;
 use crate::simulation::machine::Stop;
 use crate::simulation::truth::{Habit, MINUTE, SECOND};
 use crate::views::{self, Within};
@@ -21,7 +20,7 @@ const HISTORY_1: &[u8] = include_bytes!("samples/history-1.log");
 /// It has findings of five kinds, and has had an action and a restart.
 fn busy_machine() -> Machine {
     let mut machine = Machine::calm("");
-    machine.kernel.limits.insert(CONTAINER, PidLimit::of(40));
+    machine.kernel.limits.insert(CONTAINER, 40);
     for (owner, name) in [("render.sh", "chrome"), ("cleaned.sh", "worker")] {
         let owner = machine.kernel.run(APP, owner);
         machine.kernel.run(owner, name);
@@ -29,7 +28,7 @@ fn busy_machine() -> Machine {
     }
     let holder = machine.kernel.leave_behind(APP, "agent");
     machine.kernel.pipe_output(holder, APP);
-    machine.repeat(5, SECOND, |kernel| _ = kernel.leave_behind(APP, "helper"));
+    machine.repeat(5, 20 * SECOND, |kernel| _ = kernel.leave_behind(APP, "helper"));
     machine.rest();
     machine.reload(&format!("{ENFORCE}name = 'worker'"));
     machine.restart(Stop::Orderly, |_| ());

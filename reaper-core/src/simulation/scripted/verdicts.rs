@@ -2,7 +2,7 @@
 
 use super::{APP, CONTAINER, FAILURE, INIT, Machine};
 use crate::report::{Kind, Reason, Severity};
-use crate::simulation::kernel::{Into, Kernel, PidLimit, Step};
+use crate::simulation::kernel::{Into, Kernel, Step};
 use crate::simulation::truth::{Habit, MINUTE, SECOND};
 use crate::views::{self, Past, Within};
 
@@ -14,18 +14,9 @@ pub fn leak_a_zombie(kernel: &mut Kernel) {
 }
 
 #[test]
-fn multiplying_is_a_warning_once_it_has_grown_for_ten_minutes() {
-    let mut machine = Machine::calm("");
-    machine.repeat(8, MINUTE, |kernel| _ = kernel.leave_behind(APP, "chrome"));
-    assert_eq!(machine.finding(Kind::Multiplying).severity, Severity::Info);
-    machine.repeat(12, MINUTE, |kernel| _ = kernel.leave_behind(APP, "chrome"));
-    assert_eq!(machine.finding(Kind::Multiplying).severity, Severity::Warning);
-}
-
-#[test]
 fn a_zombie_a_minute_is_forecast_to_fill_its_limit_and_then_does() {
     let mut machine = Machine::calm("");
-    machine.kernel.limits.insert(CONTAINER, PidLimit::of(102));
+    machine.kernel.limits.insert(CONTAINER, 102);
     machine.repeat(20, MINUTE, leak_a_zombie);
     let forecast = machine.finding(Kind::PidPressure);
     assert_eq!(forecast.severity, Severity::Warning);

@@ -71,7 +71,11 @@ impl Page {
             &lead.headline,
         );
         self.paragraph(2, &lead.summary);
-        for detail in &finding.details {
+        if pressure.is_some() && finding.memory_bytes.is_some() {
+            self.paragraph(2, &finding.summary);
+        }
+        for detail in finding.details.iter().chain(pressure.into_iter().flat_map(|it| &it.details))
+        {
             self.field(&detail.label, &detail.text);
         }
         self.sources(finding, MAX_ORIGINS);
@@ -84,6 +88,7 @@ impl Page {
             "finding",
             format!("{kinds}, {doubt}{}{}", finding.evidence, since.unwrap_or_default()),
         );
+        finding.at_fault.iter().for_each(|process| self.field("at fault", process.to_string()));
         self.field("fix", &finding.fix);
         finding.will_not_help.iter().for_each(|text| self.field("will not help", text));
         self.fields("history", finding.history.iter().rev().cloned(), 3);
@@ -158,6 +163,7 @@ pub fn totals(status: &Status) -> String {
         counted(status.workloads.iter().map(figure).sum(), noun)
     };
     let verdict = match status.findings.len() {
+        0 if status.is_incomplete => "No findings".into(),
         0 => "No leaks".into(),
         count => counted(count, "finding"),
     };

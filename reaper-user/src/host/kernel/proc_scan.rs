@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use procfs::FromRead;
 use procfs::process::Stat;
 use reaper_common::record::{
-    Cgroup, Change, DEEPER_CGROUPS, Descriptor, Header, Key, MAX_CGROUP_DEPTH, PIDS_V1, Sighting,
-    class, flag,
+    Allowance, Cgroup, Change, DEEPER_CGROUPS, Descriptor, Header, Key, MAX_CGROUP_DEPTH, PIDS_V1,
+    Sighting, class, flag,
 };
 use rustix::thread::CapabilitySet;
 
@@ -22,6 +22,8 @@ use reaper_core::text::{printable, raw};
 use reaper_core::time::Moment;
 
 const PF_EXITING: u32 = 0x4;
+const PF_FORKNOEXEC: u32 = 0x40;
+const SIGCHLD_BIT: u64 = 1 << 16;
 const PF_KTHREAD: u32 = 0x20_0000;
 const MAX_ANCESTORS: usize = 64;
 
@@ -35,6 +37,10 @@ struct Row {
     sighting: Sighting,
     parent: u32,
     tracer: u32,
+    /// 0 if its leader is outside our PID namespace.
+    group: u32,
+    /// `RLIMIT_NPROC`, if that applies to it.
+    max_tasks: Option<u64>,
     paths: [Option<String>; 2],
 }
 
@@ -70,11 +76,18 @@ impl ProcScan {
         let rows: HashMap<_, _> = pids()?.filter_map(|pid| Some((pid, row(pid)?))).collect();
         let key_of = |pid| rows.get(&pid).map_or(Key::default(), |row: &Row| row.sighting.task.key);
         let mut announced = std::collections::HashSet::new();
+        let mut tasks_of_user: HashMap<_, u64> = HashMap::new();
+        for Row { sighting, .. } in rows.values() {
+            *tasks_of_user.entry(sighting.uid).or_default() += u64::from(sighting.threads.max(1));
+        }
         for row in rows.values() {
             let mut sighting = row.sighting;
             sighting.task.parent = key_of(row.parent);
             sighting.tracer = key_of(row.tracer);
             sighting.task.execs = self.looks;
+            if row.group != 0 && !rows.contains_key(&row.group) {
+                sighting.task.flags |= flag::GROUP_LOST_LEADER;
+            }
             // A path can be too long for /proc to show, and is then most likely below an ancestor's.
             let upwards = std::iter::successors(Some(row), |row| rows.get(&row.parent));
             let shown = upwards.take(MAX_ANCESTORS).find(|row| row.paths != [None, None]);
@@ -95,6 +108,11 @@ impl ProcScan {
                 }
             }
             each(Record::Sighting(sighting));
+            let (process, current) = (sighting.task.key, tasks_of_user[&sighting.uid]);
+            if let Some(max) = row.max_tasks.filter(|&max| current * 20 >= max) {
+                let header = Header { value: sighting.uid, ..sighting.header };
+                each(Record::UserLimit(Allowance { header, process, max, current }));
+            }
         }
         Ok(())
     }
@@ -144,12 +162,19 @@ fn row(pid: u32) -> Option<Row> {
         (flag::STOPPED, matches!(stat.state, 'T' | 't')),
         (flag::BLOCKED, stat.state == 'D'),
         (flag::IGNORES_HANGUP, stat.sigignore & 1 != 0),
+        (flag::BLOCKS_SIGCHLD, stat.blocked & SIGCHLD_BIT != 0),
+        (flag::HANDLES_SIGCHLD, stat.sigcatch & SIGCHLD_BIT != 0),
+        (flag::GROUP_LEADER, stat.pgrp == stat.pid),
+        (flag::GROUP_IS_SESSION, stat.pgrp == stat.session),
+        (flag::ONLY_FORKED, stat.flags & PF_FORKNOEXEC != 0),
+        (flag::WORKS_IN_ROOT_FOLDER, may_work_in_root_folder(pid)),
     ];
     let mut sighting = Sighting {
         header: Header { kind: 0, value: stat.exit_code.unwrap_or(0) as u32, time: clock::now().0 },
         threads: stat.num_threads as u32,
         session: numbers("NSsid:").pop().unwrap_or(0),
-        pid_namespace: fs::metadata(format!("/proc/{pid}/ns/pid")).map_or(0, |found| found.ino()),
+        pid_namespace: fs::metadata(format!("/proc/{pid}/ns/pid")).map_or(0, |it| it.ino() as u32),
+        uid: numbers("Uid:").first().copied().unwrap_or(0),
         ..Sighting::default()
     };
     let task = &mut sighting.task;
@@ -160,7 +185,21 @@ fn row(pid: u32) -> Option<Row> {
     task.flags = flags.iter().filter(|(_, holds)| *holds).map(|(flag, _)| flag).sum();
     fill(&mut task.comm, fs::read(format!("/proc/{pid}/comm")).ok()?.strip_suffix(b"\n")?);
     let tracer = numbers("TracerPid:").pop().unwrap_or(0);
-    Some(Row { sighting, parent: stat.ppid as u32, tracer, paths: paths_of(pid) })
+    let max_tasks = (sighting.uid != 0 && !is_zombie).then(|| max_tasks(pid)).flatten();
+    let (parent, group) = (stat.ppid as u32, stat.pgrp as u32);
+    Some(Row { sighting, parent, tracer, group, max_tasks, paths: paths_of(pid) })
+}
+
+fn max_tasks(pid: u32) -> Option<u64> {
+    let limits = text(pid, "limits")?;
+    let line = limits.lines().find_map(|line| line.strip_prefix("Max processes"))?;
+    line.split_whitespace().next()?.parse().ok()
+}
+
+/// Another user's folders cannot be read.
+fn may_work_in_root_folder(pid: u32) -> bool {
+    let link = |name| fs::read_link(format!("/proc/{pid}/{name}")).ok();
+    link("cwd") == link("root")
 }
 
 fn is_admin(status: &str) -> bool {

@@ -103,6 +103,8 @@ const OF_WORKLOADS: [Family; 15] = [
                         ("kind", kind.label()),
                         ("culprit", &blame.culprit),
                         ("origin", &blame.origin),
+                        ("id", &blame.id),
+                        ("at_fault", &blame.at_fault),
                     ],
                     1,
                 );

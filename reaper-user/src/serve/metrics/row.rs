@@ -10,7 +10,7 @@ use reaper_core::counters::{Counts, Series};
 use reaper_core::diagnose::{Finding, Model, Tally};
 use reaper_core::finding::Facts;
 use reaper_core::lineage::Cause;
-use reaper_core::report::{Kind, Severity};
+use reaper_core::report::{Kind, ProcessRef, Severity};
 
 /// No cgroup's path can be this, since each starts with a slash.
 const OVERFLOW: &str = "overflow";
@@ -29,13 +29,13 @@ pub struct Row {
     pub limit: Option<Limit>,
     pub time_to_refusal: Option<Duration>,
     pub findings: BTreeMap<(Kind, Severity), u64>,
-    /// Of the largest finding of each kind, so that an alert joins exactly one.
+    /// Of the worst finding of each kind, so that an alert joins exactly one.
     pub blame: BTreeMap<Kind, Blame>,
 }
 
 #[derive(Debug)]
 pub struct Limit {
-    /// Empty for the host's.
+    /// Empty unless it is a `pids.max`.
     pub cgroup: String,
     pub current: u64,
     pub max: u64,
@@ -43,9 +43,12 @@ pub struct Limit {
 
 #[derive(Debug)]
 pub struct Blame {
+    pub id: String,
     pub culprit: String,
+    pub at_fault: String,
     pub origin: String,
-    count: usize,
+    /// `None` for one that was cleaned.
+    rank: Option<(Severity, usize)>,
 }
 
 pub fn all(core: &Core) -> Vec<Row> {
@@ -74,14 +77,12 @@ pub fn all(core: &Core) -> Vec<Row> {
                         .map(Option::unwrap_or_default);
                 let mut row = labelled([&workload.cgroup, namespace, pod, container]);
                 if let Some(gauge) = core.pressure.of(workload.id).filter(|_| tally.is_some()) {
-                    let limit = &gauge.reading.limit;
                     row.time_to_refusal = gauge.time_to_refusal;
-                    row.limit =
-                        (limit.cgroup.is_some() || row.time_to_refusal.is_some()).then(|| Limit {
-                            cgroup: limit.cgroup.clone().unwrap_or_default(),
-                            current: limit.current,
-                            max: limit.max,
-                        });
+                    row.limit = gauge.notable_limit().map(|limit| Limit {
+                        cgroup: limit.cgroup.as_deref().unwrap_or_default().into(),
+                        current: limit.current,
+                        max: limit.max,
+                    });
                 }
                 rows.push_mut(row)
             }
@@ -94,7 +95,9 @@ pub fn all(core: &Core) -> Vec<Row> {
             .flatten()
             .for_each(|finding| row.add_finding(finding));
         for facts in cleaned.get(&workload.id).into_iter().flatten() {
-            row.blame.entry(facts.kind()).or_insert_with(|| Blame { count: 0, ..Blame::of(facts) });
+            row.blame
+                .entry(facts.kind())
+                .or_insert_with(|| Blame { rank: None, ..Blame::of(facts) });
         }
     }
     rows.extend(overflow);
@@ -119,7 +122,7 @@ impl Row {
     fn add_finding(&mut self, finding: &Finding) {
         let facts = &finding.facts;
         *self.findings.entry((facts.kind(), facts.severity)).or_default() += facts.count as u64;
-        if self.blame.get(&facts.kind()).is_none_or(|blame| blame.count < facts.count) {
+        if self.blame.get(&facts.kind()).is_none_or(|blame| blame.rank < Some(rank(facts))) {
             self.blame.insert(facts.kind(), Blame::of(facts));
         }
     }
@@ -127,9 +130,14 @@ impl Row {
 
 impl Blame {
     fn of(facts: &Facts) -> Self {
-        let culprit = facts.culprit.as_ref().map_or("unknown", |culprit| &culprit.name).into();
+        let name = |who: &Option<ProcessRef>| who.as_ref().map_or("unknown", |it| &it.name).into();
+        let (culprit, at_fault) = (name(&facts.culprit), name(&facts.at_fault));
         let origin =
             facts.origins.first().map_or("unknown".into(), |origin| origin.lineage.join(" > "));
-        Self { culprit, origin, count: facts.count }
+        Self { id: facts.id.clone(), culprit, at_fault, origin, rank: Some(rank(facts)) }
     }
+}
+
+fn rank(facts: &Facts) -> (Severity, usize) {
+    (facts.severity, facts.count)
 }

@@ -3,6 +3,7 @@
 //! A family that stays makes the file `ready` once it has its shape.
 
 mod families;
+mod holders;
 mod inits;
 mod process;
 
@@ -28,6 +29,8 @@ fn main() {
         ["thread-execs"] => families::exec_in_a_thread(),
         ["with-pid", pid] => families::child_with_pid(number(pid)),
         ["refused", count] => families::fork_until_refused(number(count)),
+        ["fill-user-limit", uid] => holders::fill_user_limit(number(uid)),
+        ["inherit-lock"] => holders::inherit_lock(),
         ["stay", ..] => process::stay(),
         _ => panic!("no such fixture: {arguments:?}"),
     }

@@ -1,4 +1,4 @@
-//! How fast a workload's floor of tasks rises, and how far its bursts reach above that.
+//! How fast a floor of tasks rises, and how far its bursts reach above that.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -14,6 +14,7 @@ const MAX_FLOORS: usize = 60;
 /// Only the latest leaks say how fast it goes now.
 const MAX_LEAKS: usize = 2048;
 const FEWEST_LEAKS: usize = 3;
+const FEWEST_TASKS_RISEN: u64 = 5;
 const FLOOR_PERIOD: Duration = Duration::from_secs(60);
 const LONG_ENOUGH: Duration = Duration::from_secs(600);
 
@@ -33,24 +34,24 @@ pub struct Samples {
 pub struct Growth {
     /// Tasks a second.
     pub rate: f64,
-    /// The workload's tasks between bursts, now.
+    /// The tasks between bursts, now.
     pub floor: f64,
     pub burst: f64,
     /// Seconds from one step of the leak to the next.
     pub period: f64,
 }
 
-pub struct Trend {
-    rate: f64,
-    since: Moment,
-    period: f64,
+#[derive(Clone, Copy)]
+pub struct Rise {
+    pub rate: f64,
+    pub since: Moment,
+    pub period: f64,
 }
 
 impl Growth {
-    /// Until a burst no longer fits into `room`, which is all that the workload may use.
-    /// `rate` includes whoever else grows under the same limit.
-    pub fn seconds_to_refusal(&self, room: u64, rate: f64) -> f64 {
-        let until_full = (room as f64 - self.floor - self.burst) / rate;
+    /// Until a burst no longer fits under the limit.
+    pub fn seconds_to_refusal(&self, max: u64) -> f64 {
+        let until_full = (max as f64 - self.floor - self.burst) / self.rate;
         // The refusal comes with the first step after that.
         (until_full + self.period / 2.0).max(0.0)
     }
@@ -95,19 +96,19 @@ impl Samples {
     }
 
     /// With `trust_old_peak`, a peak from before the first sample is taken for the latest burst.
-    pub fn growth(&self, trend: &Trend, now: Moment, trust_old_peak: bool) -> Option<Growth> {
+    pub fn growth(&self, rise: &Rise, now: Moment, trust_old_peak: bool) -> Option<Growth> {
         let brought_to_now =
-            |&(at, tasks): &Point| tasks as f64 + trend.rate * (now - at).as_secs_f64();
-        let recent = |&&(at, _): &&Point| at >= trend.since;
+            |&(at, tasks): &Point| tasks as f64 + rise.rate * (now - at).as_secs_f64();
+        let recent = |&&(at, _): &&Point| at >= rise.since;
         let floor = self.samples.iter().filter(recent).map(brought_to_now).reduce(f64::min)?;
         let highs = self.samples.iter().chain(&self.peaks).filter(recent).map(brought_to_now);
         let old_peak = self.peak.filter(|_| trust_old_peak).map(|peak| peak as f64);
         let top = highs.chain(old_peak).fold(floor, f64::max);
-        Some(Growth { rate: trend.rate, floor, burst: top - floor, period: trend.period })
+        Some(Growth { rate: rise.rate, floor, burst: top - floor, period: rise.period })
     }
 
     /// Growth that no finding explains must have lasted, or be close to the limit.
-    pub fn trend(&self, is_nearly_full: bool) -> Option<Trend> {
+    pub fn rise(&self, is_nearly_full: bool) -> Option<Rise> {
         // The newest floor has not seen a whole minute yet.
         let floors: Vec<_> = self.floors.iter().rev().skip(1).rev().copied().collect();
         let has_lasted = |points: &&[Point]| {
@@ -120,11 +121,43 @@ impl Samples {
         let quick = ever_shorter(&samples, 8).find_map(rising_floor);
         quick.or_else(|| ever_shorter(&floors, 10).filter(has_lasted).find_map(rising_floor))
     }
+
+    /// A leak's own rise, corrected by what has really happened to the floor since it began.
+    /// `None` if something holds the floor flat.
+    pub fn check(&self, rise: Rise) -> Option<Rise> {
+        let Some(lows) = self.lows_during(rise) else { return Some(rise) };
+        let expected = rise.rate * (lows[lows.len() - 1].0 - lows[0].0).as_secs_f64();
+        let tasks = || lows.iter().map(|&(_, tasks)| tasks);
+        let spread = (tasks().max()? - tasks().min()?) as f64;
+        if expected >= FEWEST_TASKS_RISEN as f64 && spread * 4.0 < expected {
+            return None;
+        }
+        Some(Rise { rate: self.steady_rate(rise).unwrap_or(rise.rate), ..rise })
+    }
+
+    /// Only if it is clearly not that of `rise`, which is the more exact of the two.
+    pub fn steady_rate(&self, rise: Rise) -> Option<f64> {
+        let lows = self.lows_during(rise)?;
+        let (rate, fit) = regress(&lows)?;
+        let has_risen = lows[lows.len() - 1].1 >= lows[0].1 + FEWEST_TASKS_RISEN;
+        (has_risen && fit >= 0.97 && (rate / rise.rate - 1.0).abs() > 0.2).then_some(rate)
+    }
+
+    /// `None` until the samples cover four of its steps.
+    fn lows_during(&self, rise: Rise) -> Option<Vec<Point>> {
+        let during = |points: &VecDeque<Point>, fewest| {
+            let points: Vec<_> =
+                points.iter().copied().filter(|&(at, _)| at >= rise.since).collect();
+            let span = (points.last()?.0 - points.first()?.0).as_secs_f64();
+            (points.len() >= fewest && span >= rise.period * 4.0).then(|| lows_of_quarters(&points))
+        };
+        during(&self.floors, 8).or_else(|| during(&self.samples, 8))
+    }
 }
 
 /// Of a leak that is steady and still going on. `leaks` is in order, and known up to `known_until`.
 /// Those after `counted_until` may yet go away, so they can extend a trend but not make one.
-pub fn leak_trend(leaks: &[Point], counted_until: Moment, known_until: Moment) -> Option<Trend> {
+pub fn rise_of_leaks(leaks: &[Point], counted_until: Moment, known_until: Moment) -> Option<Rise> {
     let young = leaks.len() - leaks.partition_point(|&(at, _)| at <= counted_until);
     let mut total = 0;
     let running_total = |&(at, tasks): &Point| {
@@ -148,7 +181,7 @@ pub fn leak_trend(leaks: &[Point], counted_until: Moment, known_until: Moment) -
             let has_lasted = last - since >= Duration::from_secs(1).max(longest_pause.mul_f64(1.5));
             let goes_on = known_until - last <= longest_pause * 3 + Duration::from_millis(500);
             let (rate, fit) = regress(points)?;
-            (has_lasted && goes_on && fit >= 0.8).then_some(Trend {
+            (has_lasted && goes_on && fit >= 0.8).then_some(Rise {
                 rate,
                 since,
                 period: longest_pause.as_secs_f64(),
@@ -158,18 +191,32 @@ pub fn leak_trend(leaks: &[Point], counted_until: Moment, known_until: Moment) -
 }
 
 /// The lowest point of each quarter must be above that of the one before.
-fn rising_floor(points: &[Point]) -> Option<Trend> {
-    let quarters = points.rchunks(points.len() / 4).take(4).rev();
-    let lows: Vec<_> = quarters
-        .filter_map(|quarter| quarter.iter().rev().min_by_key(|point| point.1).copied())
-        .collect();
+fn rising_floor(points: &[Point]) -> Option<Rise> {
+    let lows = lows_of_quarters(points);
     let (rate, fit) = regress(&lows)?;
     let (first, last) = (lows.first()?, lows.last()?);
     // Noise can line up by chance, but does not lift the floor by more than it scatters.
     let (_, scatter_fit) = regress(points)?;
-    let rises = lows.is_sorted_by(|a, b| a.1 < b.1) && last.1 - first.1 >= 5;
-    (rises && fit >= 0.9 && scatter_fit >= if points.len() < 24 { 0.85 } else { 0.3 })
-        .then_some(Trend { rate, since: points[0].0, period: 0.0 })
+    let rises = lows.is_sorted_by(|a, b| a.1 < b.1) && last.1 - first.1 >= FEWEST_TASKS_RISEN;
+    (rises
+        && still_rises(points)
+        && fit >= 0.9
+        && scatter_fit >= if points.len() < 24 { 0.85 } else { 0.3 })
+    .then_some(Rise { rate, since: points[0].0, period: 0.0 })
+}
+
+fn lows_of_quarters(points: &[Point]) -> Vec<Point> {
+    let quarters = points.rchunks(points.len() / 4).take(4).rev();
+    quarters
+        .filter_map(|quarter| quarter.iter().rev().min_by_key(|point| point.1).copied())
+        .collect()
+}
+
+/// A pool that has reached its size stays there for longer than it ever paused on its way.
+fn still_rises(points: &[Point]) -> bool {
+    let mut levels = points.chunk_by(|a, b| a.1 == b.1).map(<[Point]>::len);
+    let latest = levels.next_back().unwrap_or(0);
+    latest <= levels.max().unwrap_or(0) * 2 + 1
 }
 
 /// All the points, then their later two thirds, and so on, since growth may have begun lately.
@@ -232,9 +279,9 @@ mod tests {
         let past = times.iter().filter(|&&time| time <= now);
         let leaks: Vec<_> =
             past.flat_map(|&time| (0..leaked).map(move |_| (at(time), 1))).collect();
-        let growth = leak_trend(&leaks, at(now), at(now))
-            .and_then(|trend| history.growth(&trend, at(now), false));
-        (growth.map(|growth| growth.seconds_to_refusal(room, growth.rate)), times[steps] - now)
+        let growth = rise_of_leaks(&leaks, at(now), at(now))
+            .and_then(|rise| history.growth(&rise, at(now), false));
+        (growth.map(|growth| growth.seconds_to_refusal(room)), times[steps] - now)
     }
 
     fn history_of(tasks: impl Iterator<Item = u64>) -> Samples {
@@ -261,7 +308,7 @@ mod tests {
         #[test]
         fn noise_around_a_level_is_no_trend(noise in prop::collection::vec(0..60u64, 8..1500)) {
             let history = history_of(noise.iter().map(|noise| 900 + noise));
-            prop_assert!(history.trend(true).is_none());
+            prop_assert!(history.rise(true).is_none());
         }
 
         #[test]
@@ -269,7 +316,7 @@ mod tests {
             noise in prop::collection::vec(0..40u64, 700..1500),
         ) {
             let tasks = (0..).zip(&noise).map(|(second, noise)| 100 + second / 10 + noise);
-            let rate = history_of(tasks).trend(false).unwrap().rate;
+            let rate = history_of(tasks).rise(false).unwrap().rate;
             prop_assert!((rate / 0.1 - 1.0).abs() <= 0.15, "{rate}");
         }
     }
@@ -277,22 +324,24 @@ mod tests {
     #[test]
     fn unexplained_growth_needs_ten_minutes_or_a_nearly_full_limit() {
         let history = history_of(0..300);
-        assert!(history.trend(false).is_none());
-        assert!((history.trend(true).unwrap().rate - 1.0).abs() < 0.01);
+        assert!(history.rise(false).is_none());
+        assert!((history.rise(true).unwrap().rate - 1.0).abs() < 0.01);
     }
 
     #[test]
     fn a_pool_that_has_filled_is_no_trend() {
-        assert!(history_of((0..700).map(|second| second.min(200))).trend(true).is_none());
+        assert!(history_of((0..700).map(|second| second.min(200))).rise(true).is_none());
+        assert!(history_of((0..206).map(|second| second.min(200))).rise(true).is_none());
+        assert!(history_of((0..2100).map(|second| second.min(1800))).rise(false).is_none());
     }
 
     #[test]
     fn a_leak_that_has_stopped_or_came_at_once_is_no_trend() {
         let steady: Vec<_> = (0..20).map(|second| (at(second.into()), 1)).collect();
-        assert!(leak_trend(&steady, at(5.0), at(21.0)).is_some());
-        assert!(leak_trend(&steady, at(30.0), at(30.0)).is_none());
+        assert!(rise_of_leaks(&steady, at(5.0), at(21.0)).is_some());
+        assert!(rise_of_leaks(&steady, at(30.0), at(30.0)).is_none());
         let batch: Vec<_> = (0..50).map(|n| (at(f64::from(n) / 1000.0), 1)).collect();
-        assert!(leak_trend(&batch, at(0.1), at(0.1)).is_none());
+        assert!(rise_of_leaks(&batch, at(0.1), at(0.1)).is_none());
     }
 
     #[test]
@@ -300,7 +349,7 @@ mod tests {
         for (first, is_trend) in [(1, true), (4, false), (600, false)] {
             let seconds = [0].into_iter().chain(first..first + 12);
             let leaks: Vec<_> = seconds.map(|second| (at(second.into()), 1)).collect();
-            assert_eq!(leak_trend(&leaks, at(0.0), leaks[12].0).is_some(), is_trend, "{first}");
+            assert_eq!(rise_of_leaks(&leaks, at(0.0), leaks[12].0).is_some(), is_trend, "{first}");
         }
     }
 }
