@@ -17,8 +17,9 @@ use super::tree::{Look, Member, Tree};
 
 /// Past this many, processes get SIGKILL only and are not counted.
 const MAX_TRACKED: usize = 65_536;
-/// After SIGKILL, how long nothing may end before the rest are taken to be unable to.
-const STUCK_AFTER: Duration = Duration::from_secs(2);
+/// After SIGKILL, how long nothing may end before the rest are taken to be unable to. On a
+/// loaded machine, exits can wait seconds for a lock in the kernel.
+const STUCK_AFTER: Duration = Duration::from_secs(5);
 /// Bounds the killing where something that may not be signalled keeps starting more.
 const LONGEST_KILLING: Duration = Duration::from_secs(15);
 /// The same for a job that starves the wrapper, which then gets through only a few at a time.
