@@ -103,6 +103,13 @@ pub mod flag {
 pub mod signal_flag {
     /// The target ignores it, or is an init with no handler for it.
     pub const DROPPED: u32 = 1 << 0;
+    pub const HAS_HANDLER: u32 = 1 << 1;
+    /// The target's action for it is `SIG_IGN`.
+    pub const SET_TO_IGNORE: u32 = 1 << 2;
+    /// The sender is the target's exiting parent, and the target had asked to be told of that.
+    pub const PARENT_DEATH: u32 = 1 << 3;
+    /// Only the thread that forked the target has ended, and the rest of the parent lives on.
+    pub const ONLY_THREAD: u32 = 1 << 4;
 }
 
 /// Values of [`Descriptor::class`].
@@ -180,7 +187,7 @@ plain_data! {
         pub to: Key,
     }
 
-    /// A signal that may end its target. The header's value is its number.
+    /// A signal that may end its target, or stop a container. The header's value is its number.
     pub struct Signal {
         pub header: Header,
         pub target: Key,
@@ -188,6 +195,8 @@ plain_data! {
         pub sender: Task,
         pub sender_uid: u32,
         pub flags: u32,
+        /// The signals that the target has yet to take. Signal 1 is the lowest bit.
+        pub pending: u64,
     }
 
     /// A process's cgroup has had forks refused. It comes before the first exit of a thread there

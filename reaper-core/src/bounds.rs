@@ -12,6 +12,7 @@ pub enum Bound {
     Descriptors,
     Findings,
     History,
+    Deaths,
 }
 
 /// How often each bound turned something away. The workload is `None` where it is unknown.
@@ -41,6 +42,9 @@ impl Bound {
             }
             Self::History => {
                 "had new findings faster than the history takes them, so some are left out of it"
+            }
+            Self::Deaths => {
+                "had more different deaths than the history takes, so some are left out of it"
             }
         }
     }

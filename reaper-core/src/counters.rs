@@ -79,7 +79,7 @@ impl Counters {
                     u64::from(reparent.to.is_some_and(|adopter| adopter.is_init()));
                 self.export(workload);
             }
-            Transition::Exec(_) | Transition::Reap => {}
+            Transition::Exec(_) | Transition::Signal { .. } | Transition::Reap => {}
         }
     }
 

@@ -44,6 +44,8 @@ pub enum Input {
     },
     /// Without those that could not be read.
     Units(Vec<(WorkloadId, bool)>),
+    /// By uid. `None` if they could not be read.
+    Users(Option<Vec<(u32, String)>>),
     /// PSS, in bytes.
     Memory(Readings<Key, u64>),
 
@@ -55,7 +57,7 @@ pub enum Input {
     /// No signal is sent from now until [`Self::Reloaded`].
     ReloadBegan,
     Reloaded(Result<Box<Config>, String>),
-    /// The daemon is about to end. No further action begins.
+    /// The daemon is about to end, and has drained the ring. No further action begins.
     Stop,
 
     OwnPids(Result<FxHashSet<u32>, String>),

@@ -16,6 +16,8 @@ labelled!(Kind {
     StuckExit = "stuck-exit",
     PilingUp = "piling-up",
     LockHeld = "lock-held",
+    StopIgnored = "stop-ignored",
+    MisreadExit = "misread-exit",
 });
 
 labelled!(ActionKind {
@@ -170,6 +172,22 @@ impl Kind {
                 shortest_absence: Duration::ZERO,
                 returns_after_restart: false,
                 when_stopped: "it has finished exiting.",
+            },
+            Self::StopIgnored => Properties {
+                remedy: NO_ACTION,
+                fills_limit: false,
+                needs_descriptors: false,
+                shortest_absence: Duration::ZERO,
+                returns_after_restart: true,
+                when_stopped: "the container is gone. Expect the same at its next stop.",
+            },
+            Self::MisreadExit => Properties {
+                remedy: NO_ACTION,
+                fills_limit: false,
+                needs_descriptors: false,
+                shortest_absence: Duration::ZERO,
+                returns_after_restart: true,
+                when_stopped: "it left nothing behind. Expect it again when an adopted process fails.",
             },
         }
     }

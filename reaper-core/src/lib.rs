@@ -27,6 +27,7 @@ mod overflow_log;
 pub mod program;
 pub mod record;
 pub mod report;
+pub mod signal;
 #[cfg(test)]
 mod simulation;
 pub mod text;

@@ -38,6 +38,8 @@ pub enum Output {
     ScanDescriptors(Box<ChannelScan>, Arc<Channels>),
     /// Whether each of these services has `KillMode=process`. `Units`.
     ReadUnits(Vec<(WorkloadId, String)>),
+    /// The names of the host's users. `Users`.
+    ReadUsers,
     /// `Memory`
     MeasureMemory(Vec<(Option<WorkloadId>, Key, u32)>),
     /// reaper, this process unless it is 0, and the ancestors of both. `OwnPids`.

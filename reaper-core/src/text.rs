@@ -57,14 +57,6 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// The numbers are those of x86-64 and arm64.
-pub fn signal_name(number: u32) -> String {
-    const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
-        STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
-    let name = NAMES.split(' ').nth(number.wrapping_sub(1) as usize);
-    name.map_or_else(|| format!("signal {number}"), |name| format!("SIG{name}"))
-}
-
 /// NUL-separated arguments, each made printable.
 pub fn arguments(command_line: &[u8]) -> Vec<String> {
     let words = command_line.split_inclusive(|&byte| byte == 0);

@@ -102,6 +102,11 @@ pub fn time_of_day(rfc3339: &str) -> &str {
     rfc3339.get(11..19).unwrap_or(rfc3339)
 }
 
+/// `05:41:15.250` out of an RFC 3339 time.
+pub fn precise_time_of_day(rfc3339: &str) -> &str {
+    rfc3339.get(11..23).unwrap_or(rfc3339)
+}
+
 /// `2026-01-31 05:41:15 UTC` out of an RFC 3339 time.
 pub fn date_and_time(rfc3339: &str) -> String {
     format!("{} {} UTC", rfc3339.get(..10).unwrap_or_default(), time_of_day(rfc3339))

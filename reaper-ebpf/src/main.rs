@@ -15,6 +15,7 @@ mod locks;
 mod memory;
 mod output;
 mod scope;
+mod signal_rate;
 mod signals;
 mod snapshot;
 mod task;

@@ -1,4 +1,4 @@
-//! Who sent a fatal signal, and who adopts a child that is already dead.
+//! Who sent a signal that may end a process, and who adopts a child that is already dead.
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
@@ -8,16 +8,25 @@ use reaper_common::record::{Link, Signal, kind, signal_flag};
 use crate::memory::member;
 use crate::output::{Output, Ring, header};
 use crate::task::{PF_EXITING, SIGCHLD, Task};
-use crate::{lifecycle, scope};
+use crate::{lifecycle, scope, signal_rate};
 
 /// SIGHUP, SIGINT, SIGQUIT, SIGKILL and SIGTERM, which ask for an end even when they are handled.
 const REQUESTS_TO_END: u32 = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 9 | 1 << 15;
-/// SIGCONT, the four stop signals, SIGURG and SIGWINCH.
-const NEVER_FATAL: u32 = 0b11_1111 << 18 | 1 << 28;
+/// SIGCONT, the four stop signals and SIGURG.
+const NEVER_OF_INTEREST: u32 = 0b11_1111 << 18;
+/// It kills nothing, but Apache's image is stopped with it.
+const SIGWINCH: u32 = 28;
 
 const DELIVERED: u32 = 0;
 const IGNORED: u32 = 1;
 const DELIVERED_WITHOUT_INFO: u32 = 4;
+const DEFAULT_ACTION: u64 = 0;
+const IGNORE_ACTION: u64 = 1;
+
+/// For how long after an init got a signal from outside, others are taken to be passing it on.
+const PASSED_ON_WITHIN: u64 = 10_000_000_000;
+/// When each signal was last sent to an init from outside.
+static mut SENT_TO_AN_INIT: [u64; 64] = [0; 64];
 
 #[raw_tracepoint]
 fn signal_generate(context: RawTracePointContext) -> i32 {
@@ -26,22 +35,74 @@ fn signal_generate(context: RawTracePointContext) -> i32 {
         report_adoption(info, target);
         return 0;
     }
-    let flags = match context.arg(4) {
-        DELIVERED | DELIVERED_WITHOUT_INFO if may_end(target, number) => 0,
-        IGNORED if asks_to_end(number) => signal_flag::DROPPED,
+    let is_dropped = match context.arg(4) {
+        DELIVERED | DELIVERED_WITHOUT_INFO => false,
+        IGNORED => true,
         _ => return 0,
     };
-    if scope::is_watched(target) {
-        report_signal(number, info, target, flags);
+    if !is_among(number, NEVER_OF_INTEREST) && is_worth_a_record(number, info, target, is_dropped) {
+        report_signal(number, info, target, is_dropped);
     }
     0
 }
 
 #[inline(never)]
-fn report_signal(number: u32, info: u64, target: Task, flags: u32) {
-    let sender = if is_from_a_process(info) { Task::current().describe() } else { <_>::default() };
-    let (target, sender_uid) = (target.leader().key(), Task::current().uid());
-    Ring.send(&Signal { header: header(kind::SIGNAL, number), target, sender, sender_uid, flags });
+fn is_worth_a_record(number: u32, info: u64, target: Task, is_dropped: bool) -> bool {
+    let is_sent = is_from_a_process(info);
+    let may_end = is_among(number, REQUESTS_TO_END)
+        || (!is_dropped && number != SIGWINCH && target.handler(number) == DEFAULT_ACTION);
+    if !may_end && !is_sent {
+        return false;
+    }
+    let now = header(0, 0).time;
+    // SAFETY: the index is within the array, and a race only moves the end of the wait.
+    let to_an_init = unsafe { (&raw mut SENT_TO_AN_INIT).cast::<u64>().add(number as usize & 63) };
+    // A runtime can stop a container with any signal.
+    let may_be_a_stop =
+        is_sent && target.is_live_init() && Task::current().pid().level < target.pid().level;
+    if may_be_a_stop {
+        // SAFETY: as above.
+        unsafe { to_an_init.write_volatile(now) };
+    }
+    // SAFETY: as above.
+    let is_passed_on = now.wrapping_sub(unsafe { to_an_init.read_volatile() }) < PASSED_ON_WITHIN;
+    if !(may_end || is_passed_on) || !scope::is_watched(target) {
+        return false;
+    }
+    let is_ending = target.is_group_exiting();
+    if is_ending && is_dropped {
+        return false;
+    }
+    // The signal has just doomed it, which happens once.
+    if is_ending && target.flags() & PF_EXITING == 0 {
+        return true;
+    }
+    let sender = if is_sent { member(Task::current().0, TaskTgid) } else { 0 };
+    signal_rate::allows(member(target.0, TaskTgid), sender, number, now, may_be_a_stop)
+}
+
+#[inline(never)]
+fn report_signal(number: u32, info: u64, target: Task, is_dropped: bool) {
+    let (current, action) = (Task::current(), target.handler(number));
+    let mut flags = (u32::from(is_dropped) * signal_flag::DROPPED)
+        | (u32::from(action > IGNORE_ACTION) * signal_flag::HAS_HANDLER)
+        | (u32::from(action == IGNORE_ACTION) * signal_flag::SET_TO_IGNORE);
+    // The kernel sends it in the parent's name, with no details.
+    if info == 0
+        && current.flags() & PF_EXITING != 0
+        && member::<u32>(target.0, TaskParentDeathSignal) == number
+    {
+        flags |= signal_flag::PARENT_DEATH
+            | (u32::from(!current.is_group_exiting()) * signal_flag::ONLY_THREAD);
+    }
+    Ring.send(&Signal {
+        header: header(kind::SIGNAL, number),
+        target: target.leader().key(),
+        sender: if is_from_a_process(info) { current.describe() } else { <_>::default() },
+        sender_uid: current.uid(),
+        flags,
+        pending: target.signal_member(SignalPending),
+    });
 }
 
 #[inline(always)]
@@ -62,14 +123,8 @@ fn report_adoption(info: u64, adopter: Task) {
 }
 
 #[inline(always)]
-fn asks_to_end(number: u32) -> bool {
-    1u32.checked_shl(number).unwrap_or(0) & REQUESTS_TO_END != 0
-}
-
-#[inline(always)]
-fn may_end(target: Task, number: u32) -> bool {
-    let bit = 1u32.checked_shl(number).unwrap_or(0);
-    asks_to_end(number) || (bit & NEVER_FATAL == 0 && target.handler(number) == 0)
+fn is_among(number: u32, signals: u32) -> bool {
+    1u32.checked_shl(number).unwrap_or(0) & signals != 0
 }
 
 /// Otherwise the current task is merely the one that was interrupted, or that faulted.

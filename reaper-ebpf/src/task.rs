@@ -11,6 +11,8 @@ use crate::scope;
 pub const PF_EXITING: u32 = 0x4;
 pub const PF_KTHREAD: u32 = 0x20_0000;
 const SIGNAL_GROUP_EXIT: u32 = 0x4;
+/// Only an init has this flag, until it begins to exit.
+const SIGNAL_UNKILLABLE: u32 = 0x40;
 const SIGKILL: u32 = 9;
 pub const SIGCHLD: u32 = 17;
 
@@ -68,6 +70,11 @@ impl Task {
     #[inline(always)]
     pub fn sigchld_mask(self) -> u32 {
         (member::<u32>(self.0, TaskBlockedSignals) >> (SIGCHLD - 1) & 1) * flag::BLOCKS_SIGCHLD
+    }
+
+    #[inline(always)]
+    pub fn is_live_init(self) -> bool {
+        member::<u32>(self.signal(), SignalFlags) & SIGNAL_UNKILLABLE != 0
     }
 
     #[inline(always)]
@@ -162,9 +169,7 @@ impl<const TYPED: bool> Task<TYPED> {
     /// Whether its process is a subreaper or a namespace's init.
     #[inline(always)]
     pub fn can_adopt(self) -> bool {
-        const SIGNAL_UNKILLABLE: u32 = 0x40;
         let signal = self.signal();
-        // Only an init has this flag, until it begins to exit.
         (member::<u32>(signal, SignalFlags) & SIGNAL_UNKILLABLE) | subreaper_bit(signal) != 0
     }
 

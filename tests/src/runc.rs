@@ -66,6 +66,12 @@ impl<'a> Runc<'a> {
         exec
     }
 
+    /// `runc kill`, as a shim runs it.
+    #[track_caller]
+    pub fn kill(&self, signal: &str) {
+        assert!(self.runc().args(["kill", &self.name, signal]).status().unwrap().success());
+    }
+
     fn runc(&self) -> Command {
         let mut runc = self.runc_outside();
         // A v2 cgroup that hands controllers down cannot hold processes itself.

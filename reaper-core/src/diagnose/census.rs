@@ -102,6 +102,11 @@ impl Census {
         self.tallies.get(&workload)
     }
 
+    /// The oldest live process of this one's workload.
+    pub fn oldest_beside(&self, process: &Process) -> Option<Key> {
+        self.of(process.workload()?)?.oldest_process
+    }
+
     pub fn tallies(&self) -> impl Iterator<Item = &Tally> {
         self.tallies.values()
     }

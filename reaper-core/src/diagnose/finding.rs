@@ -7,6 +7,7 @@ use super::{OrphanTree, WorkloadView, origins};
 use crate::finding::{Facts, Leak};
 use crate::lineage::{AdopterClass, Key, Process, WorkloadId};
 use crate::report::{self, Evidence, Kind, Severity};
+use crate::workload::Workload;
 
 const MAX_PIDS: usize = 100;
 const MAX_PORTS: usize = 20;
@@ -63,17 +64,27 @@ impl Finding {
             Subject::Living(process) => Some(process),
             Subject::Named(_) | Subject::Workload => None,
         };
+        let id = subject.id(view, leak.kind());
+        let mut finding = Self::blank(id, view.workload, leak, evidence);
+        culprit.inspect(|culprit| finding.blame(culprit));
+        finding
+    }
+
+    /// A warning with no culprit and no processes yet.
+    pub(super) fn blank(id: String, workload: &Workload, leak: Leak, evidence: Evidence) -> Self {
         let facts = Facts {
-            id: subject.id(view, leak.kind()),
+            id,
             leak,
             severity: Severity::Warning,
             evidence,
-            cgroup: view.workload.cgroup.clone(),
-            workload: view.workload.label(),
+            cgroup: workload.cgroup.clone(),
+            workload: workload.label(),
+            image: workload.image().map(Into::into),
             count: 0,
+            repeats: 0,
             pids: Vec::new(),
-            culprit: culprit.map(Into::into),
-            at_fault: culprit.map(Into::into),
+            culprit: None,
+            at_fault: None,
             origins: Vec::new(),
             ports: Vec::new(),
             forecast: None,
@@ -83,7 +94,7 @@ impl Finding {
             history: Vec::new(),
             resolved: None,
         };
-        Self::of_facts(facts, view.workload.id, culprit.map(|culprit| culprit.key))
+        Self::of_facts(facts, workload.id, None)
     }
 
     pub(super) fn set_subject(&mut self, view: WorkloadView<'_>, subject: Subject<'_>) {

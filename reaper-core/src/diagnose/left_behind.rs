@@ -101,12 +101,13 @@ fn group_of(orphan: &Process, parent_ending: Option<&Ending>) -> Group {
 /// The ancestor that signalled the parent, itself or through a utility such as `kill`.
 fn killing_caller<'a>(view: WorkloadView<'a>, parent: &'a Process) -> Option<Ancestor<'a>> {
     let table = &view.model.table;
-    let (sender, named) = parent.ending.as_ref()?.signalled.as_ref()?.sender.as_ref()?;
+    let killer = parent.ending.as_ref()?.killer()?;
+    let (sender, name) = (killer.key(), &killer.process.name);
     let utilitys_caller =
-        table.get(*sender).filter(|_| is_utility(&named.name)).and_then(|one| one.birth_parent);
+        table.get(sender).filter(|_| is_utility(name)).and_then(|one| one.birth_parent);
     let mut callers = blame::ancestors(table, parent);
     callers
-        .find(|one| one.process.key == *sender || Some(one.process.key) == utilitys_caller)
+        .find(|one| one.process.key == sender || Some(one.process.key) == utilitys_caller)
         .filter(|one| one.process.has_same_owner(parent) && !one.process.is_interactive_shell())
 }
 

@@ -40,7 +40,7 @@ pub enum Coverage {
     Unprivileged,
 }
 
-/// What probes have found out about orphans.
+/// What probes have found out.
 #[derive(Default)]
 pub struct Probed {
     pub channels: Arc<Channels>,
@@ -50,6 +50,8 @@ pub struct Probed {
     pub stuck: BTreeSet<WorkloadId>,
     /// Whether a service has `KillMode=process`, and when that was read.
     pub units: FxHashMap<WorkloadId, (bool, Moment)>,
+    /// The host's users, by uid.
+    pub users: FxHashMap<u32, String>,
     /// PSS in bytes; `None` if it could not be read.
     pub memory: FxHashMap<Key, Option<NonZeroU64>>,
 }

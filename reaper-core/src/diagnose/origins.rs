@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::Model;
-use crate::lineage::{Cause, Process, WorkloadKind};
+use super::{Census, Model};
+use crate::lineage::{Adoption, Cause, Process, Table};
 use crate::report::{Death, Origin};
 
 const MAX_ORIGINS: usize = 20;
-const MAX_LINEAGE: usize = 8;
 
 /// Groups processes that leaked in the same way, the commonest lineage first. Each comes with how many
 /// it stands for.
@@ -41,44 +40,35 @@ pub(super) fn group<'a>(
 }
 
 pub fn origin_of(model: &Model, process: &Process, count: usize) -> Origin {
-    let ancestors = model.table.named_ancestors(process);
-    let (inside, mut lineage): (Vec<_>, Vec<&str>) = ancestors
-        .take_while(|(ancestor, _)| ancestor.place == process.place)
-        .map(|(ancestor, name)| (ancestor, &**name))
-        .unzip();
-    lineage.reverse();
-    // Subshells and other forks that never ran a program of their own say nothing.
-    lineage.dedup();
-    lineage.push(process.name());
-    if lineage.len() > MAX_LINEAGE {
-        lineage.splice(2..lineage.len() - (MAX_LINEAGE - 3), ["..."]);
-    }
-    let adoption = process.adoption.as_deref();
+    describe(&model.table, &model.census, process, process.adoption.as_deref(), count)
+}
+
+pub(super) fn describe(
+    table: &Table,
+    census: &Census,
+    process: &Process,
+    adoption: Option<&Adoption>,
+    count: usize,
+) -> Origin {
     let death = adoption.and_then(|adoption| adoption.parent_ending.as_ref()).map(Death::from);
-    let Death { signal, sender, oom, exit_code, .. } = death.unwrap_or_default();
+    let Death { signal, sender, oom, exit_code, parent_death, .. } = death.unwrap_or_default();
     let is_doubtful = process.parentage() == crate::lineage::Parentage::Unknown;
     Origin {
-        lineage: lineage.into_iter().map(Into::into).collect(),
+        lineage: table.lineage_in_workload(process).iter().map(ToString::to_string).collect(),
         count,
         cause: adoption.map(|adoption| adoption.cause).or(is_doubtful.then_some(Cause::Unknown)),
         signal,
         sender,
         oom,
         exit_code,
-        entered: std::iter::once(process).chain(inside).any(|one| model.is_entered(one)),
+        parent_death,
+        entered: table.comes_from_entered(process, census.oldest_beside(process)),
     }
 }
 
 impl Model {
     /// Whether it was started inside a running container from outside, as probes are.
     pub fn is_entered(&self, process: &Process) -> bool {
-        let starter = self.table.birth_parent_of(process).or_else(|| self.table.parent_of(process));
-        if process.is_init() || !starter.is_some_and(|starter| process.came_from_outside(starter)) {
-            return false;
-        }
-        // In a shared PID namespace a container's own first process comes from outside too.
-        let oldest =
-            process.workload().and_then(|workload| self.census.of(workload)?.oldest_process);
-        !process.is_in(WorkloadKind::Container) || oldest.is_some_and(|oldest| oldest < process.key)
+        self.table.is_entered(process, self.census.oldest_beside(process))
     }
 }

@@ -16,6 +16,7 @@ const LONGEST_ABSENCE: Duration = Duration::from_secs(600);
 const DOWNGRADE_AFTER: Duration = Duration::from_secs(60);
 /// A finding that goes this soon after an action is taken to have been cleaned.
 const CLEANED_WITHIN: Duration = Duration::from_secs(60);
+const REPEATS_ARE_TOLD_EVERY: Duration = Duration::from_secs(600);
 
 pub(super) struct Tracked {
     pub finding: Finding,
@@ -34,6 +35,8 @@ pub(super) struct Tracked {
     absence: Duration,
     severity_found_at: Moment,
     announced_count: usize,
+    /// Of an incident: when it or a repeat was last told of.
+    told_at: Moment,
     /// The workload's oldest process, unless that is a part of the leak.
     main_process: Option<Key>,
 }
@@ -73,9 +76,29 @@ impl Tracked {
             absence: absence.clamp(SHORTEST_ABSENCE, LONGEST_ABSENCE),
             severity_found_at: model.now,
             announced_count: finding.facts.count,
+            told_at: model.now,
             main_process: main_process(model, &finding),
             finding,
         }
+    }
+
+    /// An incident, which resolves as it opens. Says whether to tell of it, which a repeat is
+    /// only now and then.
+    pub fn of_incident(model: &Model, mut finding: Finding, earlier: Option<Self>) -> (Self, bool) {
+        let (facts, at) = (&mut finding.facts, model.calendar.timestamp(model.now));
+        facts.resolved = Some(Resolved { at, how: How::Happened, was_unseen: false });
+        let mut tracked = Self { is_current: false, ..Self::open(model, finding, None) };
+        let Some(earlier) = earlier else { return (tracked, true) };
+        let facts = &mut tracked.finding.facts;
+        facts.since = earlier.finding.facts.since;
+        facts.repeats = earlier.finding.facts.repeats.saturating_add(1);
+        let is_news = facts.repeats.is_power_of_two()
+            || facts.severity > earlier.finding.facts.severity
+            || model.now - earlier.told_at >= REPEATS_ARE_TOLD_EVERY;
+        if !is_news {
+            tracked.told_at = earlier.told_at;
+        }
+        (tracked, is_news)
     }
 
     /// Says whether it has changed enough to tell of it.
@@ -225,6 +248,7 @@ impl Tracked {
             absence: stored.absence.min(LONGEST_ABSENCE),
             severity_found_at: stored.at,
             announced_count: stored.facts.count,
+            told_at: stored.at,
             main_process: stored.main_process.map(Into::into),
             finding: Finding::of_facts(
                 stored.facts,

@@ -23,6 +23,7 @@ const RESERVED: usize = 4;
 const MAX_RESOLVED: usize = 256;
 const MAX_HISTORY: usize = 20;
 const RESOLVED_IS_SHOWN_FOR: Duration = Duration::from_secs(3600);
+const INCIDENTS_IN_METRICS_FOR: Duration = Duration::from_secs(900);
 
 #[derive(Default)]
 pub struct Tracker {
@@ -91,6 +92,22 @@ impl Tracker {
         changes
     }
 
+    /// Before [`Self::update`]. Gives its opening and its end, unless it is one repeat of many.
+    pub fn take_incident(&mut self, model: &Model, finding: Finding) -> Vec<Change> {
+        let earlier = self.take_resolved(&finding.facts.id);
+        let (tracked, is_news) = Tracked::of_incident(model, finding, earlier);
+        let mut opening = Change::of(FindingChange::Opened, &tracked);
+        opening.facts.resolved = None;
+        let changes = [opening, Change::of(FindingChange::Resolved, &tracked)];
+        self.resolved.push_back(tracked);
+        changes.into_iter().filter(|_| is_news).collect()
+    }
+
+    fn take_resolved(&mut self, id: &str) -> Option<Tracked> {
+        let index = self.resolved.iter().position(|tracked| tracked.finding.facts.id == id)?;
+        self.resolved.remove(index)
+    }
+
     fn trim_resolved(&mut self) {
         let excess = self.resolved.len().saturating_sub(MAX_RESOLVED);
         if excess == 0 {
@@ -116,10 +133,13 @@ impl Tracker {
             return has_changed.then(|| Change::of(FindingChange::Changed, tracked));
         }
         let id = finding.facts.id.clone();
-        let earlier = self.resolved.iter().position(|tracked| tracked.finding.facts.id == id);
-        let earlier = earlier.and_then(|index| self.resolved.remove(index));
+        let earlier = self.take_resolved(&id);
         let tracked = self.open.entry(id).or_insert(Tracked::open(model, finding, earlier));
         Some(Change::of(FindingChange::Opened, tracked))
+    }
+
+    pub fn is_resolved(&self, id: &str) -> bool {
+        !self.open.contains_key(id)
     }
 
     pub fn note_in_history(&mut self, id: &str) {
@@ -158,6 +178,16 @@ impl Tracker {
     /// The latest first.
     pub fn resolved(&self) -> impl Iterator<Item = &Finding> {
         self.resolved.iter().rev().map(|tracked| &tracked.finding)
+    }
+
+    /// The open ones, and the incidents that a scrape and an alert must still see.
+    pub fn in_metrics(&self, now: Moment) -> impl Iterator<Item = &Finding> {
+        let recent = self
+            .resolved
+            .iter()
+            .rev()
+            .take_while(move |one| now - one.at < INCIDENTS_IN_METRICS_FOR);
+        self.open().chain(recent.map(|one| &one.finding).filter(|one| one.facts.is_incident()))
     }
 
     /// Those that an action resolved no longer ago than `within`, the latest first.

@@ -15,6 +15,7 @@ use super::plan::Planned;
 use crate::diagnose::{Model, Probed};
 use crate::lineage::{Key, Process, Table, WorkloadId};
 use crate::report::{Action, Kind, ProcessRef, Spared};
+use crate::signal::SIGTERM;
 use crate::time::Moment;
 
 /// From the last SIGKILL that was owed until whatever is left counts as a survivor.
@@ -69,6 +70,8 @@ struct Member {
     /// Otherwise it was forked in answer to SIGTERM, and shares the grace of the others.
     has_own_grace: bool,
     termed_at: Option<Moment>,
+    /// Just before its latest signal was sent.
+    chosen_at: Moment,
     was_killed: bool,
     is_queued: bool,
     is_ending: bool,
@@ -82,10 +85,19 @@ impl Member {
             is_planned: false,
             has_own_grace,
             termed_at: None,
+            chosen_at: Moment(0),
             was_killed: false,
             is_queued: false,
             is_ending: false,
         }
+    }
+
+    /// By the kernel's record if there is one: a handler can fork before reaper reads its clock.
+    fn sigterm_time(&self, process: Option<&Process>) -> Option<Moment> {
+        let termed_at = self.termed_at?;
+        let signals = process.into_iter().flat_map(Process::signals).map(|one| &one.latest);
+        let mut sigterms = signals.filter(|one| one.number == SIGTERM).map(|one| one.at);
+        Some(sigterms.find(|at| (self.chosen_at..termed_at).contains(at)).unwrap_or(termed_at))
     }
 
     fn is_owed(&self) -> bool {
@@ -181,7 +193,7 @@ impl Termination {
         if let Some(protection) = self.protection(model, process) {
             return self.spare(table, process, protection);
         }
-        let has_own_grace = self.deserves_own_grace(process);
+        let has_own_grace = self.deserves_own_grace(table, process);
         let member = self.members.entry(key).or_insert_with(|| Member::new(process, has_own_grace));
         member.process.name = process.program.name.clone();
     }
@@ -215,11 +227,12 @@ impl Termination {
     }
 
     /// Only until the planned members have had their SIGTERM, or a tree that forks would never end.
-    fn deserves_own_grace(&self, newborn: &Process) -> bool {
+    fn deserves_own_grace(&self, table: &Table, newborn: &Process) -> bool {
         let is_before = |moment: Option<Moment>| moment.is_none_or(|at| newborn.started() < at);
         let parent = self.members.get(&newborn.parent);
+        let termed_at = |member: &Member| member.sigterm_time(table.parent_of(newborn));
         is_before(self.warned_at)
-            && parent.is_none_or(|parent| parent.has_own_grace && is_before(parent.termed_at))
+            && parent.is_none_or(|parent| parent.has_own_grace && is_before(termed_at(parent)))
     }
 
     fn enqueue(&mut self, table: &Table, key: Key) {
@@ -234,6 +247,7 @@ impl Termination {
     pub fn signal_after_guards(&mut self, model: &Model, key: Key) -> Option<Signal> {
         self.signal_for(&model.table, key)?;
         self.judge(model, model.table.get(key)?);
+        self.members.get_mut(&key)?.chosen_at = model.now;
         self.signal_for(&model.table, key)
     }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::Core;
 use crate::counters::Counters;
-use crate::ids::{Place, ProcessRef};
+use crate::diagnose::{Census, Deaths, Probed, Scene};
+use crate::ids::{Key, Place, ProcessRef, WorkloadId};
 use crate::input::Audience;
 use crate::lineage::{AdopterClass, Cause, Ends, Listener, Process, Table, Transition};
 use crate::report::{Death, Event, EventKind, GapPlace};
@@ -37,11 +38,11 @@ pub struct Transitions {
 #[cfg(test)]
 #[derive(Clone, Copy, Debug)]
 pub struct Reported {
-    pub child: crate::ids::Key,
-    pub from: Option<crate::ids::Key>,
-    pub to: Option<crate::ids::Key>,
+    pub child: Key,
+    pub from: Option<Key>,
+    pub to: Option<Key>,
     pub cause: Cause,
-    pub sender: Option<crate::ids::Key>,
+    pub sender: Option<Key>,
 }
 
 #[cfg(test)]
@@ -57,10 +58,10 @@ impl Transitions {
                     from: reparent.from.map(|from| from.key),
                     to: reparent.to.map(|to| to.key),
                     cause: reparent.adoption.cause,
-                    sender: ending.and_then(|one| Some(one.signalled.as_ref()?.sender.as_ref()?.0)),
+                    sender: ending.and_then(|one| Some(one.killer()?.key())),
                 });
             }
-            Transition::Exec(_) | Transition::Reap => {}
+            Transition::Exec(_) | Transition::Signal { .. } | Transition::Reap => {}
         }
     }
 }
@@ -93,6 +94,9 @@ pub struct Recorder<'a> {
     pub counters: &'a mut Counters,
     pub events: &'a mut Events,
     pub ends: &'a mut Ends,
+    pub deaths: &'a mut Deaths,
+    pub census: &'a Census,
+    pub probed: &'a Probed,
     pub orphan_grace: Duration,
     pub calendar: Calendar,
 }
@@ -102,6 +106,10 @@ impl Listener for Recorder<'_> {
         self.workloads.place(cgroups)
     }
 
+    fn oldest_process(&self, workload: WorkloadId) -> Option<Key> {
+        self.census.of(workload)?.oldest_process
+    }
+
     fn notify(&mut self, table: &Table, process: &Process, at: Moment, transition: Transition<'_>) {
         #[cfg(test)]
         self.events.transitions.note(process, &transition);
@@ -109,6 +117,9 @@ impl Listener for Recorder<'_> {
         if matches!(transition, Transition::Exit) && !table.is_followed(process.key) {
             self.ends.note(process, self.orphan_grace);
         }
+        let (census, probed, calendar) = (self.census, self.probed, self.calendar);
+        let scene = Scene { table, workloads: self.workloads, census, probed, calendar };
+        self.deaths.note(scene, process, &transition, at);
         let is_orphaning = matches!(&transition, Transition::Reparent(one) if one.adoption.cause != Cause::Handover);
         let workload = || self.workloads.get(process.workload()?);
         if let Some(id) = process.workload() {
@@ -127,17 +138,13 @@ impl Listener for Recorder<'_> {
             return;
         }
         let about = workload().map(|workload| (workload.cgroup.clone(), workload.label()));
-        let kind = describe(table, process, &transition, self.calendar);
+        let kind = describe(scene, process, &transition);
         self.events.queue.push_back(Event::new(self.calendar.rfc3339(at), about, kind));
     }
 }
 
-fn describe(
-    table: &Table,
-    subject: &Process,
-    transition: &Transition<'_>,
-    calendar: Calendar,
-) -> EventKind {
+fn describe(scene: Scene<'_>, subject: &Process, transition: &Transition<'_>) -> EventKind {
+    let Scene { table, calendar, .. } = scene;
     let process = ProcessRef::from(subject);
     let death =
         |ending: Option<_>| ending.map(|one| Death::dated(one, calendar)).unwrap_or_default();
@@ -147,6 +154,9 @@ fn describe(
         }
         Transition::Exec(arguments) => {
             EventKind::Exec { process, args: Some(crate::text::arguments(arguments)) }
+        }
+        Transition::Signal { sent, .. } => {
+            EventKind::Signal { process, signal: Box::new(scene.signal(sent, 1)) }
         }
         Transition::Exit => EventKind::Exit { process, death: death(subject.ending.as_ref()) },
         Transition::Reap => {

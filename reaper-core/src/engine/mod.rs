@@ -33,7 +33,7 @@ use table_updates::TableUpdates;
 
 use crate::config::Config;
 use crate::counters::Counters;
-use crate::diagnose::{Census, Coverage, Model, Pressure, Probed, Tracker};
+use crate::diagnose::{Census, Coverage, Deaths, Model, Pressure, Probed, Tracker};
 use crate::input::Input;
 use crate::lineage::Table;
 use crate::output::Output;
@@ -58,6 +58,7 @@ pub struct Core {
     pub model: Model,
     pub pressure: Pressure,
     pub tracker: Tracker,
+    pub deaths: Deaths,
     pub counters: Counters,
     pub totals: Totals,
     pub reload: ReloadState,
@@ -82,6 +83,8 @@ pub struct Totals {
     pub lost: u64,
     pub resyncs: u64,
     pub overflows: u64,
+    pub stops_ignored: u64,
+    pub misread_exits: u64,
 }
 
 #[derive(Default)]
@@ -114,6 +117,7 @@ impl Core {
             model,
             pressure: <_>::default(),
             tracker: <_>::default(),
+            deaths: <_>::default(),
             counters: <_>::default(),
             totals: <_>::default(),
             reload: <_>::default(),
@@ -145,6 +149,7 @@ impl Core {
             Input::SnapshotEnded(outcome) => self.on_snapshot_ended(outcome),
             Input::Limits(readings) => self.on_limits(&readings),
             Input::Units(units) => self.on_units(units),
+            Input::Users(users) => self.on_users(users),
             Input::Names(asker, readings) => self.on_names(asker, readings),
             Input::ContainerNames(names) => self.on_container_names(names),
             Input::Descriptors { channels, cost } => self.on_descriptors(channels, cost),
@@ -156,7 +161,9 @@ impl Core {
             Input::Reloaded(config) => self.on_reloaded(config),
             Input::Stop => {
                 self.actions.is_stopping = true;
+                self.take_incidents();
                 self.remember_open_findings();
+                self.remember_deaths();
             }
             Input::OwnPids(pids) => self.on_own_pids(pids),
             Input::AdopterChecked(outcome) => self.on_adopter_checked(outcome),

@@ -29,8 +29,8 @@ const WHILE_FORECASTING: Urgency = Urgency { wait: Duration::from_secs(300), ..L
 const PAUSE_PER_COST: u32 = 50;
 /// A younger orphan is probably about to exit.
 const ORPHAN_COUNTS_AFTER: Duration = Duration::from_secs(10);
-/// A workload can put this many findings into the history at once, and then one in each period.
-/// So one that makes findings without pause pushes out no other's.
+/// A workload can put this many lines of each [`Share`] into the history at once, and then one in each period.
+/// So one that makes them without pause pushes out no other's.
 const HISTORY_BURST: u32 = 300;
 const HISTORY_PERIOD: Duration = Duration::from_secs(120);
 const START_NOTES_SHOWN_FOR: Duration = Duration::from_secs(3600);
@@ -38,6 +38,14 @@ const START_NOTES_SHOWN_FOR: Duration = Duration::from_secs(3600);
 struct Urgency {
     wait: Duration,
     bytes_per_second: u64,
+}
+
+/// Each has its own room in the history.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Share {
+    Findings,
+    Deaths,
+    RepeatedDeaths,
 }
 
 #[derive(Default)]
@@ -52,7 +60,7 @@ pub struct Memory {
     /// A hash of the findings' counts and the orphans, at the last review.
     population: u64,
     /// By container, or else by cgroup: when its share of the history is whole again.
-    history_used_until: FxHashMap<String, Moment>,
+    history_used_until: FxHashMap<(Option<String>, Share), Moment>,
     start_notes: Vec<String>,
     /// Why nothing is stored.
     trouble: Option<String>,
@@ -224,7 +232,13 @@ impl Core {
     pub(super) fn remember_change(&mut self, change: Change) {
         self.checkpoint_within(&SOON);
         let is_owed = change.change == FindingChange::Resolved && change.is_in_history;
-        if !self.memory.keeps_history || !(is_owed || self.take_share_of_history(&change)) {
+        // The history needs only the end of an incident.
+        let is_told_later =
+            change.facts.resolved.is_none() && self.tracker.is_resolved(&change.facts.id);
+        if !self.memory.keeps_history || is_told_later {
+            return;
+        }
+        if !is_owed && !self.take_share_of_history(change.workload, Share::Findings) {
             return;
         }
         self.tracker.note_in_history(&change.facts.id);
@@ -252,14 +266,25 @@ impl Core {
         self.append(workload, What::Action(Box::new(action.clone().shortened())));
     }
 
-    fn take_share_of_history(&mut self, change: &Change) -> bool {
-        let now = self.model.now;
-        let workload = self.model.workloads.get(change.workload);
-        let owner =
-            workload.and_then(|one| one.container_id.as_ref()).unwrap_or(&change.facts.cgroup);
-        let used_until = self.memory.history_used_until.entry(owner.clone()).or_default();
+    pub(super) fn remember_deaths(&mut self) {
+        for (id, group) in self.deaths.kept.take_lines(&self.model, self.actions.is_stopping) {
+            // A new kind of death must find room, however many repeats are being counted.
+            let is_repeat = group.latest.count > group.earlier_pids.len() as u64 + 1;
+            let share = if is_repeat { Share::RepeatedDeaths } else { Share::Deaths };
+            if self.memory.keeps_history && self.take_share_of_history(id, share) {
+                let workload = self.model.workloads.get(id).cloned();
+                self.append(workload, What::Deaths(Box::new(group)));
+            }
+        }
+    }
+
+    fn take_share_of_history(&mut self, id: WorkloadId, share: Share) -> bool {
+        let (now, workload) = (self.model.now, self.model.workloads.get(id));
+        let owner = workload.map(|one| one.container_id.as_ref().unwrap_or(&one.cgroup).clone());
+        let used_until = self.memory.history_used_until.entry((owner, share)).or_default();
         if *used_until - now >= HISTORY_PERIOD * HISTORY_BURST {
-            self.overflow_log.pending.count(Some(change.workload), Bound::History);
+            let bound = if share == Share::Findings { Bound::History } else { Bound::Deaths };
+            self.overflow_log.pending.count(Some(id), bound);
             return false;
         }
         *used_until = now.max(*used_until) + HISTORY_PERIOD;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::Core;
 use super::schedule::Timer;
-use crate::diagnose::{Census, Coverage, diagnose};
+use crate::diagnose::{Census, Change, Coverage, diagnose};
+use crate::finding::Leak;
 use crate::input::Ticket;
 use crate::output::Output;
 use crate::report::EventKind;
@@ -122,6 +123,7 @@ impl Core {
                 self.take_census();
                 self.read_names_if_due(review.depth);
                 self.look_up_containers_if_due(review.depth);
+                self.read_users_if_due();
                 review.probes_awaited = self.outputs.len() - outputs_before;
                 Step::ProbeOrphans
             }
@@ -215,14 +217,30 @@ impl Core {
         self.model.census = Census::take(&self.model.table, self.model.config.observe.zombie_grace);
     }
 
-    fn diagnose(&mut self) {
-        let found = diagnose(&self.model, &mut self.pressure);
-        for change in self.tracker.update(&self.model, found) {
-            let about = (change.facts.cgroup.clone(), change.facts.workload.clone());
-            let finding = Box::new(change.facts.report());
-            self.publish(Some(about), EventKind::Finding { change: change.change, finding });
-            self.remember_change(change);
+    /// Before the tracker's update, which bounds what this adds.
+    pub(super) fn take_incidents(&mut self) {
+        for incident in self.deaths.conclude(&self.model) {
+            match incident.facts.leak {
+                Leak::StopIgnored(_) => self.totals.stops_ignored += 1,
+                _ => self.totals.misread_exits += 1,
+            }
+            let changes = self.tracker.take_incident(&self.model, incident);
+            changes.into_iter().for_each(|change| self.tell(change));
         }
+    }
+
+    fn tell(&mut self, change: Change) {
+        let about = (change.facts.cgroup.clone(), change.facts.workload.clone());
+        let finding = Box::new(change.facts.report());
+        self.publish(Some(about), EventKind::Finding { change: change.change, finding });
+        self.remember_change(change);
+    }
+
+    fn diagnose(&mut self) {
+        self.take_incidents();
+        let found = diagnose(&self.model, &mut self.pressure);
+        self.tracker.update(&self.model, found).into_iter().for_each(|change| self.tell(change));
+        self.remember_deaths();
         self.log_overflows();
         self.expire_workloads();
         self.checkpoint_later_if_changed();

@@ -83,6 +83,7 @@ impl Core {
             && model.census.oldest_unconfirmed.is_none()
             && model.table.wants_snapshot_since().is_none()
             && !self.pressure.wants_snapshot
+            && !self.deaths.is_waiting()
             && self.tracker.open().next().is_none()
             && running.all(|one| self.pressure.of(one.id).is_some_and(|gauge| gauge.is_steady()))
     }

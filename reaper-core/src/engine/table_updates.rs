@@ -171,6 +171,7 @@ impl Core {
         if lost > 0 {
             self.totals.lost = total;
             self.model.table.note_gap(self.model.now);
+            self.deaths.note_gap();
             self.publish(None, EventKind::Gap { lost, at: GapPlace::Kernel });
         }
     }
@@ -215,6 +216,9 @@ impl Core {
             counters: &mut self.counters,
             events: &mut self.events,
             ends: &mut self.model.ends,
+            deaths: &mut self.deaths,
+            census: &self.model.census,
+            probed: &self.model.probed,
             orphan_grace: self.model.config.observe.orphan_grace,
             calendar: self.model.calendar,
         };

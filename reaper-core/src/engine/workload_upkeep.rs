@@ -5,6 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::Core;
+use crate::ids::WorkloadId;
 use crate::time::Moment;
 
 /// A shorter life gets no series, unless something leaks.
@@ -21,6 +22,7 @@ impl Core {
             &mut self.model.table.overflows,
             &mut self.model.workloads.cgroups.overflows,
             &mut self.tracker.overflows,
+            &mut self.deaths.overflows,
             &mut self.overflow_log.pending,
         ];
         for overflows in all.map(std::mem::take) {
@@ -32,8 +34,8 @@ impl Core {
     pub(super) fn expire_workloads(&mut self) {
         self.give_series();
         let (now, mut without_series) = (self.model.now, 0);
-        // A finding needs its workload for as long as it is open.
-        let troubled: FxHashSet<_> = self.tracker.open().map(|finding| finding.workload).collect();
+        // A finding needs its workload for as long as it is in the metrics.
+        let troubled = self.troubled_workloads();
         self.model.workloads.retain(|workload| {
             let Some(ended) = workload.ended else { return true };
             let is_recent = if self.counters.has_own_series(workload.id) {
@@ -53,9 +55,13 @@ impl Core {
         self.model.ends.forget_the_past(now, |id| workloads.get(id).is_some());
     }
 
+    fn troubled_workloads(&self) -> FxHashSet<WorkloadId> {
+        self.tracker.in_metrics(self.model.now).map(|finding| finding.workload).collect()
+    }
+
     fn give_series(&mut self) {
         let now = self.model.now;
-        let troubled: FxHashSet<_> = self.tracker.open().map(|finding| finding.workload).collect();
+        let troubled = self.troubled_workloads();
         for workload in self.model.workloads.iter_mut() {
             let tally = self.model.census.of(workload.id);
             workload.ended = tally.is_none().then(|| workload.ended.unwrap_or(now));

@@ -35,6 +35,8 @@ pub(super) fn fix(facts: &Facts, leak: &Leak) -> String {
             facts.at_fault_name()
         ),
         Leak::PidPressure(pressure) => for_pressure(facts, pressure),
+        Leak::StopIgnored(leak) => facts.fix_for_stop(leak),
+        Leak::MisreadExit(leak) => facts.fix_for_misread(leak),
         Leak::StuckExit(leak) => match leak.blocker {
             Blocker::InKernel => format!(
                 "see /proc/{}/stack, and release the filesystem, device or freezer that it names",
@@ -72,6 +74,8 @@ pub(super) fn will_not_help(leak: &Leak) -> Option<&'static str> {
             }
         },
         Leak::StuckExit(_) => "SIGKILL (it is already dying)",
+        Leak::StopIgnored(leak) => leak.will_not_help(),
+        Leak::MisreadExit(_) => "looking for a crash in its own children",
     })
 }
 
@@ -98,7 +102,9 @@ pub(super) fn relief(leak: &Leak, id: &str, evidence: Evidence) -> Option<String
         Leak::UnreapedChildren(_)
         | Leak::PilingUp(_)
         | Leak::PidPressure(_)
-        | Leak::StuckExit(_) => return None,
+        | Leak::StuckExit(_)
+        | Leak::StopIgnored(_)
+        | Leak::MisreadExit(_) => return None,
     };
     Some(format!("reaper clean {id}{}", if needs_force { " --force" } else { "" }))
 }
@@ -219,7 +225,7 @@ fn for_pile(facts: &Facts, leak: &PilingUp) -> String {
     }
 }
 
-fn how_to_add_an_init(runtime: Option<Runtime>) -> &'static str {
+pub(super) fn how_to_add_an_init(runtime: Option<Runtime>) -> &'static str {
     match runtime {
         Some(Runtime::Kubernetes) => "tini as the entrypoint, or shareProcessNamespace: true",
         Some(Runtime::Docker) => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::PidPressure;
+use super::{MisreadExit, PidPressure, StopIgnored};
 use crate::ids::ProcessRef;
 use crate::kind::Kind;
 use crate::report::Death;
@@ -24,6 +24,8 @@ pub enum Leak {
     StuckExit(StuckExit),
     PilingUp(PilingUp),
     LockHeld(LockHeld),
+    StopIgnored(StopIgnored),
+    MisreadExit(MisreadExit),
 }
 
 impl Leak {
@@ -38,6 +40,8 @@ impl Leak {
             Self::StuckExit(_) => Kind::StuckExit,
             Self::PilingUp(_) => Kind::PilingUp,
             Self::LockHeld(_) => Kind::LockHeld,
+            Self::StopIgnored(_) => Kind::StopIgnored,
+            Self::MisreadExit(_) => Kind::MisreadExit,
         }
     }
 

@@ -3,6 +3,8 @@
 //! Checkpoints and the history store these types: a field that is added needs a default.
 
 mod advice;
+mod incident;
+mod incident_wording;
 mod leak;
 mod live_wording;
 mod pressure;
@@ -10,6 +12,7 @@ mod pressure_wording;
 mod tree_advice;
 mod wording;
 
+pub use incident::*;
 pub use leak::*;
 pub use pressure::*;
 use serde::{Deserialize, Serialize};
@@ -29,7 +32,12 @@ pub struct Facts {
     pub evidence: Evidence,
     pub cgroup: String,
     pub workload: String,
+    #[serde(default)]
+    pub image: Option<String>,
     pub count: usize,
+    /// Of an incident: how often it has happened again since `since`.
+    #[serde(default)]
+    pub repeats: u32,
     pub pids: Vec<u32>,
     pub culprit: Option<ProcessRef>,
     pub at_fault: Option<ProcessRef>,
@@ -62,6 +70,8 @@ pub enum How {
     /// Some of its processes are still there.
     NoLongerALeak,
     Stopped,
+    /// It is an incident, which resolves as it opens.
+    Happened,
 }
 
 impl How {
@@ -69,6 +79,7 @@ impl How {
         match self {
             Self::Cleaned => Reason::Cleaned,
             Self::Ignored => Reason::Ignored,
+            Self::Happened => Reason::Happened,
             Self::WorkloadEnded | Self::ZombiesParentEnded | Self::HostRebooted => {
                 Reason::Restarted
             }
@@ -80,6 +91,21 @@ impl How {
 impl Facts {
     pub fn kind(&self) -> Kind {
         self.leak.kind()
+    }
+
+    /// Whether it is about something that has happened, and not something that lasts.
+    pub fn is_incident(&self) -> bool {
+        self.resolved.is_some_and(|resolved| resolved.how == How::Happened)
+    }
+
+    /// The processes that it names.
+    pub fn processes(&self) -> impl Iterator<Item = &ProcessRef> {
+        let own = match &self.leak {
+            Leak::MisreadExit(leak) => Some(&leak.adopted),
+            Leak::StopIgnored(leak) => leak.wrapper.as_ref().map(|wrapper| &wrapper.server),
+            _ => None,
+        };
+        self.culprit.iter().chain(&self.at_fault).chain(own)
     }
 
     /// Of PID pressure: the id of the finding whose processes use the PIDs.

@@ -1,4 +1,4 @@
-//! Puts a finding's facts into words. Those about live processes and limits have files of their own.
+//! Puts a finding's facts into words. Live processes, limits and incidents have files of their own.
 
 use super::{
     AdopterHabit, Blocker, Facts, How, Leak, ParentHabit, Resolved, StuckExit, UnreapedChildren,
@@ -26,6 +26,7 @@ impl Facts {
             evidence: self.evidence,
             cgroup: self.cgroup.clone(),
             workload: self.workload.clone(),
+            image: self.image.clone(),
             count: self.count,
             pids: self.pids.clone(),
             culprit: self.culprit.clone(),
@@ -73,6 +74,8 @@ impl Facts {
             Leak::StuckExit(leak) => self.stuck_exit(leak),
             Leak::PilingUp(leak) => self.piling_up(leak),
             Leak::LockHeld(leak) => self.lock_held(leak),
+            Leak::StopIgnored(leak) => self.stop_ignored(leak),
+            Leak::MisreadExit(leak) => self.misread_exit(leak),
         }
     }
 
@@ -92,7 +95,7 @@ impl Facts {
             How::NoLongerALeak => {
                 "it no longer looks like this kind of leak, although some of its processes are still there."
             }
-            How::Stopped => self.kind().properties().when_stopped,
+            How::Stopped | How::Happened => self.kind().properties().when_stopped,
         };
         let doubt = if was_unseen { " reaper was not running, and did not see when." } else { "" };
         Resolution { time: at.to_string(), reason: how.reason(), summary: format!("{what}{doubt}") }
@@ -237,6 +240,12 @@ impl Account {
     fn with_common_details(mut self, facts: &Facts) -> Self {
         if let Some(ports) = facts.listed_ports() {
             self.detail("listens on", ports);
+        }
+        if facts.repeats > 0 {
+            self.detail(
+                "repeats",
+                format!("it has happened {} times", u64::from(facts.repeats) + 1),
+            );
         }
         if let Some(far) = &facts.forecast {
             let (name, max) = (far.limit.name, far.limit.max);

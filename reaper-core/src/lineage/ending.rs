@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::ids::{Key, ProcessRef};
+use super::{Sender, Signalled};
 use crate::time::Moment;
 
 #[derive(Clone, Debug)]
@@ -19,14 +19,6 @@ pub struct Ending {
     pub witnessed: bool,
 }
 
-#[derive(Debug)]
-pub struct Signalled {
-    pub number: u32,
-    pub at: Moment,
-    /// `None` for the kernel.
-    pub sender: Option<(Key, ProcessRef)>,
-}
-
 impl Ending {
     pub fn fatal_signal(&self) -> Option<u32> {
         self.status.map(|status| status & 0x7f).filter(|&signal| signal != 0)
@@ -41,7 +33,12 @@ impl Ending {
         self.fatal_signal().or(self.signalled.as_ref().map(|signalled| signalled.number))
     }
 
-    pub fn sender(&self) -> Option<&ProcessRef> {
-        self.signalled.as_ref()?.sender.as_ref().map(|(_, sender)| sender)
+    /// Who called kill. The task that happened to need memory did not, nor did an exiting parent.
+    pub fn killer(&self) -> Option<&Sender> {
+        self.signalled.as_ref().filter(|_| !self.oom)?.caller()
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.status.is_some_and(|status| status != 0)
     }
 }

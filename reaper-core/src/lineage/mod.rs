@@ -6,12 +6,14 @@
 mod adoption;
 #[cfg(test)]
 mod audit;
+mod descent;
 mod ending;
 mod ends;
 mod follow;
 mod process;
 mod quota;
 mod records;
+mod signals;
 mod snapshot;
 mod stored;
 mod table;
@@ -20,6 +22,7 @@ pub use adoption::{AdopterClass, Adoption, Cause, Reparent};
 pub use ending::Ending;
 pub use ends::{Ends, StoredEnds};
 pub use process::{Marks, Parentage, Process};
+pub use signals::{Calling, Ended, Received, Reception, Sender, Signalled};
 pub use snapshot::Snapshot;
 pub use stored::StoredProcess;
 pub use table::{Table, Unnamed};
@@ -32,6 +35,11 @@ pub enum Transition<'a> {
     Fork,
     /// With the start of the command line.
     Exec(&'a [u8]),
+    /// `pending` has the signals that it has yet to take, with signal 1 as the lowest bit.
+    Signal {
+        sent: &'a Signalled,
+        pending: u64,
+    },
     Exit,
     Reparent(Reparent<'a>),
     Reap,
@@ -40,5 +48,7 @@ pub enum Transition<'a> {
 /// What the table asks of, and tells to, the rest of the program.
 pub trait Listener {
     fn place(&mut self, cgroups: [u64; 2]) -> Option<Place>;
+    /// As of the latest review.
+    fn oldest_process(&self, workload: WorkloadId) -> Option<Key>;
     fn notify(&mut self, table: &Table, process: &Process, at: Moment, transition: Transition<'_>);
 }

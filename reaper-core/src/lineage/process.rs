@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::record::{Flags, HasFlags};
 use reaper_common::record::{Key, Task};
 
-use super::ending::{Ending, Signalled};
+use super::ending::Ending;
+use super::signals::{Received, SignalLog};
 use super::{Adoption, Cause, Place, WorkloadId, WorkloadKind};
 use crate::ids::ProcessRef;
 use crate::labelled::labelled;
@@ -80,7 +81,7 @@ pub struct Process {
     pub(super) exec_at: Moment,
     pub(super) was_missed: bool,
     pub(super) reaped_on_request: bool,
-    pub(super) signalled: Option<Arc<Signalled>>,
+    pub(super) signals: Option<Box<SignalLog>>,
     pub(super) children: BTreeSet<Key>,
     /// How many others refer to it, apart from its children.
     pub(super) references: u32,
@@ -172,7 +173,7 @@ impl Process {
             exec_at: Moment(0),
             was_missed: false,
             reaped_on_request: false,
-            signalled: None,
+            signals: None,
             children: BTreeSet::new(),
             references: 0,
         }
@@ -325,6 +326,16 @@ impl Process {
     pub fn awaits_reap_since(&self) -> Option<Moment> {
         let ended = self.ending.as_ref()?.at;
         Some(self.adoption.as_ref().map_or(ended, |adoption| adoption.by_init_at.max(ended)))
+    }
+
+    /// The oldest first.
+    pub fn signals(&self) -> &[Received] {
+        self.signals.as_ref().map_or(&[], |log| &log.entries)
+    }
+
+    /// Whether it had more signals before those.
+    pub fn had_older_signals(&self) -> bool {
+        self.signals.as_ref().is_some_and(|log| log.has_lost_older)
     }
 
     pub fn child_count(&self) -> usize {

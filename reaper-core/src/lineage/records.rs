@@ -1,25 +1,14 @@
 //! Applies events from the kernel to the table.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use crate::record::{Flags, HasFlags};
-use reaper_common::record::{Change, Key, Link, Signal, Task, signal_flag};
+use reaper_common::record::{Change, Key, Link, Task};
 
-use super::ending::{Ending, Signalled};
+use super::ending::Ending;
 use super::process::{Birth, Marks, Process, Standing};
 use super::{Listener, Table, Transition};
-use crate::ids::ProcessRef;
 use crate::program::Program;
 use crate::record::Record;
 use crate::time::Moment;
-
-/// An exit this soon after a request to end is taken as its answer.
-const ANSWER_WITHIN: Duration = Duration::from_secs(10);
-/// SIGHUP, SIGINT and SIGTERM.
-const REQUESTS_TO_END: [u32; 3] = [1, 2, 15];
-const SIGQUIT: u32 = 3;
-const SIGKILL: u32 = 9;
 
 impl Table {
     pub fn apply(&mut self, record: &Record<'_>, listener: &mut impl Listener) {
@@ -32,7 +21,7 @@ impl Table {
             Record::Outsider(change) => self.meet_outsider(change),
             Record::Free(link) => self.free(link, listener),
             Record::ZombieAdopted(link) => self.zombie_adopted(link, listener),
-            Record::Signal(signal) => self.signal(signal),
+            Record::Signal(signal) => self.signal(signal, listener),
             _ => {}
         }
     }
@@ -232,37 +221,6 @@ impl Table {
         self.retire(key, Standing::Gone);
     }
 
-    fn signal(&mut self, Signal { header, target, sender, flags, .. }: &Signal) {
-        if let Some(process) = self.get_mut(*target)
-            && (REQUESTS_TO_END.contains(&header.value) || header.value == SIGQUIT)
-        {
-            process.last_request_to_end = header.value as u8;
-        }
-        if flags & signal_flag::DROPPED != 0 {
-            return;
-        }
-        let sender = (sender.key != Key::default()).then(|| match self.get(sender.key) {
-            Some(known) if !known.is_outside() || known.comm == sender.comm => {
-                (sender.key, known.into())
-            }
-            _ => {
-                let name = Program::unread(&sender.comm).name;
-                (sender.key, ProcessRef { pid: sender.pid, ns_pid: sender.ns_pid, name })
-            }
-        });
-        let Some(process) = self.get_mut(*target) else { return };
-        let signalled = Signalled { number: header.value, at: Moment(header.time), sender };
-        // A handler that tidies up and raises the signal again is not who sent it.
-        let is_echo = signalled.sender.as_ref().is_some_and(|(sender, _)| sender == target)
-            && process.signalled.as_ref().is_some_and(|earlier| {
-                earlier.number == signalled.number && signalled.at - earlier.at < ANSWER_WITHIN
-            });
-        let has_sigkill = process.signalled.as_ref().is_some_and(|sent| sent.number == SIGKILL);
-        if !is_echo && !has_sigkill {
-            process.signalled = Some(Arc::new(signalled));
-        }
-    }
-
     /// Takes in what any record says of a watched process, adding it if it is new.
     pub(super) fn refresh(
         &mut self,
@@ -328,10 +286,8 @@ impl Process {
         let oom = flags.contains(Flags::OOM_VICTIM);
         let teardown = flags.contains(Flags::TEARDOWN);
         let mut ending = Ending { at, status, oom, teardown, signalled: None, witnessed };
-        ending.signalled = self.signalled.clone().filter(|sent| match ending.fatal_signal() {
-            Some(fatal) => sent.number == fatal,
-            None => REQUESTS_TO_END.contains(&sent.number) && at - sent.at < ANSWER_WITHIN,
-        });
+        ending.signalled =
+            self.signals.as_ref().and_then(|log| log.cause_of_end(ending.fatal_signal(), at));
         self.exiting_since = Some(self.exiting_since.map_or(at, |since| since.min(at)));
         self.ending = Some(ending);
     }

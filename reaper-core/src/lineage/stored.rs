@@ -7,10 +7,10 @@ use reaper_common::record::Task;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::ending::Signalled;
 use super::process::{Birth, Marks, PRIVILEGE, Standing};
+use super::signals::{SignalLog, Signalled};
 use super::{Adoption, Cause, Ending, Key, Place, Process, Table, WorkloadId, WorkloadKind};
-use crate::ids::{ProcessRef, StoredKey};
+use crate::ids::StoredKey;
 use crate::program::{Certainty, Program};
 use crate::record::Flags;
 use crate::time::Moment;
@@ -54,6 +54,8 @@ pub struct StoredProcess {
     marks: u8,
     #[serde(default, skip_serializing_if = "is_zero")]
     last_request_to_end: u8,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    signals: Option<Box<SignalLog>>,
 }
 
 /// A dead ancestor can outlast its workload, and must still be known to have been elsewhere.
@@ -79,14 +81,7 @@ struct StoredEnding {
     #[serde(default, skip_serializing_if = "is_false")]
     teardown: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    signal: Option<StoredSignal>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredSignal {
-    number: u32,
-    at: Moment,
-    sender: Option<(StoredKey, ProcessRef)>,
+    signal: Option<Arc<Signalled>>,
 }
 
 fn is_zero(value: &u8) -> bool {
@@ -128,6 +123,7 @@ impl Table {
             had_terminal: process.had_terminal,
             marks: process.marks.bits(),
             last_request_to_end: process.last_request_to_end,
+            signals: process.signals.clone(),
             is_remembered: remembered.contains(&process.key),
         })
     }
@@ -213,6 +209,7 @@ impl StoredProcess {
             is_restored: true,
             marks: Marks::from_bits_truncate(self.marks),
             last_request_to_end: self.last_request_to_end,
+            signals: self.signals,
             standing: self.standing,
             birth: self.birth,
             had_terminal: self.had_terminal,
@@ -241,21 +238,13 @@ impl From<StoredAdoption> for Adoption {
 impl From<&Ending> for StoredEnding {
     fn from(ending: &Ending) -> Self {
         let Ending { at, status, oom, teardown, witnessed, .. } = *ending;
-        let signal = ending.signalled.as_ref().map(|signalled| StoredSignal {
-            number: signalled.number,
-            at: signalled.at,
-            sender: signalled.sender.clone().map(|(key, sender)| (key.into(), sender)),
-        });
+        let signal = ending.signalled.clone();
         Self { at, status, witnessed, oom, teardown, signal }
     }
 }
 
 impl From<StoredEnding> for Ending {
     fn from(StoredEnding { at, status, witnessed, oom, teardown, signal }: StoredEnding) -> Self {
-        let signalled = signal.map(|StoredSignal { number, at, sender }| {
-            let sender = sender.map(|(key, sender)| (key.into(), sender));
-            Arc::new(Signalled { number, at, sender })
-        });
-        Self { at, status, oom, teardown, signalled, witnessed }
+        Self { at, status, oom, teardown, signalled: signal, witnessed }
     }
 }

@@ -56,3 +56,13 @@ pub fn starts_for_others(name: &str) -> bool {
         || is_supervisor(name)
         || (Role::of(name) != Role::Application && !is_user_switch)
 }
+
+/// People use it to send signals by hand.
+pub fn is_killing_tool(name: &str) -> bool {
+    matches!(name, "kill" | "killall" | "pkill" | "top" | "htop" | "fuser")
+}
+
+/// It does no work, and only keeps a container or a script from ending.
+pub fn is_placeholder(name: &str) -> bool {
+    matches!(name, "sleep" | "tail" | "cat")
+}

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Death, Finding, ProcessRef};
+use super::{Action, Death, Finding, ProcessRef, Signal};
 use crate::labelled::labelled;
 use crate::lineage::{AdopterClass, Cause};
 
@@ -46,6 +46,12 @@ pub enum EventKind {
         process: ProcessRef,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         args: Option<Vec<String>>,
+    },
+    Signal {
+        #[serde(flatten)]
+        process: ProcessRef,
+        #[serde(flatten)]
+        signal: Box<Signal>,
     },
     Exit {
         #[serde(flatten)]
@@ -116,6 +122,7 @@ impl fmt::Display for Event {
                 let command = args.as_ref().map_or(process.name.to_string(), |args| args.join(" "));
                 write!(f, "PID {} now runs {command}", process.pid)
             }
+            EventKind::Signal { process, signal } => write!(f, "{process} got {signal}"),
             EventKind::Exit { process, death } => write!(f, "{process} {}", death.in_a_sentence()),
             EventKind::Reap { process, parent } => {
                 write!(f, "{process} was reaped by {}", named(parent))

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Death, Kind, ProcessRef};
+use super::{Death, Kind, ParentDeath, ProcessRef};
 use crate::labelled::labelled;
 use crate::lineage::{AdopterClass, Cause};
 
@@ -13,6 +13,8 @@ labelled!(
         Restarted = "restarted",
         Cleaned = "cleaned",
         Ignored = "ignored",
+        /// It is about something that has happened, and was never open for long.
+        Happened = "happened",
     }
 );
 
@@ -40,6 +42,9 @@ pub struct Finding {
     pub cgroup: String,
     /// What a person would call the workload.
     pub workload: String,
+    /// Its container's, where the runtime tells.
+    #[serde(default)]
+    pub image: Option<String>,
     /// In processes.
     pub count: usize,
     /// The first 100.
@@ -99,6 +104,8 @@ pub struct Origin {
     pub sender: Option<ProcessRef>,
     pub oom: bool,
     pub exit_code: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_death: Option<ParentDeath>,
     pub entered: bool,
 }
 
@@ -109,11 +116,18 @@ pub struct Resolution {
     pub summary: String,
 }
 
+impl Finding {
+    /// Whether it is about something that has happened, and not something that lasts.
+    pub fn is_incident(&self) -> bool {
+        self.resolved.as_ref().is_some_and(|resolution| resolution.reason == Reason::Happened)
+    }
+}
+
 impl Origin {
     /// `parent killed by monitor.js (SIGKILL)`, `detached`.
     pub fn describe(&self) -> String {
-        let Self { exit_code, signal, sender, oom, .. } = self.clone();
-        let death = Death { time: None, exit_code, signal, sender, oom };
+        let Self { exit_code, signal, sender, oom, parent_death, .. } = self.clone();
+        let death = Death { time: None, exit_code, signal, sender, oom, parent_death };
         let how = match self.cause {
             None => "never orphaned".into(),
             Some(Cause::Unknown) => "cause unknown".into(),

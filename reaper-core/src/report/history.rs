@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, AnsweredBy, Death, Finding};
+use super::{Action, AnsweredBy, Finding, KeptDeath};
 use crate::time::date_and_time;
 
 /// Each list has the latest first.
@@ -13,8 +13,7 @@ pub struct History {
     /// One for each time that a finding opened, as it last was.
     pub findings: Vec<Finding>,
     pub actions: Vec<Action>,
-    /// reaper records none yet.
-    pub deaths: Vec<Death>,
+    pub deaths: Vec<KeptDeath>,
     /// When no daemon was watching.
     pub gaps: Vec<Downtime>,
     /// What is missing from it, and why.

@@ -3,6 +3,7 @@
 
 mod action;
 mod checkup;
+mod death;
 mod event;
 mod finding;
 mod history;
@@ -11,12 +12,13 @@ mod status;
 
 pub use action::{Action, ActionResult, Plan, PlannedTree, Spared};
 pub use checkup::{Check, Checkup, Verdict};
+pub use death::{Death, DeathCause, KeptDeath, ParentDeath, Sender, Signal};
 pub use event::{Event, EventKind, FindingChange, GapPlace};
 pub use finding::{
     Detail, Evidence, Finding, Origin, Reason, Resolution, Severity, no_such_finding,
 };
 pub use history::{Downtime, History};
-pub use lineage::{Death, Node, Orphaning, State, Story, Tree};
+pub use lineage::{Node, Orphaning, State, Story, Tree};
 use sha2::{Digest, Sha256};
 pub use status::{AnsweredBy, Daemon, Mode, Orphan, Status, Tasks, Workload, describe_enforcement};
 

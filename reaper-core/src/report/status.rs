@@ -70,6 +70,8 @@ pub struct Workload {
     pub pod: Option<String>,
     pub container: Option<String>,
     pub unit: Option<String>,
+    #[serde(default)]
+    pub image: Option<String>,
     /// What a person would call it.
     pub name: String,
     /// The live ones.

@@ -2,9 +2,9 @@
 
 use reaper_common::record::class;
 
-use super::exit::{SIGKILL, SIGTERM};
 use super::kernel::{Into, Kernel, Step};
 use super::truth::{File, Group, Habit, IGNORED, Id, Life, MICROSECOND, MILLISECOND, SECOND};
+use crate::signal::{SIGKILL, SIGTERM};
 
 const NAMES: [&str; 9] =
     ["make", "make", "worker", "worker", "chrome", "chrome", "tini", "runc", IGNORED];

@@ -2,13 +2,15 @@
 
 use super::kernel::{Kernel, Step};
 use super::truth::{Habit, Id, Life, MICROSECOND, MILLISECOND, Move, SECOND};
-
-pub const SIGKILL: u32 = 9;
-pub const SIGTERM: u32 = 15;
+use crate::signal::SIGKILL;
 
 impl Kernel {
     /// One that is fatal. A namespace's init takes only SIGKILL, and only from outside.
     pub fn kill(&mut self, id: Id, signal: u32, sender: Option<Id>) {
+        self.kill_with(id, signal, sender, 0);
+    }
+
+    pub fn kill_with(&mut self, id: Id, signal: u32, sender: Option<Id>, flags: u32) {
         let is_from_inside = sender.is_some_and(|one| self[one].namespace == self[id].namespace);
         let is_immune = self[id].is_init() && (signal != SIGKILL || is_from_inside);
         if self[id].life != Life::Running || is_immune || self.unkillable.contains(&id) {
@@ -16,7 +18,7 @@ impl Kernel {
         }
         let now = self.tick();
         self.narrate(format_args!("#{id} gets signal {signal} from {sender:?}"));
-        self.on_signal(id, signal, sender);
+        self.on_signal(id, signal, sender, flags);
         let task = &mut self[id];
         task.life = Life::Doomed;
         task.status = signal;

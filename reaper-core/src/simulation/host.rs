@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::exit::{SIGKILL, SIGTERM};
 use super::kernel::Kernel;
 use super::machine::{Machine, clocks};
 use super::truth::{Group, Id, Life, MICROSECOND, MILLISECOND, SECOND};
@@ -13,6 +12,7 @@ use crate::lineage::Unnamed;
 use crate::output::Signal;
 use crate::program::Program;
 use crate::report::{Action, ActionResult, Event, EventKind};
+use crate::signal::{SIGKILL, SIGTERM};
 use crate::text::until_nul;
 use crate::workload::limits::{CgroupReading, HostLimits, LimitReadings};
 use crate::{Input, Output, history};
@@ -211,6 +211,7 @@ impl Machine {
                 let spares = self.kernel.has_kill_mode_process;
                 Input::Units(units.into_iter().map(|(id, _)| (id, spares)).collect())
             }
+            Output::ReadUsers => Input::Users(Some(vec![(1000, "dev".into())])),
             Output::MeasureMemory(processes) => {
                 let sizes = processes.into_iter().map(|(_, key, _)| (key, 1 << 20));
                 Input::Memory(readings(sizes.filter(|_| outcome.is_ok())))

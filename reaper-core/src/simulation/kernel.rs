@@ -117,6 +117,7 @@ impl Kernel {
             blocks_sigchld: false,
             ignores_hangup: false,
             on_sigterm: None,
+            is_stuck: false,
             is_privileged: true,
             files: vec![File { number: 1, class: class::OTHER, inode: 1, ..File::default() }],
             exec_id: 1,

@@ -129,7 +129,9 @@ impl Machine {
     /// `meanwhile` happens while no daemon runs.
     pub fn restart<T>(&mut self, stop: Stop, meanwhile: impl FnOnce(&mut Self) -> T) -> T {
         if stop == Stop::Orderly {
+            self.drain();
             self.give(Input::Stop);
+            self.carry_out_all();
             self.run_until(|machine| !machine.core.is_acting());
             self.drain();
             self.outside.checkpoint = self.core.checkpoint();

@@ -212,11 +212,14 @@ impl Kernel {
         }
     }
 
-    pub fn on_signal(&mut self, id: Id, signal: u32, sender: Option<Id>) {
+    /// `flags` are of [`record::signal_flag`].
+    pub fn on_signal(&mut self, id: Id, signal: u32, sender: Option<Id>, flags: u32) {
         if self.is_watched(id) {
             let (header, target) = (self.header(kind::SIGNAL, signal), self[id].key);
             let sender = sender.map(|sender| self.describe(sender)).unwrap_or_default();
-            self.send([Record::Signal(Signal { header, target, sender, sender_uid: 0, flags: 0 })]);
+            let pending = if self[id].is_stuck { u64::MAX } else { 0 };
+            let record = Signal { header, target, sender, sender_uid: 0, flags, pending };
+            self.send([Record::Signal(record)]);
         }
     }
 

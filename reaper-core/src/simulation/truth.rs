@@ -107,6 +107,8 @@ pub struct Task {
     pub ignores_hangup: bool,
     /// Its handler for a SIGTERM from reaper. With none it dies.
     pub on_sigterm: Option<fn(&mut super::kernel::Kernel, Id)>,
+    /// It takes no signal but SIGKILL.
+    pub is_stuck: bool,
     pub is_privileged: bool,
     pub files: Vec<File>,
     pub exec_id: u64,

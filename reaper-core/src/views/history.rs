@@ -16,8 +16,7 @@ pub fn begin_search(
     age: Option<Duration>,
 ) -> Search {
     let model = &core.model;
-    // The folder can have entries from a daemon that had another --cgroup.
-    query.within = within.0.map(Into::into).or_else(|| model.workloads.scope_filter());
+    query.within = within.or_scope_of(core);
     let keep = model.config.history.keep;
     query.since = model.calendar.timestamp(model.now).earlier_by(age.unwrap_or(keep).min(keep));
     let is_scope_unknown = query.within.as_deref() == Some(NO_CGROUP);
@@ -26,8 +25,14 @@ pub fn begin_search(
         search.notes.push("The path of --cgroup is unknown while it has no process, so nothing is shown. Give the cgroup as the target instead.".into());
     }
     if core.role == AnsweredBy::Daemon {
-        for finding in core.tracker.open() {
+        let incidents = core.tracker.resolved().filter(|finding| finding.facts.is_incident());
+        for finding in core.tracker.open().chain(incidents) {
             search.take_known(&finding.facts, model.workloads.get(finding.workload));
+        }
+        let mut groups: Vec<_> = core.deaths.kept.groups().collect();
+        groups.sort_by(|(_, a), (_, b)| b.latest.time.cmp(&a.latest.time));
+        for (workload, group) in groups {
+            search.take_known_deaths(group, model.workloads.get(workload));
         }
         search.notes.extend(core.state_trouble().map(Into::into));
     }

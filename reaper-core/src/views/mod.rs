@@ -1,13 +1,18 @@
 //! The documents that answer `status`, `tree`, `explain` and `history`. They only read the core.
 
+mod focus;
 mod history;
-mod lineage;
 mod status;
+mod story;
+mod tree;
 
+pub use focus::{Focus, Question};
 pub use history::begin_search;
-pub use lineage::{Past, story, tree};
-pub use status::{daemon, status};
+pub use status::{Selection, daemon, status, status_of};
+pub use story::{Past, story};
+pub use tree::tree;
 
+use crate::Core;
 use crate::workload::{Workload, is_within};
 
 /// A client's `--cgroup`, where that is narrower than the daemon's.
@@ -15,6 +20,11 @@ use crate::workload::{Workload, is_within};
 pub struct Within<'a>(pub Option<&'a str>);
 
 impl Within<'_> {
+    /// For files, which can have entries from a daemon that had another `--cgroup`.
+    pub fn or_scope_of(self, core: &Core) -> Option<String> {
+        self.0.map(Into::into).or_else(|| core.model.workloads.scope_filter())
+    }
+
     fn includes(self, cgroup: &str) -> bool {
         self.0.is_none_or(|within| is_within(cgroup, within))
     }

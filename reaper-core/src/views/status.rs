@@ -2,25 +2,87 @@
 
 use std::cmp::Reverse;
 
+use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use super::Within;
 use crate::diagnose::{Coverage, Finding, Model, Tally, origin_of, orphaned_at};
 use crate::duration::brief;
+use crate::history::Query;
 use crate::report::{self, AnsweredBy, Daemon, Evidence, Orphan, SCHEMA, Status, Tasks};
-use crate::text::counted;
-use crate::workload::Workload;
+use crate::text::{counted, printable};
+use crate::workload::{Workload, ambiguity};
 use crate::{Core, overflow_log};
 
 const MAX_WORKLOADS_NOTED: usize = 20;
 
+/// Which workloads a person has asked about. Every part that is given must match.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Selection {
+    pub target: Option<String>,
+    pub namespace: Option<String>,
+}
+
+impl Selection {
+    /// A resolved finding can outlast its workload.
+    fn selects(&self, cgroup: &str, label: &str, workload: Option<&Workload>) -> bool {
+        let query = Query { target: self.target.clone(), ..Query::default() };
+        let namespace = match workload {
+            Some(workload) => workload.namespace(),
+            None => label.split_once('/').map(|(namespace, _)| namespace),
+        };
+        query.selects(cgroup, label, workload, &[])
+            && self.namespace.as_deref().is_none_or(|wanted| Some(wanted) == namespace)
+    }
+}
+
+/// Fails for a target that names nothing, which must not pass for one with no leaks.
+pub fn status_of(
+    core: &Core,
+    within: Within<'_>,
+    selection: &Selection,
+    with_orphans: bool,
+) -> Result<Status> {
+    let mut status = selected_status(core, within, selection, with_orphans);
+    if let Some(target) = &selection.target {
+        ensure!(
+            !(status.workloads.is_empty()
+                && status.findings.is_empty()
+                && status.resolved.is_empty()),
+            "no running pod, container, unit, slice, user or cgroup is called {}; `reaper status --all` lists the workloads, and `reaper history` has those that have ended",
+            printable(target.as_bytes())
+        );
+        let labels = status.workloads.iter().map(|workload| workload.name.clone());
+        status
+            .notes
+            .extend(ambiguity(target, labels).map(|choices| format!("{choices}. All are shown.")));
+    }
+    Ok(status)
+}
+
 pub fn status(core: &Core, within: Within<'_>, with_orphans: bool) -> Status {
+    selected_status(core, within, &Selection::default(), with_orphans)
+}
+
+fn selected_status(
+    core: &Core,
+    within: Within<'_>,
+    selection: &Selection,
+    with_orphans: bool,
+) -> Status {
     let model = &core.model;
-    let workloads = model.workloads.iter().filter(|workload| within.includes(&workload.cgroup));
+    let workloads = model.workloads.iter().filter(|one| {
+        within.includes(&one.cgroup) && selection.selects(&one.cgroup, &one.label(), Some(one))
+    });
     let mut workloads: Vec<_> =
         workloads.filter_map(|one| Some((one, model.census.of(one.id)?))).collect();
     workloads.sort_by_key(|(workload, _)| &workload.cgroup);
-    let is_shown = |finding: &&Finding| within.includes(&finding.facts.cgroup);
+    let is_shown = |finding: &&Finding| {
+        let (facts, workload) = (&finding.facts, model.workloads.get(finding.workload));
+        within.includes(&facts.cgroup)
+            && selection.selects(&facts.cgroup, &facts.workload, workload)
+    };
     let worded = |finding: &Finding| finding.facts.report();
     let mut findings: Vec<_> = core.tracker.current().filter(is_shown).map(worded).collect();
     findings.sort_by_key(|finding| {
@@ -79,6 +141,7 @@ fn row(core: &Core, workload: &Workload, tally: &Tally) -> report::Workload {
         pod: workload.pod().map(Into::into),
         container: workload.container().map(Into::into),
         unit: workload.unit.clone(),
+        image: workload.image().map(Into::into),
         name: workload.label(),
         processes: tally.live.len(),
         zombies: tally.zombie_count(),

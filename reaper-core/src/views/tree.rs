@@ -1,25 +1,21 @@
-//! `reaper tree` and `reaper explain`
+//! `reaper tree`
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use crate::record::Flags;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
 use serde::{Serialize, Serializer};
 
 use super::Within;
 use crate::Core;
-use crate::diagnose::{Finding, Model, evidence_of_adoption};
+use crate::diagnose::{Model, evidence_of_adoption};
 use crate::lineage::{Key, Process};
-use crate::report::{
-    self, Action, Death, Node, Orphaning, ProcessRef, SCHEMA, Story, Tree, no_such_finding,
-};
+use crate::program::Role;
+use crate::report::{self, Death, Node, Orphaning, ProcessRef, SCHEMA, Tree};
 use crate::text::printable;
 use crate::workload::Workload;
 
-/// Of one finding, before its latest time.
-const MAX_EARLIER_TIMES: usize = 4;
 const MAX_NODES: usize = 50_000;
 /// Each node repeats its workload's path and label, which the workload can make long.
 const MAX_LABEL_BYTES: usize = 16 << 20;
@@ -119,7 +115,7 @@ fn descendants(model: &Model, top: &Process) -> FxHashSet<Key> {
 }
 
 /// The latest process to have that number.
-fn by_pid<'a>(model: &'a Model, within: Within<'_>, pid: u32) -> Option<&'a Process> {
+pub(super) fn by_pid<'a>(model: &'a Model, within: Within<'_>, pid: u32) -> Option<&'a Process> {
     let holders = model
         .table
         .all()
@@ -127,108 +123,11 @@ fn by_pid<'a>(model: &'a Model, within: Within<'_>, pid: u32) -> Option<&'a Proc
     holders.max_by_key(|one| one.key)
 }
 
-fn workload_of<'a>(model: &'a Model, process: &Process) -> Option<&'a Workload> {
+pub(super) fn workload_of<'a>(model: &'a Model, process: &Process) -> Option<&'a Workload> {
     model.workloads.get(process.workload()?)
 }
 
-/// What the audit log and the history have on a target.
-#[derive(Default)]
-pub struct Past {
-    /// The oldest first.
-    pub actions: Vec<Action>,
-    /// The latest first.
-    pub findings: Vec<report::Finding>,
-    /// What could not be read of the audit log.
-    pub notes: Vec<String>,
-    /// The same of the history. It is told only if the target is not found.
-    pub history_notes: Vec<String>,
-}
-
-impl Past {
-    /// An action that the audit log has too stays as it is there, with its lists whole.
-    pub fn add(&mut self, history: report::History, most_actions: usize) {
-        self.findings = history.findings;
-        self.history_notes = history.notes;
-        for action in history.actions {
-            if self.actions.len() < most_actions
-                && self.actions.iter().all(|one| one.id != action.id)
-            {
-                self.actions.push(action);
-            }
-        }
-        self.actions.sort_by(|a, b| a.time.cmp(&b.time));
-    }
-}
-
-pub fn story(core: &Core, within: Within<'_>, target: &str, past: &Past) -> Result<Story> {
-    let model = &core.model;
-    let with_note = |text: String| match &[&past.notes[..], &past.history_notes].concat()[..] {
-        [] => text,
-        notes => format!("{text}. {}", notes.join(" ")),
-    };
-    let actions = past.actions.iter().filter(|action| within.includes(&action.plan.cgroup));
-    let actions: Vec<_> = actions.cloned().collect();
-    let findings = core
-        .tracker
-        .open()
-        .chain(core.tracker.resolved())
-        .filter(|one| within.includes(&one.facts.cgroup));
-    let (process, findings): (_, Vec<&Finding>) = match target.parse() {
-        Ok(pid) => {
-            let process = by_pid(model, within, pid);
-            let known = process.is_some() || !actions.is_empty();
-            known.then_some(()).with_context(|| {
-                with_note(format!("reaper knows nothing of PID {pid}. It goes by the host's PIDs and, within --cgroup, remembers live processes, their ancestors, and the latest orphans and killed processes"))
-            })?;
-            let concerns = |finding: &&Finding| {
-                process.is_some_and(|process| finding.involves(process.key))
-                    || actions.iter().any(|action| action.plan.finding == finding.facts.id)
-            };
-            (process, findings.filter(concerns).collect())
-        }
-        Err(_) => {
-            let found: Vec<_> = findings.filter(|finding| finding.facts.id == target).collect();
-            let is_known = !(found.is_empty() && actions.is_empty() && past.findings.is_empty());
-            ensure!(is_known, with_note(no_such_finding(target)));
-            let example = |one: &&Finding| {
-                one.zombies
-                    .last()
-                    .copied()
-                    .or(one.trees.last().map(|tree| tree.root))
-                    .or(one.piled.last().copied())
-                    .or(one.culprit)
-            };
-            (found.first().and_then(example).and_then(|key| model.table.get(key)), found)
-        }
-    };
-    let mut findings: Vec<_> = findings.into_iter().map(|finding| finding.facts.report()).collect();
-    // A look with no daemon does not know since when, and the history may.
-    let earlier =
-        past.findings.iter().filter(|one| findings.iter().all(|known| known.since != one.since));
-    findings.extend(earlier.take(MAX_EARLIER_TIMES + 1).cloned().collect::<Vec<_>>());
-    let mut ancestors: Vec<_> =
-        process.into_iter().flat_map(|process| model.table.named_ancestors(process)).collect();
-    ancestors.reverse();
-    let as_it_forked = |(depth, &(ancestor, name)): (usize, &(&Process, &Arc<str>))| {
-        let mut node = node(model, ancestor, depth);
-        if node.process.name != *name {
-            node.later_name =
-                Some(std::mem::replace(&mut node.process.name, name.clone()).to_string());
-        }
-        node
-    };
-    Ok(Story {
-        schema: SCHEMA,
-        source: core.role,
-        process: process.map(|process| node(model, process, ancestors.len())),
-        ancestors: ancestors.iter().enumerate().map(as_it_forked).collect(),
-        findings,
-        actions,
-        notes: past.notes.clone(),
-    })
-}
-
-fn node(model: &Model, process: &Process, depth: usize) -> Node {
+pub(super) fn node(model: &Model, process: &Process, depth: usize) -> Node {
     let workload = workload_of(model, process);
     let dated = |ending| Death::dated(ending, model.calendar);
     Node {
@@ -259,6 +158,9 @@ fn node(model: &Model, process: &Process, depth: usize) -> Node {
             parent_ended: adoption.parent_ending.as_ref().map(dated),
         }),
         ended: process.ending.as_ref().map(dated),
+        is_runtime: process.is_proven_runtime()
+            || (process.role() == Role::ServiceManager && process.is_init_or_subreaper()),
+        signals: Vec::new(),
         args: None,
     }
 }

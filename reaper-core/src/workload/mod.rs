@@ -7,6 +7,7 @@ mod fuzz;
 pub mod limits;
 pub mod names;
 mod registry;
+mod target;
 mod viewpoint;
 
 use std::hash::BuildHasher;
@@ -18,6 +19,7 @@ use names::{Names, Runtime};
 pub use registry::{NO_CGROUP, Workloads};
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
+pub use target::{ambiguity, label_answers_to, listed};
 pub use viewpoint::{CgroupDirectory, Viewpoint};
 
 use crate::ids::{Place, WorkloadId, WorkloadKind};
@@ -64,6 +66,10 @@ impl Workload {
         name.or_else(|| self.container_id.as_ref()?.get(..12))
     }
 
+    pub fn image(&self) -> Option<&str> {
+        self.names.as_ref()?.image.as_deref()
+    }
+
     pub fn runtime(&self) -> Option<Runtime> {
         let by_path = [
             ("kubepods", Runtime::Kubernetes),
@@ -85,30 +91,4 @@ impl Workload {
             None => self.cgroup.clone(),
         }
     }
-
-    /// Whether a person who typed `target` can have meant this.
-    pub fn answers_to(&self, target: &str) -> bool {
-        let is_id = |id: &String| target.len() >= 4 && id.starts_with(target);
-        self.container_id.as_ref().is_some_and(is_id)
-            || self.unit.as_ref().is_some_and(|unit| is_unit(unit, target))
-            || label_answers_to(&self.cgroup, &self.label(), target)
-    }
-}
-
-/// [`Workload::answers_to`], as far as a workload's cgroup and label tell.
-pub fn label_answers_to(cgroup: &str, label: &str, target: &str) -> bool {
-    if target.starts_with('/') {
-        let mounts = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup/pids", "/sys/fs/cgroup", ""];
-        let mut paths = mounts.iter().filter_map(|mount| target.strip_prefix(mount));
-        return paths.any(|path| is_within(cgroup, path));
-    }
-    let has_names = !label.starts_with('/') && !target.is_empty();
-    has_names
-        && (is_within(label, target)
-            || is_unit(label, target)
-            || label.split('/').any(|name| name == target))
-}
-
-fn is_unit(unit: &str, target: &str) -> bool {
-    unit == target || unit.strip_suffix(".service") == Some(target)
 }

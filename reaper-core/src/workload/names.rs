@@ -8,6 +8,8 @@ pub struct Names {
     pub pod: Option<String>,
     pub container: Option<String>,
     pub runtime: Runtime,
+    #[serde(default)]
+    pub image: Option<String>,
 }
 
 /// Who started the container, which decides how advice is worded.

@@ -2,19 +2,28 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::client::{Alone, Client};
 use super::options::{Format, Options};
 use super::render::{self, Page};
 use crate::serve::protocol::Request;
 use reaper_core::report::Story;
+use reaper_core::text::printable;
 
-/// Tell the story of a process or a finding, and what reaper did to it
+/// Tell the story of a process, a finding or a workload, living or dead
 #[derive(clap::Args)]
 pub struct Args {
-    /// A PID, a finding's id or an action's id
-    target: String,
+    /// A PID, a process's name, :PORT, a pod, container or unit, or a finding's or action's id
+    what: String,
+
+    /// Look only in this pod, container or unit. A PID is then the one inside it
+    #[arg(long = "in", value_name = "TARGET")]
+    inside: Option<String>,
+
+    /// Write a finding as a bug report for the program's authors
+    #[arg(long, conflicts_with = "args")]
+    markdown: bool,
 
     /// Show command lines, which can hold secrets
     #[arg(long)]
@@ -29,7 +38,16 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut client = Client::open(&args.options, Alone::TakeOneLook)?;
-    let mut story: Story = client.ask(&Request::Explain { target: args.target.clone() })?;
+    let request = Request::Explain { target: args.what.clone(), inside: args.inside.clone() };
+    let mut story: Story = client.ask(&request)?;
+    if args.markdown {
+        let finding = story.findings.iter().find(|finding| finding.id == args.what).context(
+            "--markdown takes a finding's id, which `reaper status` and `reaper history` give",
+        )?;
+        let mut page = Page::plain();
+        page.bug_report(finding, &printable(rustix::system::uname().release().to_bytes()));
+        return page.flush().map(|()| ExitCode::SUCCESS);
+    }
     if args.args {
         story.ancestors.iter_mut().chain(&mut story.process).for_each(super::tree::add_arguments);
     }

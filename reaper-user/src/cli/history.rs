@@ -12,11 +12,11 @@ use super::options::{Format, Options};
 use super::render::{self, Page};
 use crate::serve::protocol::Request;
 
-/// Show past findings and actions, also of workloads that have ended
+/// Show past findings, actions and deaths, also of workloads that have ended
 #[derive(clap::Args)]
 #[command(after_help = "With no daemon, it reads --state-dir by itself.")]
 pub struct Args {
-    /// A pod, namespace/pod, a container, a unit or a cgroup
+    /// A pod, namespace/pod, a container, a unit, a slice or a cgroup
     target: Option<String>,
 
     /// Only what was still going on this long ago, or later

@@ -9,10 +9,18 @@ use super::options::{Format, Options};
 use super::render::{self, Page};
 use crate::serve::protocol::Request;
 use reaper_core::report::{Severity, Status};
+use reaper_core::views::Selection;
 
 /// Show what leaks now, worst first, with cause and fix
 #[derive(clap::Args)]
 pub struct Args {
+    /// A pod, namespace/pod, a container, a unit, a slice or a cgroup [default: everything]
+    target: Option<String>,
+
+    /// Only the pods of this Kubernetes namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
+
     /// Exit 1 if there is a warning or worse
     #[arg(long)]
     check: bool,
@@ -30,7 +38,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut client = Client::open(&args.options, Alone::TakeOneLook)?;
-    let status: Status = client.ask(&Request::Status { all: args.all, fresh: true })?;
+    let selection = Selection { target: args.target.clone(), namespace: args.namespace.clone() };
+    let status: Status = client.ask(&Request::Status { all: args.all, fresh: true, selection })?;
     let is_well =
         !args.check || status.findings.iter().all(|finding| finding.severity < Severity::Warning);
     let printed = render::print(&status, &args.format, Page::status);

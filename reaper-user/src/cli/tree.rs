@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::client::{Alone, Client};
 use super::options::{Format, Options};
-use super::render::{self, Page};
+use super::render::{self, Siblings};
 use crate::host::command_line::command_line;
 use crate::host::handle::Handle;
 use crate::serve::protocol::Request;
@@ -16,8 +16,12 @@ use reaper_core::report::{Node, State, Tree};
 /// Show the lineage by birth, dead ancestors included
 #[derive(clap::Args)]
 pub struct Args {
-    /// A PID, pod, container or cgroup [default: everything]
+    /// A PID, pod, namespace/pod, container, unit, slice or cgroup [default: everything]
     target: Option<String>,
+
+    /// Give each process a line, also among siblings that are alike
+    #[arg(long)]
+    all: bool,
 
     /// Show command lines, which can hold secrets
     #[arg(long)]
@@ -36,7 +40,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if args.args {
         tree.processes.iter_mut().for_each(add_arguments);
     }
-    render::print(&tree, &args.format, Page::tree).map(|()| ExitCode::SUCCESS)
+    let siblings = if args.all { Siblings::Each } else { Siblings::Grouped };
+    render::print(&tree, &args.format, |page, tree| page.tree(tree, siblings))
+        .map(|()| ExitCode::SUCCESS)
 }
 
 /// Read here and now, so that the daemon never has to keep anybody's arguments.

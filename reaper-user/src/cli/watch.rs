@@ -13,7 +13,7 @@ use reaper_core::report::AnsweredBy;
 /// Stream reparents, findings and actions
 #[derive(clap::Args)]
 pub struct Args {
-    /// Add every fork, exec, exit, reap and hand-over
+    /// Add every fork, exec, signal, exit, reap and hand-over
     #[arg(long)]
     all: bool,
 

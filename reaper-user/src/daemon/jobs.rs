@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use reaper_common::record::class;
 use reaper_core::Input;
-use reaper_core::diagnose::{ChannelScan, Channels};
+use reaper_core::diagnose::{ChannelScan, Channels, Coverage};
 use reaper_core::ids::{Identity, Key, WorkloadId};
 use reaper_core::input::{Collection, Readings};
 use reaper_core::lineage::Unnamed;
@@ -20,14 +21,14 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
 
 use super::worker::Lane;
-use super::{Engine, as_text};
+use super::{Engine, Message, as_text};
 use crate::host::ancestors::with_ancestors;
 use crate::host::clock::{self, cpu_time};
 use crate::host::collect::{self, Left};
 use crate::host::command_line::program_of;
 use crate::host::kernel::DescriptorPass;
 use crate::host::memory::proportional_size;
-use crate::host::{audit, names, units};
+use crate::host::{audit, names, units, users};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const SCAN_TIMEOUT: Duration = Duration::from_secs(6);
@@ -129,6 +130,33 @@ impl Engine {
         };
         let job = move || wanted.into_iter().map(read).collect();
         self.readers.run(Lane::Units, SEARCH_TIMEOUT, job).await.unwrap_or_default()
+    }
+
+    pub(super) async fn read_users(&self) -> Option<Vec<(u32, String)>> {
+        // Without privilege, PID 1's files cannot be reached.
+        let job = || users::read(units::HOST_ROOT.as_ref()).or_else(|_| users::read("/".as_ref()));
+        self.readers.run(Lane::Users, SEARCH_TIMEOUT, job).await?.ok()
+    }
+
+    /// The processes that listen on this port, in any network namespace.
+    pub async fn listeners(&self, port: u16) -> Result<FxHashSet<Key>> {
+        ensure!(
+            self.core().model.coverage != Coverage::Unprivileged,
+            "only root can see who listens on a port"
+        );
+        let pass = self.ask(Message::Descriptors).await?;
+        let deadline = clock::now() + SCAN_TIMEOUT;
+        let read = move || -> Result<_> {
+            let mut listeners = FxHashSet::default();
+            pass(deadline, &mut |one| {
+                listeners.extend(
+                    (one.class == class::LISTENER && one.port == port).then_some(one.holder),
+                );
+            })?;
+            Ok(listeners)
+        };
+        let found = self.readers.run(Lane::Descriptors, SCAN_TIMEOUT + READ_TIMEOUT, read).await;
+        found.context("it does not respond").flatten().context("cannot list the sockets")
     }
 
     pub(super) async fn scan_descriptors(

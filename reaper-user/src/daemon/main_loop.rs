@@ -103,6 +103,7 @@ impl MainLoop {
                 self.reviews.insert(ticket, reply);
                 give(core, Input::Review(ticket));
             }
+            Message::Descriptors(reply) => drop(reply.send(as_text(self.source.descriptors()))),
             Message::Clean(order, reply) => {
                 let ticket = self.new_ticket();
                 self.orders.insert(ticket, reply);
@@ -115,6 +116,7 @@ impl MainLoop {
             }
             Message::Stop(reply) => {
                 self.stopped = Some(reply);
+                self.drain(core);
                 give(core, Input::Stop);
             }
             Message::Save(reply) => {
@@ -190,6 +192,7 @@ impl MainLoop {
             Output::ReadUnits(units) => {
                 self.later(async move { Input::Units(engine.read_units(units).await) });
             }
+            Output::ReadUsers => self.later(async move { Input::Users(engine.read_users().await) }),
             Output::MeasureMemory(processes) => {
                 self.later(async move { Input::Memory(engine.measure_memory(processes).await) });
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use reaper_core::history::{MAX_ANSWERED, Query, Search};
 use reaper_core::report::{Action, History};
-use reaper_core::views::{self, Past, Within};
+use reaper_core::views::{self, Focus, Past, Within};
 use reaper_core::workload::is_within;
 
 use super::Engine;
@@ -24,6 +24,8 @@ impl Engine {
         target: Option<String>,
         age: Option<Duration>,
     ) -> Result<History> {
+        // A death of a moment ago may still be in the ring.
+        self.drain().await?;
         let query = Query { target, ..Query::default() };
         let mut search = views::begin_search(&self.core(), within, query, age);
         let query = search.query().clone();
@@ -38,36 +40,40 @@ impl Engine {
         self.search_history(search).await
     }
 
-    /// `target` is a PID, or the id of a finding or an action.
-    pub async fn past_of(&self, within: Within<'_>, target: &str) -> Past {
-        let query = Query { id: Some(target.into()), ..Query::default() };
-        let search = views::begin_search(&self.core(), within, query, None);
-        let (pid, id, scope) =
-            (target.parse().ok(), target.to_owned(), search.query().within.clone());
+    pub async fn past_of(&self, within: Within<'_>, focus: &Focus) -> Past {
+        let mut past = Past::default();
+        if focus.pid.is_some() || focus.id.is_some() {
+            match self.audited_actions_on(within, focus).await {
+                Ok(actions) => past.actions = actions,
+                Err(error) => past.notes.push(format!("Past actions are not shown: {error:#}.")),
+            }
+        }
+        for query in &focus.queries {
+            let search = views::begin_search(&self.core(), within, query.clone(), None);
+            match self.search_history(search).await {
+                Ok(history) => past.add(query, history, MAX_ACTIONS_EXPLAINED),
+                Err(error) => {
+                    past.history_notes = vec![format!("The history is not shown: {error:#}.")];
+                }
+            }
+            if !past.is_empty() {
+                break;
+            }
+        }
+        past
+    }
+
+    async fn audited_actions_on(&self, within: Within<'_>, focus: &Focus) -> Result<Vec<Action>> {
+        let (pid, id, scope) = (focus.pid, focus.id.clone(), within.or_scope_of(&self.core()));
         let concerned = move |action: Action| {
-            let has_id = || action.plan.finding == id;
+            let has_id = || id.as_ref() == Some(&action.plan.finding);
             let is_in_scope =
                 scope.as_ref().is_none_or(|scope| is_within(&action.plan.cgroup, scope));
             // An action's own id shows it in any scope, so that a log from elsewhere can be read.
             let is_it = is_in_scope && pid.map_or_else(has_id, |pid| action.touches(pid));
-            (is_it || action.id == id).then_some(action)
+            (is_it || id.as_ref() == Some(&action.id)).then_some(action)
         };
-        let mut past = Past::default();
-        match self.search_audit_log(MAX_ACTIONS_EXPLAINED, concerned).await {
-            Ok(actions) => past.actions = actions,
-            Err(error) => past.notes.push(format!("Past actions are not shown: {error:#}.")),
-        }
-        // A PID in the history may have been any process's since.
-        if pid.is_some() {
-            return past;
-        }
-        match self.search_history(search).await {
-            Ok(history) => past.add(history, MAX_ACTIONS_EXPLAINED),
-            Err(error) => {
-                past.history_notes.push(format!("Past findings are not shown: {error:#}."))
-            }
-        }
-        past
+        self.search_audit_log(MAX_ACTIONS_EXPLAINED, concerned).await
     }
 
     async fn search_audit_log(

@@ -23,6 +23,7 @@ pub enum Lane {
     Descriptors,
     RuntimeFiles(PathBuf),
     Units,
+    Users,
     AuditWrite,
     AuditRead,
     Configuration,

@@ -13,3 +13,4 @@ pub mod limits;
 pub mod memory;
 pub mod names;
 pub mod units;
+pub mod users;

@@ -20,7 +20,7 @@ use reaper_core::Core;
 use reaper_core::duration::brief;
 use reaper_core::input::Order;
 use reaper_core::report::Action;
-use reaper_core::views::{self, Within};
+use reaper_core::views::{self, Focus, Question, Within};
 use reaper_core::workload::is_within;
 
 const MAX_CLIENTS: usize = 64;
@@ -119,23 +119,25 @@ impl Session<'_> {
                 let welcome = self.welcome(cgroup).await;
                 self.reply(welcome).await
             }
-            Request::Status { all, fresh } => {
+            Request::Status { all, fresh, selection } => {
                 let reviewed = if fresh { engine.review().await } else { Ok(()) };
-                self.reply_from(reviewed, false, |core| line_of(Ok(views::status(core, view, all))))
-                    .await
+                let status = |core: &Core| line_of(views::status_of(core, view, &selection, all));
+                self.reply_from(reviewed, false, status).await
             }
             Request::Tree { target } => {
                 let tree = |core: &Core| line_of(views::tree(core, view, target.as_deref()));
                 self.reply_from(engine.review().await, false, tree).await
             }
-            Request::Explain { target } => {
-                let reviewed = engine.review().await;
-                let turn = self.outbox.wait_for(PAST.lock()).await;
-                let past = engine.past_of(view, &target).await;
-                let turn = past.actions.iter().any(is_long).then_some(turn);
-                let story = |core: &Core| line_of(views::story(core, view, &target, &past));
-                self.reply_from(reviewed, turn.is_some(), story).await
-            }
+            Request::Explain { target, inside } => match self.focus(&target, inside).await {
+                Ok(focus) => {
+                    let turn = self.outbox.wait_for(PAST.lock()).await;
+                    let past = engine.past_of(view, &focus).await;
+                    let turn = past.actions.iter().any(is_long).then_some(turn);
+                    let story = |core: &Core| line_of(views::story(core, view, &focus, &past));
+                    self.reply_from(Ok(()), turn.is_some(), story).await
+                }
+                Err(error) => self.reply(Err::<(), _>(error)).await,
+            },
             Request::History { target, since } => {
                 let _turn = self.outbox.wait_for(PAST.lock()).await;
                 let answer = line_of(engine.history(view, target, since).await)?;
@@ -162,6 +164,19 @@ impl Session<'_> {
                 self.outbox.write(&mut self.stream, &line_of(action)?, turn.is_some()).await
             }
         }
+    }
+
+    async fn focus(&self, what: &str, inside: Option<String>) -> Result<Focus> {
+        let question = Question::parse(what, inside)?;
+        let listeners = match question.port() {
+            Some(port) => {
+                let _turn = self.outbox.wait_for(PAST.lock()).await;
+                self.engine.listeners(port).await?
+            }
+            None => <_>::default(),
+        };
+        self.engine.review().await?;
+        question.focus(&self.engine.core().model, Within(self.within.as_deref()), &listeners)
     }
 
     /// A cgroup is covered if it is all watched, and is more than a part of one workload.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use reaper_core::input::Approval;
 use reaper_core::report::Daemon;
+use reaper_core::views::Selection;
 
 pub const MAX_REQUEST_BYTES: u64 = 4 << 20;
 
@@ -16,11 +17,16 @@ pub enum Request {
     /// Narrows what follows to a cgroup, given by hierarchy and id. Gives a [`Welcome`].
     Hello { cgroup: Option<(usize, u64)> },
     /// Gives a `Status`. Unless it is `fresh`, that can be a few seconds old and costs less.
-    Status { all: bool, fresh: bool },
+    Status {
+        all: bool,
+        fresh: bool,
+        #[serde(default)]
+        selection: Selection,
+    },
     /// Gives a `Tree`.
     Tree { target: Option<String> },
     /// Gives a `Story`.
-    Explain { target: String },
+    Explain { target: String, inside: Option<String> },
     /// Gives a `History`.
     History { target: Option<String>, since: Option<Duration> },
     /// Gives the `Daemon` as it then is.

@@ -51,10 +51,8 @@ impl Lab {
     /// Stops the daemon and overfills its ring, so that it misses all until it gets SIGCONT.
     pub fn stop_and_flood(&self, daemon: &Daemon, workload: &Workload) {
         daemon.signal(Signal::STOP);
-        // Each SIGHUP is a record, and these are several times what the ring holds.
-        let flood = "import os, signal\nsignal.signal(1, lambda *_: None)\n\
-                     for _ in range(100_000): os.kill(os.getpid(), 1)";
-        self.scratch.write("flood.py", flood);
-        self.run_in(workload, "python3 flood.py");
+        // The record of each exec takes over 1 KiB, so these are half again what the ring holds.
+        let argument = "x".repeat(200);
+        self.run_in(workload, &format!("for _ in $(seq 2500); do /bin/true {argument}; done"));
     }
 }

@@ -42,6 +42,8 @@ fn the_oom_killer_is_named() {
                "origins": [{"cause": "parent-killed", "signal": "SIGKILL", "oom": true, "sender": null}],
                "fix": "~runs out of memory"}),
     );
+    let death = json!({"cause": "oom", "process": {"name": "daemon.js"}, "sender": null});
+    reaper_tests::assert_fits(&lab.json(&["history"]), json!({"deaths": [death]}));
 }
 
 #[test]

@@ -109,3 +109,20 @@ fn with_neither_a_daemon_nor_privilege_it_says_so() {
     assert_eq!(output.status.code(), Some(3));
     assert!(said.contains("no daemon answers") && said.contains("sudo"), "{said}");
 }
+
+#[test]
+fn signals_to_a_pid_1_are_shown_with_what_became_of_them() {
+    let lab = Lab::default();
+    let (_daemon, watch) = (lab.daemon(), lab.watch(&["--all"]));
+    let workload = lab.workload("idle", &["sleep", "600"]);
+    workload.process("sleep");
+    for signal in [Signal::TERM, Signal::WINCH, Signal::KILL] {
+        reaper_tests::signal(workload.container.pid(), signal);
+    }
+    watch.wait_for("exit", |event| event["pid"] == workload.container.pid());
+    let told = |event: &serde_json::Value| format!("{} {}", event["signal"], event["reception"]);
+    let signals: Vec<_> = watch.events_in(&workload, "signal").iter().map(told).collect();
+    let expected =
+        [r#""SIGTERM" "dropped""#, r#""SIGWINCH" "dropped""#, r#""SIGKILL" "delivered""#];
+    assert_eq!(signals, expected);
+}

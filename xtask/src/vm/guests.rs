@@ -50,6 +50,7 @@ const KERNEL_FACING: &[&str] = &[
     "remedies::",
     "watch::arguments",
     "watch::by_itself",
+    "watch::signals",
     "workloads::",
 ];
 
@@ -69,5 +70,6 @@ pub const QUICK_TESTS: &[&str] = &[
     "leaks::each_way",
     "nested::it_reports",
     "remedies::",
+    "watch::signals",
     "workloads::a_leak_is_seen",
 ];

@@ -2,7 +2,7 @@
 
 use super::{APP, FAILURE, INIT, Machine};
 use crate::report::Kind;
-use crate::simulation::exit::{SIGKILL, SIGTERM};
+use crate::signal::{SIGKILL, SIGTERM};
 use crate::simulation::kernel::{Kernel, Step};
 use crate::simulation::truth::{Habit, Id, SECOND};
 
@@ -50,8 +50,7 @@ fn a_group_kill_is_offered_to_the_killer_only_if_it_would_reach_the_orphans() {
     let (blame, fix) =
         after("scrape.py", SIGKILL, |kernel, _, server| kernel.take(server, Step::Setsid));
     assert!(blame == ["scrape.py", "scrape.py"] && !fix.contains("group"), "{fix}");
-    let (_, fix) =
-        after("sh", SIGTERM, |kernel, _, server| kernel.on_signal(server, SIGTERM, Some(APP)));
+    let (_, fix) = after("sh", SIGTERM, |kernel, _, server| kernel.signal(server, SIGTERM, APP, 0));
     assert!(fix.starts_with("server got SIGTERM too"), "{fix}");
 }
 

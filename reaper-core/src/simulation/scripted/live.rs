@@ -4,7 +4,7 @@ use reaper_common::record::class;
 
 use super::{APP, ENFORCE, FAILURE, INIT, Machine};
 use crate::report::{Evidence, Kind, Severity};
-use crate::simulation::exit::{SIGKILL, SIGTERM};
+use crate::signal::{SIGKILL, SIGTERM};
 use crate::simulation::kernel::{Into, Kernel, Step};
 use crate::simulation::machine::Stop;
 use crate::simulation::truth::{File, Id, MINUTE, SECOND};

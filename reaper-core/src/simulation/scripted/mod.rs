@@ -2,7 +2,9 @@
 
 mod actions;
 mod advice;
+mod deaths;
 mod guards;
+mod incidents;
 mod limits;
 mod live;
 mod populations;
@@ -11,16 +13,17 @@ mod restarts;
 mod stored_files;
 mod verdicts;
 
-use super::exit::SIGKILL;
 use super::kernel::{Into, Kernel, Setting, Step};
 use super::machine::Machine;
 use super::rules::ORPHAN_GRACE;
 use super::truth::{Group, Id, MILLISECOND, SECOND};
 use crate::enforce::plan::{self, Authority, PlanRequest, Planned};
 use crate::engine::Reported;
+use crate::history::Query;
 use crate::lineage::Process;
 use crate::report::{self, Kind};
-use crate::views::{self, Within};
+use crate::signal::SIGKILL;
+use crate::views::{self, Past, Question, Within};
 
 /// The container's PID 1, `tini`, and its child, `make`.
 const INIT: Id = 1;
@@ -88,6 +91,24 @@ impl Machine {
         views::status(&self.core, Within(None), false)
     }
 
+    fn search(&self, query: Query) -> report::History {
+        let mut search = views::begin_search(&self.core, Within(None), query, None);
+        search.take_file("history", &self.outside.history_file());
+        search.finish(report::AnsweredBy::Daemon)
+    }
+
+    fn explain(&self, what: &str, inside: Option<&str>) -> anyhow::Result<report::Story> {
+        let question = Question::parse(what, inside.map(String::from))?;
+        let focus = question.focus(&self.core.model, Within(None), &<_>::default())?;
+        let mut past = Past::default();
+        for query in &focus.queries {
+            if past.is_empty() {
+                past.add(query, self.search(query.clone()), 0);
+            }
+        }
+        views::story(&self.core, Within(None), &focus, &past)
+    }
+
     #[track_caller]
     fn finding(&self, kind: Kind) -> report::Finding {
         let findings = self.status().findings;
@@ -123,6 +144,39 @@ impl Kernel {
         let child = self.fork(parent, Into::Same).unwrap();
         self.take(child, Step::Exec(name));
         child
+    }
+
+    /// A container runtime on the host.
+    fn start_runtime(&mut self) -> Id {
+        self.run_in(Group::Runtime, 0, "containerd-shim")
+    }
+
+    fn run_in(&mut self, group: Group, parent: Id, name: &'static str) -> Id {
+        let process = self.run(parent, name);
+        self.take(process, Step::Migrate(group));
+        process
+    }
+
+    /// A container. Gives its PID 1.
+    fn start_under(&mut self, runtime: Id, number: u8, name: &'static str) -> Id {
+        let init = self.fork(runtime, Into::New).unwrap();
+        self.take(init, Step::Migrate(Group::Container(number)));
+        self.take(init, Step::Exec(name));
+        init
+    }
+
+    /// As `kubectl exec` and probes do.
+    fn enter(&mut self, runtime: Id, beside: Id, name: &'static str) -> Id {
+        let entered = self.fork(runtime, Into::NamespaceOf(beside)).unwrap();
+        self.take(entered, Step::Migrate(self[beside].group));
+        self.take(entered, Step::Exec(name));
+        entered
+    }
+
+    /// One that does not end it.
+    fn signal(&mut self, id: Id, signal: u32, sender: Id, flags: u32) {
+        self.tick();
+        self.on_signal(id, signal, Some(sender), flags);
     }
 
     /// The whole exit, and the wait.

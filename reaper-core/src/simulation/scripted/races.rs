@@ -2,7 +2,7 @@
 
 use super::{APP, FAILURE, INIT, Machine};
 use crate::lineage::{Cause, Parentage};
-use crate::simulation::exit::SIGKILL;
+use crate::signal::SIGKILL;
 use crate::simulation::kernel::{Into, Step};
 use crate::simulation::truth::{Group, Habit, IGNORED, Life, SECOND};
 

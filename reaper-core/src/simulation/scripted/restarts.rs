@@ -5,7 +5,7 @@ use super::{APP, CONTAINER, ENFORCE, FAILURE, INIT, Machine};
 use crate::history::{Query, Search};
 use crate::output::Signal;
 use crate::report::{ActionResult, AnsweredBy, Evidence, History, Kind, Reason};
-use crate::simulation::exit::SIGKILL;
+use crate::signal::SIGKILL;
 use crate::simulation::kernel::{Kernel, Step};
 use crate::simulation::machine::Stop;
 use crate::simulation::truth::{Group, Habit, Id, MINUTE, SECOND};

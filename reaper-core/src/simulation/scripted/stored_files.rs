@@ -1,14 +1,17 @@
 //! The readers of checkpoints and history: old files, newer ones, damaged ones and hostile ones.
 
 use proptest::prelude::*;
+use reaper_common::record::signal_flag;
 use serde_json::{Value, json};
 
+use super::incidents::Pod;
 use super::verdicts::leak_a_zombie;
 use super::{APP, CONTAINER, ENFORCE, FAILURE, Machine};
 use crate::checkpoint::{self, Unreadable};
 use crate::history::{Query, Search};
 use crate::lines;
 use crate::report::{AnsweredBy, History, Kind};
+use crate::signal::{SIGQUIT, SIGTERM};
 use crate::simulation::machine::Stop;
 use crate::simulation::truth::{Habit, MINUTE, SECOND};
 use crate::views::{self, Within};
@@ -17,7 +20,7 @@ use crate::views::{self, Within};
 const CHECKPOINT_1: &[u8] = include_bytes!("samples/checkpoint-1");
 const HISTORY_1: &[u8] = include_bytes!("samples/history-1.log");
 
-/// It has findings of five kinds, and has had an action and a restart.
+/// It has findings of seven kinds, and has had an action, a death and a restart.
 fn busy_machine() -> Machine {
     let mut machine = Machine::calm("");
     machine.kernel.limits.insert(CONTAINER, 40);
@@ -32,6 +35,16 @@ fn busy_machine() -> Machine {
     machine.rest();
     machine.reload(&format!("{ENFORCE}name = 'worker'"));
     machine.restart(Stop::Orderly, |_| ());
+    let runtime = machine.kernel.start_runtime();
+    let database = machine.kernel.start_under(runtime, 1, "postgres");
+    let mut pod = Pod { machine, runtime, init: database };
+    let backend = pod.child("backend");
+    pod.fail_a_check(FAILURE);
+    pod.signal_all(&[backend], SIGQUIT);
+    pod.kill_a_child("backup", backend);
+    pod.ask_to_stop(SIGTERM, signal_flag::DROPPED);
+    pod.kill_after(10 * SECOND);
+    let mut machine = pod.machine;
     machine.kernel[APP].habit = Habit::NeverWaits;
     machine.repeat(10, 10 * SECOND, leak_a_zombie);
     machine.outside.checkpoint = machine.core.checkpoint();
@@ -68,7 +81,19 @@ fn version_1_of_each_file_opens_whole() {
     use Kind::*;
     assert_eq!(
         kinds,
-        [UnreapedChildren, Abandoned, Abandoned, OutputHeld, Multiplying, PidPressure]
+        [
+            UnreapedChildren,
+            Abandoned,
+            Abandoned,
+            OutputHeld,
+            Multiplying,
+            PidPressure,
+            StopIgnored,
+            MisreadExit
+        ]
+    );
+    assert!(
+        history.deaths.iter().any(|one| one.death.to_string() == "killed by backend (SIGKILL)")
     );
     assert_eq!((history.actions.len(), history.gaps.len(), history.notes.len()), (1, 1, 0));
     assert!(
@@ -82,12 +107,12 @@ fn unknown_kinds_of_line_and_unknown_fields_are_skipped() {
     let count = lines.len();
     lines[count - 2]["process"]["colour"] = json!("blue");
     lines[count - 1]["end"]["lines"] = json!(count - 1);
-    lines.insert(2, json!({"death": {"of": 1}}));
+    lines.insert(2, json!({"birth": {"of": 1}}));
     assert_eq!(checkpoint::decode(&with_checksums(&lines)).unwrap().skipped, 1);
 
     let mut lines = json_lines(HISTORY_1);
     lines[1]["what"]["finding"]["colour"] = json!("blue");
-    lines.push(json!({"time": 1, "what": {"death": {}}}));
+    lines.push(json!({"time": 1, "what": {"birth": {}}}));
     let history = read_history(&with_checksums(&lines));
     assert_eq!(history.findings, read_history(HISTORY_1).findings);
     assert_eq!(history.notes, ["Skipped as from a newer reaper: 1 line of the history."]);

@@ -4,7 +4,6 @@ use super::{APP, CONTAINER, FAILURE, INIT, Machine};
 use crate::report::{Kind, Reason, Severity};
 use crate::simulation::kernel::{Into, Kernel, Step};
 use crate::simulation::truth::{Habit, MINUTE, SECOND};
-use crate::views::{self, Past, Within};
 
 pub fn leak_a_zombie(kernel: &mut Kernel) {
     kernel[APP].habit = Habit::NeverWaits;
@@ -60,8 +59,7 @@ fn an_ancestor_keeps_the_name_that_it_had_when_it_forked() {
     lineages.sort();
     assert_eq!(lineages, ["tini make early worker", "tini make late worker"]);
 
-    let story =
-        views::story(&machine.core, Within(None), &findings[0].id, &Past::default()).unwrap();
+    let story = machine.explain(&findings[0].id, None).unwrap();
     let app =
         story.ancestors.iter().find(|one| one.process.pid == machine.kernel.pid(APP)).unwrap();
     assert_eq!((&*app.process.name, app.later_name.as_deref()), ("make", Some("server")));

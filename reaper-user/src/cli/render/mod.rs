@@ -1,13 +1,16 @@
 //! Documents as people read them. Every name in them is printable already.
 
 mod action;
+mod death;
 mod history;
-mod lineage;
+mod markdown;
 #[cfg(test)]
 pub mod samples;
 mod status;
+mod story;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, IsTerminal, Write};
@@ -16,6 +19,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use serde::Serialize;
 pub use status::totals;
+pub use tree::Siblings;
 
 use super::options::Format;
 use reaper_core::report::{Checkup, Event, EventKind, Severity, Verdict};

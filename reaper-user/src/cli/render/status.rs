@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use super::{Color, Page};
 use reaper_core::duration::brief;
+use reaper_core::lineage::Cause;
 use reaper_core::report::{
-    Daemon, Evidence, Finding, Orphan, Reason, Status, Workload, describe_enforcement,
+    Daemon, Evidence, Finding, Origin, Orphan, Reason, Severity, Status, Workload,
+    describe_enforcement,
 };
 use reaper_core::text::{counted, size};
 use reaper_core::time::date_and_time;
@@ -17,7 +19,9 @@ const MAX_RESOLVED: usize = 5;
 impl Page {
     pub fn status(&mut self, status: &Status) {
         let shown = if status.orphans.is_some() { usize::MAX } else { MAX_RESOLVED };
-        let resolved: Vec<_> = status.resolved.iter().take(shown).collect();
+        let mut resolved: Vec<_> = status.resolved.iter().collect();
+        resolved.sort_by_key(|one| !(one.is_incident() && one.severity > Severity::Info));
+        resolved.truncate(shown);
         self.findings(&status.findings.iter().collect::<Vec<_>>(), &resolved);
         if let Some(orphans) = &status.orphans {
             self.workloads(&status.workloads);
@@ -88,32 +92,66 @@ impl Page {
             "finding",
             format!("{kinds}, {doubt}{}{}", finding.evidence, since.unwrap_or_default()),
         );
-        finding.at_fault.iter().for_each(|process| self.field("at fault", process.to_string()));
-        self.field("fix", &finding.fix);
-        finding.will_not_help.iter().for_each(|text| self.field("will not help", text));
+        self.advice(finding);
         self.fields("history", finding.history.iter().rev().cloned(), 3);
         finding.now.iter().for_each(|command| self.field("now", command));
     }
 
     pub(super) fn sources(&mut self, finding: &Finding, most: usize) {
-        let origins = finding
-            .origins
-            .iter()
-            .map(|one| format!("{}   {}, {}", one.lineage.join(" > "), one.count, one.describe()));
+        let origins = finding.origins.iter().map(|one| source(finding, one));
         self.fields("source", origins, most);
     }
 
     pub(super) fn heading(&mut self, color: Color, rank: &str, finding: &Finding, headline: &str) {
-        let Finding { workload, id, .. } = finding;
+        self.titled(color, rank, &finding.workload, headline, &finding.id);
+    }
+
+    pub(super) fn titled(
+        &mut self,
+        color: Color,
+        rank: &str,
+        workload: &str,
+        headline: &str,
+        id: &str,
+    ) {
         let length = 10 + display_width(workload) + 3 + display_width(headline) + 4 + id.len();
         let gap =
             if self.width.is_some_and(|width| length > width) { "\n          " } else { "   " };
         let (rank, workload) =
             (self.colored(color, format!("{rank:9}")), self.colored(Color::Bold, workload));
-        self.line(format!("{rank} {workload}{gap}{headline}    {}", self.colored(Color::Dim, id)));
+        let id = if id.is_empty() {
+            String::new()
+        } else {
+            format!("    {}", self.colored(Color::Dim, id))
+        };
+        self.line(format!("{rank} {workload}{gap}{headline}{id}"));
+    }
+
+    /// It is over, and its cause is not.
+    pub(super) fn incident(&mut self, finding: &Finding) {
+        self.heading(finding.severity.into(), "HAPPENED", finding, &finding.headline);
+        self.paragraph(2, &finding.summary);
+        finding.details.iter().for_each(|detail| self.field(&detail.label, &detail.text));
+        self.sources(finding, MAX_ORIGINS);
+        let time = finding.resolved.as_ref().map_or("", |resolution| &resolution.time);
+        let Finding { kind, severity, evidence, .. } = finding;
+        self.field(
+            "finding",
+            format!("{kind}, {severity}, {evidence}, at {}", date_and_time(time)),
+        );
+        self.advice(finding);
+    }
+
+    fn advice(&mut self, finding: &Finding) {
+        finding.at_fault.iter().for_each(|process| self.field("at fault", process.to_string()));
+        self.field("fix", &finding.fix);
+        finding.will_not_help.iter().for_each(|text| self.field("will not help", text));
     }
 
     fn resolved(&mut self, finding: &Finding) {
+        if finding.is_incident() {
+            return self.incident(finding);
+        }
         let Some(resolution) = &finding.resolved else { return };
         self.heading(
             Color::Green,
@@ -158,11 +196,24 @@ impl Page {
     }
 }
 
+pub(super) fn source(finding: &Finding, origin: &Origin) -> String {
+    let lineage = origin.lineage.join(" > ");
+    match origin.cause {
+        _ if !finding.is_incident() => {
+            format!("{lineage}   {}, {}", origin.count, origin.describe())
+        }
+        None | Some(Cause::Unknown) => lineage,
+        Some(_) => format!("{lineage}   {}", origin.describe()),
+    }
+}
+
 pub fn totals(status: &Status) -> String {
     let total = |figure: fn(&Workload) -> usize, noun| {
         counted(status.workloads.iter().map(figure).sum(), noun)
     };
+    let incidents = status.resolved.iter().filter(|finding| finding.is_incident()).count();
     let verdict = match status.findings.len() {
+        0 if incidents > 0 => "No open findings".into(),
         0 if status.is_incomplete => "No findings".into(),
         0 => "No leaks".into(),
         count => counted(count, "finding"),

@@ -1,12 +1,16 @@
-//! Trees and stories.
+//! The story of a process, a finding or a workload.
 
-use super::{Color, Page};
 use reaper_core::lineage::{Cause, Parentage};
-use reaper_core::report::{Action, Death, Node, Orphaning, State, Story, Tree};
+use reaper_core::report::{Action, Death, KeptDeath, Node, Orphaning, State, Story};
 use reaper_core::time::date_and_time;
 
-/// A deeper process is drawn at this depth.
-const MAX_DRAWN_DEPTH: usize = 64;
+use super::tree::Row;
+use super::{Color, Page};
+
+/// So that a story fits a screen. `--json` has more.
+const MAX_DEATHS: usize = 3;
+const MAX_ACTIONS: usize = 5;
+const MAX_OTHERS: usize = 3;
 
 fn is_a_later_holder(node: &Node, action: &Action) -> bool {
     let pid = node.process.pid;
@@ -15,88 +19,6 @@ fn is_a_later_holder(node: &Node, action: &Action) -> bool {
 }
 
 impl Page {
-    pub fn tree(&mut self, tree: &Tree) {
-        if tree.processes.is_empty() {
-            self.line("No process is being watched.");
-        }
-        self.nodes(&tree.processes.iter().collect::<Vec<_>>());
-        if tree.omitted > 0 {
-            self.line(format!("and {} more; give a target to see them", tree.omitted));
-        }
-    }
-
-    fn nodes(&mut self, nodes: &[&Node]) {
-        let mut has_younger_sibling = vec![false; nodes.len()];
-        let mut follows: Vec<bool> = Vec::new();
-        for (index, node) in nodes.iter().enumerate().rev() {
-            follows.resize(node.depth + 1, false);
-            has_younger_sibling[index] = std::mem::replace(&mut follows[node.depth], true);
-        }
-        let mut above: Vec<(bool, &Node)> = Vec::new();
-        for (&node, goes_on) in nodes.iter().zip(has_younger_sibling) {
-            above.truncate(node.depth);
-            let trunks = above
-                .iter()
-                .skip(1)
-                .take(MAX_DRAWN_DEPTH)
-                .map(|(goes_on, _)| if *goes_on { "│  " } else { "   " });
-            let branch = (node.depth > 0).then_some(if goes_on { "├─ " } else { "└─ " });
-            let lines = self.colored(Color::Dim, trunks.chain(branch).collect::<String>());
-            let is_elsewhere =
-                above.last().is_none_or(|(_, parent)| parent.workload != node.workload);
-            let place = node
-                .workload
-                .as_ref()
-                .filter(|_| is_elsewhere)
-                .map(|name| self.colored(Color::Cyan, format!("  [{name}]")));
-            self.push(&lines);
-            let column = 3 * node.depth.min(MAX_DRAWN_DEPTH + 1);
-            self.flow(column, &(self.node(node) + &place.unwrap_or_default()));
-            above.push((goes_on, node));
-        }
-    }
-
-    fn node(&self, node: &Node) -> String {
-        let process = &node.process;
-        let inside = if process.ns_pid == process.pid {
-            String::new()
-        } else {
-            format!(" ({} inside)", process.ns_pid)
-        };
-        let name = node
-            .args
-            .as_ref()
-            .filter(|args| !args.is_empty())
-            .map_or(process.name.to_string(), |args| args.join(" "));
-        let mut facts: Vec<_> = state(node).into_iter().collect();
-        facts.extend(node.orphaned.as_ref().map(|orphaned| {
-            let adopter = node.parent.as_ref().map_or("an unknown process".into(), |parent| {
-                format!("{} {}", parent.name, parent.pid)
-            });
-            match orphaned.cause {
-                Cause::Handover => format!("handed over to {adopter}"),
-                Cause::Detached => format!("detached, adopted by {adopter}"),
-                Cause::Unknown if node.birth_parent.is_none() => {
-                    format!("adopted by {adopter} from an unknown parent")
-                }
-                _ => format!("orphaned, adopted by {adopter}"),
-            }
-        }));
-        facts.extend(node.later_name.as_ref().map(|name| format!("later became {name}")));
-        facts.extend(node.ancestors_omitted.then(|| "some dead ancestors are left out".into()));
-        let text = format!(
-            "{name} {}{inside}{}{}",
-            process.pid,
-            if facts.is_empty() { "" } else { "  " },
-            facts.join("; ")
-        );
-        match node.state {
-            State::Reaped | State::Outside => self.colored(Color::Dim, text),
-            State::Zombie => self.colored(Color::Yellow, text),
-            _ => text,
-        }
-    }
-
     pub fn story(&mut self, story: &Story) {
         for finding in &story.findings {
             self.finding(finding, None);
@@ -104,19 +26,45 @@ impl Page {
         }
         if let Some(node) = &story.process {
             self.biography(node);
+            let others = story.others.iter().map(|one| match &one.workload {
+                Some(workload) => format!("{} in {workload}", one.process),
+                None => one.process.to_string(),
+            });
+            self.fields("also running", others, MAX_OTHERS);
             self.line("");
-            self.nodes(&story.ancestors.iter().chain([node]).collect::<Vec<_>>());
+            self.rows(&lineage(&story.ancestors, node));
         }
-        for action in &story.actions {
-            if !self.text.is_empty() && !self.text.ends_with("\n\n") {
-                self.line("");
-            }
+        let is_told = |death: &&KeptDeath| {
+            let is_it = |one: &Node| one.process == death.process && one.ended.is_some();
+            death.count == 1 && story.process.as_ref().is_some_and(is_it)
+        };
+        let deaths: Vec<_> = story.deaths.iter().filter(|death| !is_told(death)).collect();
+        for death in deaths.iter().take(MAX_DEATHS) {
+            self.end_paragraph();
+            self.death(death);
+        }
+        if deaths.len() > MAX_DEATHS {
+            self.line("There were more deaths; `reaper history` lists them.");
+        }
+        let older = story.actions.len().saturating_sub(MAX_ACTIONS);
+        if older > 0 {
+            self.end_paragraph();
+            self.line("There were earlier actions; `reaper history` lists them.");
+        }
+        for action in &story.actions[older..] {
+            self.end_paragraph();
             if story.process.as_ref().is_some_and(|node| is_a_later_holder(node, action)) {
                 self.line("This was done to an earlier process that had the same PID:");
             }
             self.past_action(action);
         }
         story.notes.iter().for_each(|note| self.paragraph(0, note));
+    }
+
+    fn end_paragraph(&mut self) {
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.line("");
+        }
     }
 
     fn biography(&mut self, node: &Node) {
@@ -144,6 +92,7 @@ impl Page {
                 node.parent.as_ref().map_or("an unknown process".into(), ToString::to_string),
             );
         }
+        self.signals(&node.signals);
         if let Some(death) = &node.ended {
             self.field(
                 "ended",
@@ -163,14 +112,23 @@ impl Page {
     }
 }
 
-fn state(node: &Node) -> Option<String> {
-    let death = node.ended.as_ref().map(|death| format!(", {death}")).unwrap_or_default();
-    match node.state {
-        State::Alive => None,
-        State::Outside => Some("not watched".into()),
-        State::Reaped => Some(format!("dead{death}")),
-        state => Some(format!("{state}{death}")),
-    }
+/// A run of a runtime's own processes takes one row.
+fn lineage<'a>(ancestors: &'a [Node], process: &'a Node) -> Vec<Row<'a>> {
+    let runs = ancestors.chunk_by(|one, next| one.is_runtime && next.is_runtime);
+    let row = |(depth, run): (usize, &'a [Node])| match run {
+        [_, .., last] => {
+            let mut names: Vec<_> = run.iter().map(|one| &*one.process.name).collect();
+            names.dedup();
+            Row {
+                depth,
+                text: format!("the runtime ({})", names.join(" > ")),
+                node: last,
+                is_folded: true,
+            }
+        }
+        _ => Row::of(&[&run[0]], depth),
+    };
+    runs.chain([std::slice::from_ref(process)]).enumerate().map(row).collect()
 }
 
 /// With the sender's PID, which a list has no room for.

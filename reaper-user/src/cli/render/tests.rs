@@ -1,6 +1,6 @@
 use insta::assert_snapshot;
 
-use super::{Page, samples};
+use super::{Page, Siblings, samples};
 
 fn at_80_columns(write: impl FnOnce(&mut Page)) -> String {
     let mut page = Page::wrapped(80);
@@ -15,7 +15,7 @@ fn status() {
 
 #[test]
 fn tree() {
-    assert_snapshot!(at_80_columns(|page| page.tree(&samples::tree())));
+    assert_snapshot!(at_80_columns(|page| page.tree(&samples::tree(), Siblings::Grouped)));
 }
 
 #[test]

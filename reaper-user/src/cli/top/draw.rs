@@ -10,7 +10,7 @@ use ratatui::text::{Line, Text};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, Wrap};
 
 use super::board::{Board, Order, Screen};
-use crate::cli::render::{Page, totals};
+use crate::cli::render::{Page, Siblings, totals};
 use reaper_core::duration::brief;
 use reaper_core::report::{AnsweredBy, Severity, Workload};
 
@@ -129,7 +129,7 @@ fn findings(frame: &mut Frame<'_>, area: Rect, board: &mut Board) {
 fn tree(frame: &mut Frame<'_>, area: Rect, board: &mut Board) {
     let mut page = Page::wrapped(area.width.into());
     match &board.screen {
-        Screen::Tree(Some(Ok(tree))) => page.tree(tree),
+        Screen::Tree(Some(Ok(tree))) => page.tree(tree, Siblings::Grouped),
         Screen::Tree(Some(Err(complaint))) => page.push(complaint),
         _ => {}
     }

@@ -61,7 +61,9 @@ fn show(
     interval: Duration,
     must_end: &AtomicBool,
 ) -> Result<()> {
-    let status = |client: &mut Client| client.ask(&Request::Status { all: false, fresh: false });
+    let status = |client: &mut Client| {
+        client.ask(&Request::Status { all: false, fresh: false, selection: <_>::default() })
+    };
     let mut board = Board::new(status(client)?, interval, color_is_wanted());
     let mut due = Instant::now() + interval;
     while !must_end.load(Ordering::Relaxed) {

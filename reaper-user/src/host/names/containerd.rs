@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Found, Host, Ids, Owner, SANDBOX};
+use super::{Found, Host, Ids, Names, Owner, SANDBOX};
 
 #[derive(Deserialize)]
 struct Bundle {
@@ -21,6 +21,8 @@ struct Annotations {
     pod: String,
     #[serde(rename = "io.kubernetes.cri.container-name", default)]
     container: String,
+    #[serde(rename = "io.kubernetes.cri.image-name", default)]
+    image: String,
 }
 
 pub fn read(host: &Host, state: &Path, ids: &Ids) -> Found {
@@ -29,7 +31,8 @@ pub fn read(host: &Host, state: &Path, ids: &Ids) -> Found {
         let path = bundles.join(id).join("config.json");
         let about = host.json::<Bundle>(&path, Owner::Root.max_file_bytes())?.annotations;
         let container = if about.kind == "sandbox" { SANDBOX } else { &about.container };
-        Some((id.clone(), super::in_pod(&about.namespace, &about.pod, container)?))
+        let names = super::in_pod(&about.namespace, &about.pod, container)?;
+        Some((id.clone(), Names { image: super::tidy(&about.image), ..names }))
     };
     ids.iter().filter_map(named).collect()
 }

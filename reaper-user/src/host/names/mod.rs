@@ -87,6 +87,7 @@ fn in_pod(namespace: &str, pod: &str, container: &str) -> Option<Names> {
         pod: Some(tidy(pod)?),
         container: tidy(container),
         runtime: Runtime::Kubernetes,
+        image: None,
     })
 }
 
@@ -99,7 +100,13 @@ fn from_engine(name: &str, runtime: Runtime, owner: Owner) -> Option<Names> {
         {
             in_pod(namespace, pod, container)
         }
-        _ => Some(Names { namespace: None, pod: None, container: Some(tidy(name)?), runtime }),
+        _ => Some(Names {
+            namespace: None,
+            pod: None,
+            container: Some(tidy(name)?),
+            runtime,
+            image: None,
+        }),
     }
 }
 

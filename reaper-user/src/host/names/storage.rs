@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Found, Host, Ids, Owner, Runtime};
+use super::{Found, Host, Ids, Names, Owner, Runtime};
 
 /// The second has CRI-O's containers, and those of `podman run --rm`, in newer releases.
 const LISTS: [&str; 2] = ["containers.json", "volatile-containers.json"];
@@ -17,11 +17,22 @@ struct Container {
     /// CRI-O gives a sandbox its pod's name as a second one.
     #[serde(default)]
     names: Vec<String>,
+    /// A [`Metadata`], as JSON.
+    #[serde(default)]
+    metadata: String,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    #[serde(rename = "image-name")]
+    image: String,
 }
 
 pub fn read(host: &Host, storage: &Path, ids: &Ids, owner: Owner) -> Found {
-    let named = |Container { id, names }| {
-        Some((id, super::from_engine(names.first()?, Runtime::Podman, owner)?))
+    let named = |Container { id, names, metadata }| {
+        let names = super::from_engine(names.first()?, Runtime::Podman, owner)?;
+        let metadata = serde_json::from_str::<Metadata>(&metadata).ok();
+        Some((id, Names { image: metadata.and_then(|one| super::tidy(&one.image)), ..names }))
     };
     host.entries(storage)
         .filter(|name| name.as_encoded_bytes().ends_with(b"-containers"))

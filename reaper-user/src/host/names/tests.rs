@@ -49,11 +49,17 @@ fn docker_file(id: &str) -> String {
 
 fn in_monitor_pod(container: &str) -> Names {
     let (namespace, pod) = (Some("shop".into()), Some("monitor-7d9".into()));
-    Names { namespace, pod, container: Some(container.into()), runtime: Runtime::Kubernetes }
+    Names {
+        namespace,
+        pod,
+        container: Some(container.into()),
+        runtime: Runtime::Kubernetes,
+        image: None,
+    }
 }
 
 fn alone(container: &str, runtime: Runtime) -> Names {
-    Names { namespace: None, pod: None, container: Some(container.into()), runtime }
+    Names { namespace: None, pod: None, container: Some(container.into()), runtime, image: None }
 }
 
 #[test]
@@ -64,7 +70,9 @@ fn containerd_names_containers_and_sandboxes() {
         node.write(&bundle(A), include_str!("fixtures/containerd-container.json"));
         node.write(&bundle(B), include_str!("fixtures/containerd-sandbox.json"));
         let names = node.look_up(&[A, B]);
-        assert_eq!((&names[A], &names[B]), (&in_monitor_pod("monitor"), &in_monitor_pod("POD")));
+        let monitor =
+            Names { image: Some("localhost/monitor:1".into()), ..in_monitor_pod("monitor") };
+        assert_eq!((&names[A], &names[B]), (&monitor, &in_monitor_pod("POD")));
     }
 }
 
@@ -107,6 +115,17 @@ fn docker_names_pods_only_by_the_name_that_cri_dockerd_gives() {
     let names = node.look_up(&[A, B]);
     assert_eq!(names[A], alone("k8s_web_1", Runtime::Docker));
     assert_eq!(names[B], in_monitor_pod("monitor"));
+}
+
+#[test]
+fn docker_and_podman_tell_the_image() {
+    let node = Node::new();
+    node.write(&docker_file(A), json!({"Config": {"Image": "postgres:17"}, "Name": "/db"}));
+    let metadata = json!({"image-name": "localhost/app:2"}).to_string();
+    let list = json!([{"id": B, "names": ["app"], "metadata": metadata}]);
+    node.write("var/lib/containers/storage/overlay-containers/containers.json", list);
+    let images = [A, B].map(|id| node.look_up(&[id])[id].image.clone().unwrap());
+    assert_eq!(images, ["postgres:17", "localhost/app:2"]);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use row::Row;
 use reaper_core::Core;
 use reaper_core::config::Mode;
 use reaper_core::lineage::{Cause, Parentage};
-use reaper_core::report::{ActionKind, ActionResult};
+use reaper_core::report::{ActionKind, ActionResult, DeathCause};
 
 /// Takes a sample's further labels and its value.
 type Sample<'a> = &'a mut dyn FnMut(&[(&str, &str)], u64);
@@ -87,11 +87,16 @@ const OF_WORKLOADS: [Family; 15] = [
             }
         },
     ),
-    ("reaper_finding_processes", Gauge, "Processes in open findings.", |row, sample| {
-        for ((kind, severity), &count) in &row.findings {
-            sample(&[("kind", kind.label()), ("severity", severity.label())], count);
-        }
-    }),
+    (
+        "reaper_finding_processes",
+        Gauge,
+        "Processes in open findings and recent incidents.",
+        |row, sample| {
+            for ((kind, severity), &count) in &row.findings {
+                sample(&[("kind", kind.label()), ("severity", severity.label())], count);
+            }
+        },
+    ),
     (
         "reaper_finding_info",
         Gauge,
@@ -121,7 +126,8 @@ const OF_WORKLOADS: [Family; 15] = [
 #[derive(Debug)]
 struct Scrape {
     rows: Vec<Row>,
-    own: [(&'static str, MetricType, &'static str, u64); 6],
+    own: [(&'static str, MetricType, &'static str, u64); 8],
+    deaths: [u64; 3],
     mode: Mode,
 }
 
@@ -155,6 +161,18 @@ pub fn render(core: &Core) -> Result<String, fmt::Error> {
             core.totals.overflows,
         ),
         (
+            "reaper_stops_ignored",
+            Counter,
+            "Containers that were killed after they ignored their stop signal.",
+            core.totals.stops_ignored,
+        ),
+        (
+            "reaper_misread_exits",
+            Counter,
+            "Failures of adopted processes that an application took for its own children's.",
+            core.totals.misread_exits,
+        ),
+        (
             "reaper_tracked_processes",
             Gauge,
             "Processes in the table, dead ancestors included.",
@@ -171,6 +189,7 @@ pub fn render(core: &Core) -> Result<String, fmt::Error> {
     registry.register_collector(Box::new(Scrape {
         rows,
         own,
+        deaths: core.deaths.kept.totals,
         mode: core.model.config.enforce.mode,
     }));
     prometheus_text::encode(&mut text, &registry)?;
@@ -199,6 +218,11 @@ impl Collector for Scrape {
         }
         for (name, kind, help, value) in self.own {
             put(encoder.encode_descriptor(name, help, None, kind)?, kind, value)?;
+        }
+        let help = "Deaths that the history keeps, by cause.";
+        let mut deaths = encoder.encode_descriptor("reaper_deaths", help, None, Counter)?;
+        for (cause, count) in DeathCause::ALL.into_iter().zip(self.deaths) {
+            put(deaths.encode_family(&[("cause", cause.label())])?, Counter, count)?;
         }
         let help = "1 for the mode that the daemon's rules are in, and 0 for the others.";
         let mut modes = encoder.encode_descriptor("reaper_enforcement_mode", help, None, Gauge)?;

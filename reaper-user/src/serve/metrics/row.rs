@@ -54,7 +54,7 @@ pub struct Blame {
 pub fn all(core: &Core) -> Vec<Row> {
     let (model, counters) = (&core.model, &core.counters);
     let mut findings: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for finding in core.tracker.open() {
+    for finding in core.tracker.in_metrics(model.now) {
         findings.entry(finding.workload).or_default().push(finding);
     }
     let mut cleaned: FxHashMap<_, Vec<_>> = FxHashMap::default();

@@ -11,6 +11,8 @@ use crate::e2e::host::ONE_ZOMBIE;
 use crate::e2e::status::{expect, list};
 
 const SERIES_OUTLAST_BY: Duration = Duration::from_secs(300);
+/// The pod's `tail` drops SIGTERM, and that incident would keep its series for longer.
+pub const CONFIG: &str = "\n[[ignore]]\nnamespace = 'old'\nkinds = ['stop-ignored']\n";
 
 pub struct Deleted {
     pod: Pod,

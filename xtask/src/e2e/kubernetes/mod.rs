@@ -9,6 +9,7 @@ mod lifetime;
 mod monitoring;
 mod quiet;
 mod specs;
+mod stops;
 
 use std::time::Instant;
 
@@ -33,7 +34,8 @@ struct Stage<'a> {
 
 pub fn run(packages: &Packages, programs: &Folders) -> Result<()> {
     Cluster::with("kubernetes", programs, POD_PIDS_LIMIT, |cluster| {
-        let stage = &Stage::set(cluster, packages, enforcement::CONFIG)?;
+        let stage =
+            &Stage::set(cluster, packages, &[enforcement::CONFIG, lifetime::CONFIG].concat())?;
         let deleted = lifetime::delete_a_leaking_pod(stage)?;
         let leaking = leak::start(stage)?;
         let healthy = quiet::start(stage)?;
@@ -59,6 +61,8 @@ pub fn run(packages: &Packages, programs: &Folders) -> Result<()> {
         stage.passed("the dashboard, the rules and the docs match the metrics");
         leak::is_cleaned_without_a_restart(stage, &leaking)?;
         stage.passed("reaper clean clears the zombies");
+        stops::only_a_dropped_sigterm_is_reported(stage)?;
+        stage.passed("a deleted pod's dropped SIGTERM is reported");
 
         lifetime::its_series_go(stage, &deleted)?;
         stage.passed("the deleted pod's series have gone");

@@ -9,7 +9,8 @@ use crate::cluster::{Pod, wait_for};
 use crate::e2e::status::text;
 
 /// All that may ever be found or alerted on, by container.
-const OF_THE_LEAKS: [(&str, &[&str]); 5] = [
+const OF_THE_LEAKS: [(&str, &[&str]); 6] = [
+    ("stopping/deaf/app", &["stop-ignored"]),
     ("old/job/app", &["unreaped-orphans"]),
     ("lab/worker/app", &["abandoned", "ReaperAbandonedTrees"]),
     ("shop/worker/app", &["abandoned", "ReaperAbandonedTrees"]),

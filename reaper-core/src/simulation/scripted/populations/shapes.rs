@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::super::FAILURE;
 use crate::report::Kind;
-use crate::simulation::exit::SIGKILL;
+use crate::signal::SIGKILL;
 use crate::simulation::kernel::{Into, Kernel, Step};
 use crate::simulation::truth::{Group, Habit, Id, Life, MILLISECOND, MINUTE, SECOND};
 

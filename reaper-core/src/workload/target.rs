@@ -1,0 +1,80 @@
+//! What a person can call a workload.
+
+use std::collections::BTreeSet;
+
+use super::{Workload, is_within};
+use crate::text::printable;
+
+const MAX_LISTED: usize = 10;
+
+impl Workload {
+    /// Whether a person who typed `target` can have meant this.
+    pub fn answers_to(&self, target: &str) -> bool {
+        let is_id = |id: &String| target.len() >= 4 && id.starts_with(target);
+        self.container_id.as_ref().is_some_and(is_id)
+            || self.unit.as_ref().is_some_and(|unit| is_unit(unit, target))
+            || label_answers_to(&self.cgroup, &self.label(), target)
+    }
+}
+
+/// [`Workload::answers_to`], as far as a workload's cgroup and label tell.
+pub fn label_answers_to(cgroup: &str, label: &str, target: &str) -> bool {
+    if target.starts_with('/') {
+        let mounts = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup/pids", "/sys/fs/cgroup", ""];
+        let mut paths = mounts.iter().filter_map(|mount| target.strip_prefix(mount));
+        return paths.any(|path| is_within(cgroup, path));
+    }
+    if target.ends_with(".slice") && cgroup.split('/').any(|name| name == target) {
+        return true;
+    }
+    let has_names = !label.starts_with('/') && !target.is_empty();
+    has_names
+        && (is_within(label, target)
+            || is_unit(label, target)
+            || label.split('/').any(|name| name == target))
+}
+
+fn is_unit(unit: &str, target: &str) -> bool {
+    unit == target || unit.strip_suffix(".service") == Some(target)
+}
+
+/// A sentence that lists what `target` can mean, if the workloads with these labels, which all
+/// answer to it, are more than one thing.
+pub fn ambiguity(target: &str, labels: impl IntoIterator<Item = String>) -> Option<String> {
+    if target.contains('/') || target.ends_with(".slice") {
+        return None;
+    }
+    let meaning = |label: String| match label.split('/').position(|name| name == target) {
+        Some(index) => label.split('/').take(index + 1).collect::<Vec<_>>().join("/"),
+        None => label,
+    };
+    let meanings: BTreeSet<_> = labels.into_iter().map(meaning).collect();
+    (meanings.len() > 1)
+        .then(|| format!("{} can mean {}", printable(target.as_bytes()), listed(meanings)))
+}
+
+/// `a, b or c`
+pub fn listed(choices: BTreeSet<String>) -> String {
+    let more = choices.len().saturating_sub(MAX_LISTED);
+    let shown = choices.into_iter().take(MAX_LISTED);
+    let mut all: Vec<_> = shown.chain((more > 0).then(|| format!("{more} more"))).collect();
+    let last = all.pop().unwrap_or_default();
+    if all.is_empty() { last } else { format!("{} or {last}", all.join(", ")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_is_ambiguous_only_if_it_names_several_things() {
+        let of = |target, labels: &[&str]| ambiguity(target, labels.iter().map(|&one| one.into()));
+        let pods = ["shop/web-1/app", "shop/web-1/proxy", "shop/web-2/app"];
+        assert_eq!(of("shop", &pods), None);
+        assert_eq!(of("web-1", &pods[..2]), None);
+        assert_eq!(
+            of("app", &[pods[0], pods[2], "app.service"]).unwrap(),
+            "app can mean app.service, shop/web-1/app or shop/web-2/app"
+        );
+    }
+}
