@@ -322,7 +322,10 @@ fn describe((facts, seen_at): (Facts, Option<Timestamp>)) -> report::Finding {
 
 impl Query {
     fn selects_finding(&self, facts: &Facts, workload: Option<&Workload>) -> bool {
-        self.selects(&facts.cgroup, &facts.workload, workload, &[&facts.id])
+        let is_users = facts.user.is_some()
+            && facts.user == self.target
+            && self.within.as_ref().is_none_or(|within| is_within(&facts.cgroup, within));
+        (is_users || self.selects(&facts.cgroup, &facts.workload, workload, &[&facts.id]))
             && self.process.as_ref().is_none_or(|wanted| wanted.is_in(facts))
     }
 

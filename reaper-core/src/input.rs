@@ -111,6 +111,7 @@ pub struct Collection {
 
 /// What a person asked for.
 pub struct Order {
+    /// Its id, or the PID of an orphan.
     pub finding: String,
     pub force: bool,
     /// `None` only asks for the plan.

@@ -56,6 +56,6 @@ fn lint() -> Result<()> {
     let everything = ["--workspace", "--all-targets", "--locked"];
     shell::cargo().arg("clippy").args(everything).args(["--", "-D", "warnings"]).run()?;
     let scripts = shell::command("git").args(["ls-files", "*.sh", ".ci/run"]).read()?;
-    shell::command("shellcheck").args(scripts.lines()).run()?;
+    shell::command("shellcheck").arg("--external-sources").args(scripts.lines()).run()?;
     crate::deploy::check()
 }

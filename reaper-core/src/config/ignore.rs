@@ -6,8 +6,9 @@ use toml::Spanned;
 
 use super::errors::Mistake;
 use super::selector::{Pattern, Selector};
+use crate::ids::WorkloadKind;
 use crate::report::Kind;
-use crate::workload::{Workload, is_within};
+use crate::workload::{User, Workload, is_within};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(transparent)]
@@ -20,19 +21,25 @@ struct Ignore {
     pod: Option<Pattern>,
     container: Option<Pattern>,
     cgroup: Option<Pattern>,
+    unit: Option<Pattern>,
+    user: Option<Pattern>,
     name: Option<Pattern>,
     kinds: Option<Vec<Kind>>,
 }
 
-/// A process that an action would touch.
+/// A process that an action would touch, or a finding would name.
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
     pub workload: &'a Workload,
-    pub kind: Kind,
-    pub name: &'a str,
+    /// `None` for an orphan that is in no finding. Entries of every kind cover that.
+    pub kind: Option<Kind>,
+    /// Any of them may match.
+    pub names: &'a [&'a str],
     pub name_is_known: bool,
     /// Its own paths, or `None` if they are unknown.
     pub cgroups: Option<&'a [String]>,
+    /// Its own. `None` in a container, or if it is unknown.
+    pub user: Option<&'a User>,
 }
 
 /// Why an entry spares a process. The doubts come after the certainty.
@@ -41,6 +48,7 @@ pub enum Cover {
     Certain,
     UnknownCgroup,
     UnknownContainer,
+    UnknownUser,
     UnknownName,
 }
 
@@ -51,6 +59,8 @@ impl Ignore {
             pod: self.pod.as_ref(),
             container: self.container.as_ref(),
             cgroup: self.cgroup.as_ref(),
+            unit: self.unit.as_ref(),
+            user: self.user.as_ref(),
             name: self.name.as_ref(),
         }
     }
@@ -59,25 +69,35 @@ impl Ignore {
         Pattern::matches(self.cgroup.as_ref(), Some(path))
     }
 
-    fn matches_name(&self, name: &str) -> bool {
-        self.name.as_ref().is_none_or(|pattern| pattern.may_name(name))
+    fn matches_name(&self, names: &[&str]) -> bool {
+        self.name.as_ref().is_none_or(|pattern| names.iter().any(|name| pattern.may_name(name)))
     }
 
-    fn hides(&self, workload: &Workload, names: &[&str], cgroups: &[String]) -> bool {
+    fn hides(&self, Candidate { workload, names, cgroups, user, .. }: Candidate<'_>) -> bool {
         // A pattern that fits the sub-cgroup in any workload would let each workload opt out.
         let is_meant = |path: &str| {
             self.matches_cgroup(path)
                 && !self.matches_cgroup(&format!("/qzj7{}", &path[workload.cgroup.len()..]))
         };
-        (self.name.is_none() || names.iter().any(|name| self.matches_name(name)))
+        self.matches_name(names)
+            && self.selector().matches_unit(workload)
+            && self.selector().matches_user(workload, user)
             && self.selector().matches_labels(workload)
             && (self.matches_cgroup(&workload.cgroup)
-                || sub_cgroups(workload, cgroups).any(is_meant))
+                || sub_cgroups(workload, cgroups.unwrap_or_default()).any(is_meant))
     }
 
     /// Each selector must match, or lack the fact that it needs.
     fn spares(&self, candidate: Candidate<'_>) -> Option<Cover> {
-        let Candidate { workload, name, name_is_known, cgroups, .. } = candidate;
+        let Candidate { workload, names, name_is_known, cgroups, user, .. } = candidate;
+        if !self.selector().matches_unit(workload) {
+            return None;
+        }
+        let has_a_name = |user: &User| user.name.is_some();
+        let user_is_known = (user.is_some_and(has_a_name)
+            || workload.kind == WorkloadKind::Container)
+            && (!workload.is_personal || workload.user.as_ref().is_some_and(has_a_name));
+        let has_user = self.selector().matches_user(workload, user);
         let judge = |matches: bool, is_known: bool, doubt| match matches {
             true => Some(Cover::Certain),
             false => (!is_known).then_some(doubt),
@@ -92,7 +112,8 @@ impl Ignore {
         Some(
             judge(is_in_cgroup, cgroups.is_some(), Cover::UnknownCgroup)?
                 .max(judge(has_labels, labels_are_known, Cover::UnknownContainer)?)
-                .max(judge(self.matches_name(name), name_is_known, Cover::UnknownName)?),
+                .max(judge(has_user, user_is_known, Cover::UnknownUser)?)
+                .max(judge(self.matches_name(names), name_is_known, Cover::UnknownName)?),
         )
     }
 }
@@ -107,15 +128,9 @@ fn sub_cgroups<'a>(workload: &Workload, paths: &'a [String]) -> impl Iterator<It
 }
 
 impl Ignores {
-    /// Whether there is to be no finding about a process with one of these names, in these cgroups.
-    pub fn hide(
-        &self,
-        workload: &Workload,
-        kind: Kind,
-        names: &[&str],
-        cgroups: &[String],
-    ) -> bool {
-        self.of_kind(kind).any(|entry| entry.hides(workload, names, cgroups))
+    /// Whether there is to be no finding about it.
+    pub fn hide(&self, candidate: Candidate<'_>) -> bool {
+        self.of_kind(candidate.kind).any(|entry| entry.hides(candidate))
     }
 
     pub fn spare(&self, candidate: Candidate<'_>) -> Option<Cover> {
@@ -136,9 +151,10 @@ impl Ignores {
 
     /// One text for each entry, which is the same wherever that entry is written.
     pub fn fingerprints(&self) -> Vec<String> {
-        let spell = |Ignore { namespace, pod, container, cgroup, name, kinds }: &Ignore| {
-            let patterns = [namespace, pod, container, cgroup, name]
-                .map(|one| one.as_ref().map(Pattern::text));
+        let spell = |entry: &Ignore| {
+            let Ignore { namespace, pod, container, cgroup, unit, user, name, kinds } = entry;
+            let text = |one: &Option<Pattern>| one.as_ref().map(|it| it.text().to_owned());
+            let patterns = [namespace, pod, container, cgroup, unit, user, name].map(text);
             format!("{patterns:?} {kinds:?}")
         };
         self.entries().map(spell).collect()
@@ -148,9 +164,10 @@ impl Ignores {
         self.0.iter().map(Spanned::get_ref)
     }
 
-    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Ignore> {
-        self.entries()
-            .filter(move |entry| entry.kinds.as_ref().is_none_or(|kinds| kinds.contains(&kind)))
+    fn of_kind(&self, kind: Option<Kind>) -> impl Iterator<Item = &Ignore> {
+        self.entries().filter(move |entry| {
+            entry.kinds.as_ref().zip(kind).is_none_or(|(kinds, kind)| kinds.contains(&kind))
+        })
     }
 
     pub(super) fn check(&self) -> Result<(), Mistake> {
@@ -160,7 +177,7 @@ impl Ignores {
                     "`kinds` is empty; list some, or leave the key out to ignore every kind"
                 }
                 ignore if ignore.kinds.is_none() && !ignore.selector().is_particular() => {
-                    "this would ignore everything; give a name, namespace, pod, container or cgroup other than \"*\""
+                    "this would ignore everything; give a name, namespace, pod, container, cgroup, unit or user other than \"*\""
                 }
                 ignore => match ignore.selector().mistake() {
                     Some(mistake) => mistake,

@@ -17,6 +17,8 @@ pub struct Rule {
     pod: Option<Pattern>,
     container: Option<Pattern>,
     cgroup: Option<Pattern>,
+    unit: Option<Pattern>,
+    user: Option<Pattern>,
     name: Option<Pattern>,
     /// How long a tree's root must have been an orphan.
     #[serde(default = "a_minute", deserialize_with = "super::duration")]
@@ -40,6 +42,8 @@ impl Rule {
             pod: self.pod.as_ref(),
             container: self.container.as_ref(),
             cgroup: self.cgroup.as_ref(),
+            unit: self.unit.as_ref(),
+            user: self.user.as_ref(),
             name: self.name.as_ref(),
         }
     }
@@ -71,7 +75,7 @@ impl Rule {
         if !self.selector().is_particular() {
             return Err(
                 "this rule selects nothing in particular; give a namespace, pod, container, \
-                        cgroup or name other than \"*\""
+                        cgroup, unit, user or name other than \"*\""
                     .into(),
             );
         }

@@ -4,7 +4,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
 use crate::program::COMM_BYTES;
-use crate::workload::Workload;
+use crate::workload::{User, Workload};
 
 const MAX_PATTERN_BYTES: usize = 1024;
 
@@ -20,6 +20,8 @@ pub struct Selector<'a> {
     pub pod: Option<&'a Pattern>,
     pub container: Option<&'a Pattern>,
     pub cgroup: Option<&'a Pattern>,
+    pub unit: Option<&'a Pattern>,
+    pub user: Option<&'a Pattern>,
     pub name: Option<&'a Pattern>,
 }
 
@@ -84,7 +86,15 @@ impl Pattern {
 
 impl Selector<'_> {
     pub fn is_particular(&self) -> bool {
-        let patterns = [self.namespace, self.pod, self.container, self.cgroup, self.name];
+        let patterns = [
+            self.namespace,
+            self.pod,
+            self.container,
+            self.cgroup,
+            self.unit,
+            self.user,
+            self.name,
+        ];
         patterns.into_iter().flatten().any(Pattern::is_particular)
     }
 
@@ -118,7 +128,27 @@ impl Selector<'_> {
                     && (is_its(Some(id)) || is_its(id.get(..12)))
             }
         };
-        has_names && Pattern::matches(self.cgroup, Some(&workload.cgroup))
+        has_names
+            && self.matches_unit(workload)
+            && Pattern::matches(self.cgroup, Some(&workload.cgroup))
+    }
+
+    /// With or without `.service`.
+    pub(super) fn matches_unit(&self, workload: &Workload) -> bool {
+        let unit = workload.unit.as_deref();
+        Pattern::matches(self.unit, unit)
+            || Pattern::matches(self.unit, unit.and_then(|unit| unit.strip_suffix(".service")))
+    }
+
+    /// The process's own user, or the one whose slice it is in. By name or by number.
+    pub fn matches_user(&self, workload: &Workload, own: Option<&User>) -> bool {
+        let mut users =
+            own.into_iter().chain(workload.user.as_ref().filter(|_| workload.is_personal));
+        self.user.is_none()
+            || users.any(|user| {
+                Pattern::matches(self.user, user.name.as_deref())
+                    || Pattern::matches(self.user, Some(&user.uid.to_string()))
+            })
     }
 
     /// Its `namespace`, `pod` and `container`.

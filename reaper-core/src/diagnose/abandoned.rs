@@ -7,7 +7,7 @@ use super::signs::{self, LiveHolders};
 use super::trees::{Caution, orphaned_at};
 use super::{Finding, Model, OrphanTree, WorkloadView, left_behind, wanted};
 use crate::finding::{Abandoned, Leak, MaybeAbandoned, Sign, Wanted};
-use crate::lineage::{Adoption, Cause, Process, WorkloadKind};
+use crate::lineage::{Adoption, Cause, Process};
 use crate::program::Role;
 use crate::program::known::is_remote_login;
 use crate::report::{Death, Evidence, Kind, ProcessRef, Severity};
@@ -44,7 +44,7 @@ pub(super) fn find(
             tree.caution = Some(Caution::Wanted);
         }
         let name = culprit.map_or("an unknown process", Process::name);
-        if !view.ignores(Kind::Abandoned, root, culprit.map_or(name, Process::title_or_name)) {
+        if !view.ignores(Kind::Abandoned, root, culprit) {
             groups
                 .entry((matches!(reason, Reason::Guess(_)), name, reason))
                 .or_default()
@@ -130,7 +130,6 @@ fn known(
         newest_root: newest.into(),
         death: Death::from(newest.orphaning()?.parent_ending.as_ref()?),
         age: view.model.now - orphaned_at(oldest),
-        is_in_service: view.workload.kind == WorkloadKind::Service,
         // A server that is meant to stay is started once, and found again by later clients.
         looks_like_server: circumstances.failing_supervisor.is_none()
             && matches!(&trees[..], [tree] if wanted::is_freed_server(view, newest, tree)),

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::leaks::{self, Leaks};
-use super::{OrphanTree, WorkloadView, origins};
+use super::{Model, OrphanTree, WorkloadView, origins};
+use crate::config::Candidate;
 use crate::finding::{Facts, Leak};
 use crate::lineage::{AdopterClass, Key, Process, WorkloadId};
 use crate::report::{self, Evidence, Kind, Severity};
@@ -80,6 +81,7 @@ impl Finding {
             cgroup: workload.cgroup.clone(),
             workload: workload.label(),
             image: workload.image().map(Into::into),
+            user: workload.user.as_ref().map(ToString::to_string),
             count: 0,
             repeats: 0,
             pids: Vec::new(),
@@ -178,13 +180,40 @@ pub fn evidence_of_adoption(process: &Process) -> Evidence {
 }
 
 impl WorkloadView<'_> {
-    /// By the leaked process's name and cgroups, or by the name of whoever else is in the finding.
-    pub(super) fn ignores(&self, kind: Kind, leaked: &Process, other_name: &str) -> bool {
-        if self.model.config.ignore.is_empty() {
-            return false;
-        }
-        let cgroups = self.model.cgroups_to_ignore_by(leaked).unwrap_or_default();
-        let names = [leaked.name(), leaked.title_or_name(), other_name];
-        self.model.config.ignore.hide(self.workload, kind, &names, &cgroups)
+    /// By the leaked process, or by the name of whoever else is in the finding.
+    pub(super) fn ignores(&self, kind: Kind, leaked: &Process, other: Option<&Process>) -> bool {
+        self.ignores_by_names(kind, leaked, other.map_or([""; 2], Process::names))
+    }
+
+    pub(super) fn ignores_by_names(&self, kind: Kind, leaked: &Process, others: [&str; 2]) -> bool {
+        !self.model.config.ignore.is_empty()
+            && self.model.hides(
+                self.workload,
+                kind,
+                Some(leaked),
+                [leaked.names(), others].as_flattened(),
+            )
+    }
+}
+
+impl Model {
+    /// Whether an ignore entry is known to cover a finding about this process, with these names in it.
+    pub(super) fn hides(
+        &self,
+        workload: &Workload,
+        kind: Kind,
+        process: Option<&Process>,
+        names: &[&str],
+    ) -> bool {
+        let cgroups = process.and_then(|one| self.cgroups_to_ignore_by(one)).unwrap_or_default();
+        let user = process.and_then(|one| self.user_of(one));
+        self.config.ignore.hide(Candidate {
+            workload,
+            kind: Some(kind),
+            names,
+            name_is_known: true,
+            cgroups: Some(&cgroups),
+            user: user.as_ref(),
+        })
     }
 }

@@ -6,10 +6,13 @@ use super::blame::{self, Ancestor, Ancestry};
 use super::channels::Channel;
 use super::trees::orphaned_at;
 use super::{OrphanTree, WorkloadView};
-use crate::finding::{Circumstances, Group, Parent};
+use crate::finding::{Circumstances, Group, Parent, Supervision};
 use crate::ids::ProcessRef;
-use crate::lineage::{Ending, Marks, Process};
-use crate::program::known::{can_be_changed, is_remote_login, is_supervisor, is_utility};
+use crate::lineage::{Ending, Marks, Process, WorkloadKind};
+use crate::program::Role;
+use crate::program::known::{
+    can_be_changed, is_remote_login, is_supervisor, is_utility, starts_for_others,
+};
 use crate::record::Flags;
 
 /// Of the newest of `roots`, whose tree this is. Gives who is at fault too.
@@ -31,6 +34,7 @@ pub(super) fn circumstances(
         group: siblings.map(|one| group_of(one, ending)).max().unwrap_or_default(),
         caller: killing_caller(view, parent).map(Into::into),
         failing_supervisor: failing_supervisor(view, root, tree).map(Into::into),
+        supervision: supervision(view, root),
     };
     let changeable = |one: &Process| can_be_changed(one.name()).then(|| one.into());
     let program = || changeable(parent).or(blame::starter_of(table, parent).map(Into::into));
@@ -45,6 +49,26 @@ pub(super) fn circumstances(
             _ => program(),
         };
     (circumstances, at_fault.or(Some(parent.into())))
+}
+
+/// What a login or a scheduled job starts is no service, although sshd and cron are.
+fn supervision(view: WorkloadView<'_>, root: &Process) -> Option<Supervision> {
+    let table = &view.model.table;
+    let starts_for_others =
+        |one: &Ancestor<'_>| starts_for_others(one.name) && Role::of(one.name) != Role::Init;
+    let starter = blame::ancestors(table, root).find(starts_for_others);
+    let is_service = match starter {
+        Some(starter) if Role::of(starter.name) != Role::ServiceManager => {
+            is_supervisor(starter.name)
+        }
+        _ => view.workload.kind == WorkloadKind::Service,
+    };
+    let living = Ancestry::of(table, root).living;
+    is_service.then(|| Supervision {
+        supervisor: starter.map(|starter| starter.name.to_string()),
+        has_lost_main: living
+            .is_none_or(|living| Some(living.process.key) == starter.map(|it| it.process.key)),
+    })
 }
 
 fn was_sigkilled(ending: &Ending) -> bool {

@@ -51,7 +51,7 @@ fn make(view: WorkloadView<'_>, file: &OpenFile, trees: &[&OrphanTree]) -> Optio
     let mut waiters =
         open.filter(|one| one.holder.tgid == waiter && !members.contains(&one.holder));
     let waiter = table.get(waiters.next()?.holder);
-    if view.ignores(Kind::LockHeld, holder, root.title_or_name()) {
+    if view.ignores(Kind::LockHeld, holder, Some(root)) {
         return None;
     }
     let taker = table.ancestors(holder).find(|one| one.key.tgid == taker);

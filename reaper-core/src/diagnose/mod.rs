@@ -15,6 +15,7 @@ mod model;
 mod multiplying;
 mod origins;
 mod output_held;
+mod picked;
 mod piling_up;
 mod population;
 mod pressure;
@@ -39,6 +40,8 @@ pub use tracked::StoredFinding;
 pub use tracker::{Change, Tracker};
 pub use trees::{Caution, OrphanTree, orphaned_at};
 pub use unreaped::CollectObstacle;
+
+use std::collections::BTreeMap;
 
 use crate::lineage::{Key, Process};
 use crate::workload::Workload;
@@ -80,5 +83,19 @@ pub fn diagnose(model: &Model, pressure: &mut Pressure) -> Vec<Finding> {
         findings.extend(own);
     }
     pressure.find(model, &mut findings);
+    name_users(model, &mut findings);
     findings
+}
+
+/// A job of cron's is its owner's, whoever cron runs as.
+fn name_users(model: &Model, findings: &mut [Finding]) {
+    let mut of_leaks = BTreeMap::new();
+    for finding in findings {
+        let key = finding.members().next().or(finding.culprit);
+        let own = key.and_then(|key| model.user_of(model.table.get(key)?)).map(|it| it.to_string());
+        let facts = &mut finding.facts;
+        let of_cause = facts.caused_by().and_then(|id| of_leaks.get(id)).cloned();
+        facts.user = of_cause.or(own).or(facts.user.take());
+        of_leaks.extend(facts.user.clone().map(|user| (facts.id.clone(), user)));
+    }
 }

@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::{Census, Channels};
 use crate::config::Config;
-use crate::ids::{Identity, Key, WorkloadId};
+use crate::ids::{Identity, Key, WorkloadId, WorkloadKind};
 use crate::lineage::{Ends, Process, Table};
 use crate::time::{Calendar, Moment};
-use crate::workload::Workloads;
+use crate::workload::{User, Workloads};
 
 /// What every diagnosis, plan and answer rests on.
 pub struct Model {
@@ -50,8 +50,6 @@ pub struct Probed {
     pub stuck: BTreeSet<WorkloadId>,
     /// Whether a service has `KillMode=process`, and when that was read.
     pub units: FxHashMap<WorkloadId, (bool, Moment)>,
-    /// The host's users, by uid.
-    pub users: FxHashMap<u32, String>,
     /// PSS in bytes; `None` if it could not be read.
     pub memory: FxHashMap<Key, Option<NonZeroU64>>,
 }
@@ -77,6 +75,12 @@ impl Model {
             true => self.workloads.paths_of(process.cgroups),
             false => Some(Vec::new()),
         }
+    }
+
+    /// `None` in a container, which chooses its own uids, and until a snapshot has shown it.
+    pub fn user_of(&self, process: &Process) -> Option<User> {
+        let uid = process.seen.filter(|_| !process.is_in(WorkloadKind::Container))?.uid;
+        Some(self.workloads.user(uid))
     }
 
     pub fn identity_of(&self, process: &Process) -> Identity {

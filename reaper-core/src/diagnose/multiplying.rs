@@ -24,7 +24,7 @@ const DAEMONIZES_WITHIN: Duration = Duration::from_secs(10);
 
 /// The nearest living ancestor, the programs between it and the orphan, and the orphan's name.
 /// So the helpers of many live programs, such as browsers, are not one lineage.
-type Lineage<'a> = (Option<Key>, Vec<&'a str>, &'a str);
+type Lineage<'a> = (Option<Key>, Vec<&'a str>, [&'a str; 2]);
 
 /// Each list has the oldest first.
 #[derive(Default)]
@@ -97,11 +97,10 @@ fn lineage_of<'a>(
         (_, Some(living)) => living.role() == Role::Init && living.is_init_or_subreaper(),
         (_, None) => false,
     };
-    let others = programs.iter().copied().chain(inside.map(Process::title_or_name));
+    let others = programs.iter().copied().chain(inside.into_iter().flat_map(Process::names));
     let mut names = others.chain([root.name()]);
-    let is_ignored = names.any(|name| view.ignores(Kind::Multiplying, root, name));
-    (!is_excused && !is_ignored)
-        .then(|| (living.map(|living| living.key), programs, root.title_or_name()))
+    let is_ignored = names.any(|name| view.ignores_by_names(Kind::Multiplying, root, [name, ""]));
+    (!is_excused && !is_ignored).then(|| (living.map(|living| living.key), programs, root.names()))
 }
 
 /// A runtime's name alone does not show that.

@@ -66,8 +66,7 @@ pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding>
         else {
             continue;
         };
-        let root_name = view.model.table.get(tree.root).map_or("", Process::title_or_name);
-        if !view.ignores(Kind::OutputHeld, blocked.holder, root_name) {
+        if !view.ignores(Kind::OutputHeld, blocked.holder, view.model.table.get(tree.root)) {
             groups
                 .entry((blocked.reader.name(), blocked.holder.name()))
                 .or_default()

@@ -111,8 +111,7 @@ fn judge<'a>(
     let is_counted =
         |one: &Member<'_>| model.now - one.top.started() >= model.config.observe.orphan_grace;
     members.get(ENOUGH_TO_PILE_UP - 1).filter(|&one| is_counted(one))?;
-    let keeper_name = keeper.map_or("", Process::title_or_name);
-    members.retain(|one| !view.ignores(Kind::PilingUp, one.job, keeper_name));
+    members.retain(|one| !view.ignores(Kind::PilingUp, one.job, keeper));
     let count = members.partition_point(is_counted);
     let births = members.iter().map(|one| one.top.started()).collect();
     let population = Population::new(model, members.last()?.job, births, count);

@@ -26,7 +26,7 @@ pub(super) fn find(view: WorkloadView<'_>) -> Vec<Finding> {
             .is_some_and(|(seen, since)| seen.at - since >= grace);
         if is_stuck {
             let blocker = blocker(view, process).unwrap_or(process);
-            if !view.ignores(Kind::StuckExit, process, blocker.title_or_name()) {
+            if !view.ignores(Kind::StuckExit, process, Some(blocker)) {
                 groups.entry(blocker.key).or_default().push(process);
             }
         }

@@ -165,11 +165,12 @@ impl Tracked {
         let Finding { facts, workload, .. } = &self.finding;
         let Some(workload) = model.workloads.get(*workload) else { return false };
         let leaked = facts.origins.iter().map(|origin| origin.name());
-        let names: Vec<_> = leaked.chain(facts.culprit.as_ref().map(|one| &*one.name)).collect();
+        let mut names: Vec<_> =
+            leaked.chain(facts.culprit.as_ref().map(|one| &*one.name)).collect();
         let mut keys = self.finding.members();
         let remaining = keys.find_map(|key| model.table.get(key).filter(|one| one.is_watched()));
-        let cgroups = remaining.and_then(|one| model.cgroups_to_ignore_by(one)).unwrap_or_default();
-        model.config.ignore.hide(workload, facts.kind(), &names, &cgroups)
+        names.extend(remaining.into_iter().flat_map(Process::names));
+        model.hides(workload, facts.kind(), remaining, &names)
     }
 
     fn how_it_ended(&self, model: &Model) -> How {

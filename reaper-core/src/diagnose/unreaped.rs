@@ -25,11 +25,10 @@ pub(super) fn find(view: WorkloadView<'_>, held: &[Finding]) -> Vec<Finding> {
             None if zombie.parentage() == Parentage::Own => (Kind::UnreapedChildren, zombie.parent),
             None => (Kind::UnreapedOrphans, zombie.parent),
         };
-        let culprit_name = model.table.get(culprit).map_or("", Process::title_or_name);
         // These are about to move on, or are part of a stuck exit.
         let is_in_passing = model.has_ended(culprit)
             || model.census.dying_namespaces.contains_key(&seen.pid_namespace);
-        if !is_in_passing && !view.ignores(kind, zombie, culprit_name) {
+        if !is_in_passing && !view.ignores(kind, zombie, model.table.get(culprit)) {
             groups.entry((kind, culprit)).or_default().push(zombie);
         }
     }

@@ -25,6 +25,8 @@ pub enum Protection {
 pub struct GuardContext<'a> {
     pub workload: &'a Workload,
     pub kind: Kind,
+    /// A person has picked the tree by its PID, so ignore entries of every kind apply.
+    pub is_by_pid: bool,
     /// The PIDs of reaper, of the command that asked, and of their ancestors.
     pub own: &'a FxHashSet<u32>,
 }
@@ -66,10 +68,12 @@ impl Protection {
         let is_plain_zombie =
             leaked.key == named.key && named.ending.is_some() && !named.program.is_interpreter();
         let cgroups = model.cgroups_to_ignore_by(leaked);
+        let user = model.user_of(leaked);
         let candidate = Candidate {
             workload: context.workload,
-            kind: context.kind,
-            name: named.title_or_name(),
+            kind: Some(context.kind).filter(|_| !context.is_by_pid),
+            user: user.as_ref(),
+            names: &named.names(),
             name_is_known: named.name_is_known() || (named.is_unread() && is_plain_zombie),
             cgroups: cgroups.as_deref(),
         };
@@ -97,6 +101,9 @@ impl Protection {
             }
             Self::Ignored(Cover::UnknownContainer) => {
                 "its container's names are unknown, so an ignore entry may cover it"
+            }
+            Self::Ignored(Cover::UnknownUser) => {
+                "its user's name is unknown, so an ignore entry may cover it"
             }
             Self::Ignored(Cover::UnknownName) => {
                 "its name or its culprit's is unknown, so an ignore entry by name may cover it"

@@ -26,6 +26,7 @@ const MAX_LISTED: usize = 65_536;
 pub struct Termination {
     workload: WorkloadId,
     kind: Kind,
+    is_by_pid: bool,
     own: FxHashSet<u32>,
     grace: Duration,
     members: BTreeMap<Key, Member>,
@@ -141,6 +142,7 @@ impl Termination {
         Self {
             workload: planned.workload,
             kind: planned.plan.kind,
+            is_by_pid: planned.is_by_pid,
             own,
             grace,
             members,
@@ -202,7 +204,8 @@ impl Termination {
         let Some(workload) = model.workloads.get(self.workload) else {
             return Some(Protection::Moved);
         };
-        Protection::of(model, GuardContext { workload, kind: self.kind, own: &self.own }, process)
+        let Self { kind, is_by_pid, ref own, .. } = *self;
+        Protection::of(model, GuardContext { workload, kind, is_by_pid, own }, process)
     }
 
     /// With its descendants. One that has moved takes along only what it has started since the plan.

@@ -15,6 +15,7 @@ mod review;
 mod schedule;
 mod signalling;
 mod table_updates;
+mod users;
 mod workload_upkeep;
 
 use std::collections::VecDeque;

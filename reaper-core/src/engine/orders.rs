@@ -9,6 +9,7 @@ use super::Core;
 use super::acting::{Acting, Cause};
 use super::review::Waiter;
 use crate::config::Mode;
+use crate::diagnose::Finding;
 use crate::enforce::plan::{self, Authority, PlanRequest, Planned};
 use crate::enforce::policy::Policy;
 use crate::input::{Order, Ticket};
@@ -108,11 +109,8 @@ impl Core {
         }
         match request {
             Request::Order(ticket, order) => match self.plan_order(&order, &own) {
-                Some(planned) => self.begin_action(Cause::Person(ticket, order), planned, own),
-                None => {
-                    let error = no_such_finding(&order.finding);
-                    self.outputs.push_back(Output::Cleaned(ticket, Err(error)));
-                }
+                Ok(planned) => self.begin_action(Cause::Person(ticket, order), planned, own),
+                Err(error) => self.outputs.push_back(Output::Cleaned(ticket, Err(error))),
             },
             Request::Rules { .. } => {
                 let Some((number, planned)) = self.choose_by_rules(&own) else { return };
@@ -141,27 +139,39 @@ impl Core {
         verdict.chosen
     }
 
-    /// `None` if there is no such finding.
-    fn plan_order(&self, order: &Order, own: &FxHashSet<u32>) -> Option<Planned> {
-        let mut all = self.tracker.open().chain(self.tracker.resolved());
-        let named = all.find(|finding| finding.facts.id == order.finding)?;
-        if order.within.as_ref().is_some_and(|within| !is_within(&named.facts.cgroup, within)) {
-            return None;
+    fn plan_order(&self, order: &Order, own: &FxHashSet<u32>) -> Result<Planned, String> {
+        let plan = |finding: &Finding| {
+            let request = PlanRequest {
+                authority: Authority::Hand { force: order.force },
+                own,
+                only: order.approved.as_ref().map(|approval| &approval.roots[..]),
+            };
+            let mut planned = plan::make(&self.model, finding, &request);
+            order.approved.iter().for_each(|approval| planned.keep_promise(&approval.spared));
+            planned
+        };
+        if let Ok(pid) = order.finding.parse() {
+            let mut picked = Finding::of_orphan(&self.model, pid, order.within.as_deref())?;
+            // So that a finding with this tree in it learns of the action.
+            let has_it =
+                |one: &&Finding| one.trees.iter().any(|tree| tree.root == picked.trees[0].root);
+            if let Some(finding) = self.tracker.current().find(has_it) {
+                picked.facts.id = finding.facts.id.clone();
+            }
+            return Ok(plan(&picked));
         }
+        let is_it = |finding: &&Finding| {
+            finding.facts.id == order.finding
+                && order
+                    .within
+                    .as_ref()
+                    .is_none_or(|within| is_within(&finding.facts.cgroup, within))
+        };
+        let named = self.tracker.open().chain(self.tracker.resolved()).find(is_it);
+        let named = named.ok_or_else(|| no_such_finding(&order.finding))?;
         // PID pressure is relieved by cleaning what uses the PIDs.
         let id = named.facts.caused_by().unwrap_or(&order.finding);
-        let Some(finding) = self.tracker.current().find(|finding| finding.facts.id == id) else {
-            return Some(Planned::refusal(named, "nothing is left of it"));
-        };
-        let request = PlanRequest {
-            authority: Authority::Hand { force: order.force },
-            own,
-            only: order.approved.as_ref().map(|approval| &approval.roots[..]),
-        };
-        let mut planned = plan::make(&self.model, finding, &request);
-        if let Some(approval) = &order.approved {
-            planned.keep_promise(&approval.spared);
-        }
-        Some(planned)
+        let finding = self.tracker.current().find(|finding| finding.facts.id == id);
+        Ok(finding.map_or_else(|| Planned::refusal(named, "nothing is left of it"), plan))
     }
 }

@@ -27,7 +27,6 @@ const MIN_MEASURED: usize = 64;
 /// An orphan that may be a server is scanned early, to tell its later clients from those it had.
 const SCAN_SERVERS_AFTER: Duration = Duration::from_secs(2);
 const UNITS_ARE_READ_EVERY: Duration = Duration::from_secs(60);
-const USERS_ARE_READ_EVERY: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Probes {
@@ -36,7 +35,7 @@ pub struct Probes {
     /// A hash of the orphans that the latest scan was for.
     scanned: u64,
     memory: LastRun,
-    users_read_at: Option<Moment>,
+    pub users_read_at: Option<Moment>,
     pub containers: LookUps,
 }
 
@@ -213,22 +212,6 @@ impl Core {
     pub(super) fn on_units(&mut self, units: Vec<(WorkloadId, bool)>) {
         for (id, spares_children) in units {
             self.model.probed.units.insert(id, (spares_children, self.model.now));
-        }
-        self.reviews.note_probe_answered();
-    }
-
-    pub(super) fn read_users_if_due(&mut self) {
-        let (read_at, now) = (&mut self.probes.users_read_at, self.model.now);
-        if read_at.is_none_or(|at| now - at >= USERS_ARE_READ_EVERY) {
-            *read_at = Some(now);
-            self.outputs.push_back(Output::ReadUsers);
-        }
-    }
-
-    pub(super) fn on_users(&mut self, users: Option<Vec<(u32, String)>>) {
-        if let Some(users) = users {
-            // The first name of a uid is the one that `ps` shows.
-            self.model.probed.users = users.into_iter().rev().collect();
         }
         self.reviews.note_probe_answered();
     }

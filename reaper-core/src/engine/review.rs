@@ -123,7 +123,7 @@ impl Core {
                 self.take_census();
                 self.read_names_if_due(review.depth);
                 self.look_up_containers_if_due(review.depth);
-                self.read_users_if_due();
+                self.read_users_if_due(review.depth);
                 review.probes_awaited = self.outputs.len() - outputs_before;
                 Step::ProbeOrphans
             }
@@ -237,6 +237,7 @@ impl Core {
     }
 
     fn diagnose(&mut self) {
+        self.assign_users();
         self.take_incidents();
         let found = diagnose(&self.model, &mut self.pressure);
         self.tracker.update(&self.model, found).into_iter().for_each(|change| self.tell(change));

@@ -21,7 +21,7 @@ pub(super) fn fix(facts: &Facts, leak: &Leak) -> String {
         }
         Leak::UnreapedChildren(leak) => for_parent(facts, leak.habit),
         Leak::Abandoned(leak) => tree_advice::fix(facts, leak),
-        Leak::MaybeAbandoned(_) => {
+        Leak::MaybeAbandoned(_) | Leak::Picked(_) => {
             "check that nothing uses it; keep `reaper daemon` running to learn who leaves the next one"
                 .into()
         }
@@ -55,7 +55,7 @@ pub(super) fn will_not_help(leak: &Leak) -> Option<&'static str> {
         Leak::Abandoned(leak) if leak.circumstances.group >= Group::Signalled => {
             "signalling the parent's process group, an init, killing only the root"
         }
-        Leak::Abandoned(_) | Leak::MaybeAbandoned(_) => {
+        Leak::Abandoned(_) | Leak::MaybeAbandoned(_) | Leak::Picked(_) => {
             "an init (it collects only the dead), killing only the root, killing by name"
         }
         Leak::OutputHeld(_) => "an init, waiting longer, killing the command (it has exited)",
@@ -100,6 +100,7 @@ pub(super) fn relief(leak: &Leak, id: &str, evidence: Evidence) -> Option<String
             return relief(leak, id, *evidence);
         }
         Leak::UnreapedChildren(_)
+        | Leak::Picked(_)
         | Leak::PilingUp(_)
         | Leak::PidPressure(_)
         | Leak::StuckExit(_)

@@ -18,6 +18,8 @@ pub enum Leak {
     Abandoned(Abandoned),
     /// Who the parent was, and how it ended, is unknown.
     MaybeAbandoned(MaybeAbandoned),
+    /// No finding, but what `reaper clean PID` acts on: the tree below this root.
+    Picked(ProcessRef),
     OutputHeld(OutputHeld),
     Multiplying(Multiplying),
     PidPressure(PidPressure),
@@ -33,7 +35,7 @@ impl Leak {
         match self {
             Self::UnreapedOrphans(_) => Kind::UnreapedOrphans,
             Self::UnreapedChildren(_) => Kind::UnreapedChildren,
-            Self::Abandoned(_) | Self::MaybeAbandoned(_) => Kind::Abandoned,
+            Self::Abandoned(_) | Self::MaybeAbandoned(_) | Self::Picked(_) => Kind::Abandoned,
             Self::OutputHeld(_) => Kind::OutputHeld,
             Self::Multiplying(_) => Kind::Multiplying,
             Self::PidPressure(_) => Kind::PidPressure,
@@ -102,7 +104,6 @@ pub struct Abandoned {
     pub death: Death,
     /// Since the oldest root was orphaned.
     pub age: Duration,
-    pub is_in_service: bool,
     /// It has a session of its own and listens.
     pub looks_like_server: bool,
     pub looks_like_session: bool,
@@ -127,6 +128,17 @@ pub struct Circumstances {
     pub caller: Option<ProcessRef>,
     /// It keeps starting the program again, in vain, while the tree holds the ports.
     pub failing_supervisor: Option<ProcessRef>,
+    #[serde(default)]
+    pub supervision: Option<Supervision>,
+}
+
+/// The tree comes from a service.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Supervision {
+    /// It may be unknown for a systemd unit.
+    pub supervisor: Option<String>,
+    /// The process that the supervisor started has ended too.
+    pub has_lost_main: bool,
 }
 
 /// What the dead parent was.

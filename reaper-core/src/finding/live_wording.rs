@@ -6,6 +6,7 @@ use super::{
     PilingUp, Sign, Source, Trend, Wanted,
 };
 use crate::duration::brief;
+use crate::report::Severity;
 
 impl Facts {
     pub(super) fn abandoned(&self, leak: &Abandoned) -> Account {
@@ -115,7 +116,7 @@ impl Facts {
             ),
         };
         let trend =
-            if matches!(leak.source, Source::Supervisor(_)) { "" } else { describe(leak.trend) };
+            if matches!(leak.source, Source::Supervisor(_)) { "" } else { self.trend(leak.trend) };
         Account::new(
             headline,
             format!(
@@ -138,7 +139,7 @@ impl Facts {
         let remark = match leak.excuse {
             Some(Excuse::Clients) => " They serve clients of their own, so they may be meant.",
             Some(Excuse::Interactive) => " A person has started this, so they may be meant.",
-            None => describe(leak.trend),
+            None => self.trend(leak.trend),
         };
         Account::new(
             format!("{copies} {noun} of {name} have piled up"),
@@ -172,13 +173,15 @@ impl Facts {
         }
         account
     }
-}
 
-/// With a space before it.
-fn describe(trend: Trend) -> &'static str {
-    match trend {
-        Trend::Growing => " Their number keeps growing.",
-        Trend::Unclear => " It is too early to tell whether they keep growing.",
-        Trend::Stopped => " No new one has come lately.",
+    /// With a space before it.
+    fn trend(&self, trend: Trend) -> &'static str {
+        match trend {
+            Trend::Growing => " Their number keeps growing.",
+            // A forecast has raised it, and tells of the growth.
+            Trend::Unclear if self.severity > Severity::Info => "",
+            Trend::Unclear => " It is too early to tell whether they keep growing.",
+            Trend::Stopped => " No new one has come lately.",
+        }
     }
 }

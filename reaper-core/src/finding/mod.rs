@@ -34,6 +34,8 @@ pub struct Facts {
     pub workload: String,
     #[serde(default)]
     pub image: Option<String>,
+    #[serde(default)]
+    pub user: Option<String>,
     pub count: usize,
     /// Of an incident: how often it has happened again since `since`.
     #[serde(default)]

@@ -32,7 +32,7 @@ pub(super) fn account(facts: &Facts, pressure: &PidPressure) -> Account {
             ". When it was full, and what filled it, is unknown."
         }
         (_, PidUsers::Unknown) => ". No one program that reaper watches has much of it.",
-        _ if *is_past => " when forks were refused, but no longer.",
+        _ if *is_past => " when forks were refused. That peak has passed.",
         _ => ".",
     };
     if pressure.users == PidUsers::LiveProcesses {

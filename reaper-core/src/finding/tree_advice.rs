@@ -4,11 +4,14 @@ use super::{Abandoned, Facts, Group, Parent};
 
 pub(super) fn fix(facts: &Facts, leak: &Abandoned) -> String {
     let (name, fix) = (&leak.newest_root.name, tie_to_parent(facts, leak));
+    let setting = supervisors_setting(leak);
     if leak.wanted.is_some() {
+        let setting = setting.map(|setting| format!(", and {setting}")).unwrap_or_default();
         return format!(
-            "nothing, if {name} is meant to stay; an [[ignore]] for it hides this. Otherwise end it"
+            "nothing, if {name} is meant to stay; an [[ignore]] for it hides this. Otherwise end it{setting}"
         );
     }
+    let fix = setting.map_or(fix.clone(), |setting| format!("{setting}. Failing that, {fix}"));
     match leak.looks_like_server {
         true => format!("if it is meant to stay, add an [[ignore]] for {name}; otherwise {fix}"),
         false => fix,
@@ -37,7 +40,10 @@ fn tie_to_parent(facts: &Facts, leak: &Abandoned) -> String {
     match leak.death.signal.as_deref() {
         None if matches!(circumstances.parent, Parent::Unchangeable) => wrap(facts, leak),
         None => {
-            format!("have {owner} end its children when it fails, or start it under `reaper run`")
+            format!(
+                "have {owner} end its children when it fails, or start it under {}",
+                wrapper(leak)
+            )
         }
         Some(_) if is_probe => {
             let exec = match circumstances.parent {
@@ -66,7 +72,8 @@ fn after_a_signal(facts: &Facts, leak: &Abandoned, signal: &str) -> String {
         }
         (_, Parent::ShellWithOneChild) if can_be_passed_on => {
             format!(
-                "{signal} reached only {owner}: have it exec its command, or start it under `reaper run`"
+                "{signal} reached only {owner}: have it exec its command, or start it under {}",
+                wrapper(leak)
             )
         }
         (Group::OfParent | Group::Shared, Parent::Pipeline) => format!(
@@ -75,7 +82,8 @@ fn after_a_signal(facts: &Facts, leak: &Abandoned, signal: &str) -> String {
         ),
         (_, Parent::ShellWithChildren | Parent::Pipeline | Parent::Program) if can_be_passed_on => {
             format!(
-                "{signal} reached only {owner}: have it pass the signal on to its children, or start it under `reaper run`"
+                "{signal} reached only {owner}: have it pass the signal on to its children, or start it under {}",
+                wrapper(leak)
             )
         }
         (group @ (Group::Own | Group::OwnSession), _) => format!(
@@ -89,8 +97,9 @@ fn after_a_signal(facts: &Facts, leak: &Abandoned, signal: &str) -> String {
                 _ => format!("give {owner} a process group and kill that group"),
             };
             format!(
-                "{} kills only {owner}: have it {how}, or start {owner} under `reaper run`",
-                facts.at_fault_name()
+                "{} kills only {owner}: have it {how}, or start {owner} under {}",
+                facts.at_fault_name(),
+                wrapper(leak)
             )
         }
         _ => format!("end the tree with its owner: {}", wrap(facts, leak)),
@@ -101,11 +110,28 @@ fn after_a_signal(facts: &Facts, leak: &Abandoned, signal: &str) -> String {
 fn wrap(facts: &Facts, leak: &Abandoned) -> String {
     let owner = facts.culprit_name();
     let other_way = match leak.circumstances.parent {
-        _ if leak.is_in_service => {
-            " or, if it is the unit's main process, set KillMode=control-group"
-        }
         Parent::Program => ", or have it set PR_SET_PDEATHSIG on its children",
         _ => "",
     };
-    format!("start {owner} under `reaper run`{other_way}")
+    format!("start {owner} under {}{other_way}", wrapper(leak))
+}
+
+fn wrapper(leak: &Abandoned) -> &'static str {
+    if leak.circumstances.supervision.is_some() { "`reaper run --service`" } else { "`reaper run`" }
+}
+
+/// A supervisor reaches what is left only when it stops the service or sees it end.
+fn supervisors_setting(leak: &Abandoned) -> Option<&'static str> {
+    let circumstances = &leak.circumstances;
+    let supervision = circumstances.supervision.as_ref().filter(|one| one.has_lost_main)?;
+    match supervision.supervisor.as_deref() {
+        _ if circumstances.failing_supervisor.is_some() => None,
+        None | Some("systemd") => Some("set KillMode=control-group in its unit"),
+        Some("supervisord")
+            if circumstances.caller.is_some() && circumstances.group < Group::Signalled =>
+        {
+            Some("set stopasgroup=true and killasgroup=true for it in supervisord")
+        }
+        Some(_) => None,
+    }
 }

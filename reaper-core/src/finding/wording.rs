@@ -27,6 +27,7 @@ impl Facts {
             cgroup: self.cgroup.clone(),
             workload: self.workload.clone(),
             image: self.image.clone(),
+            user: self.user.clone(),
             count: self.count,
             pids: self.pids.clone(),
             culprit: self.culprit.clone(),
@@ -68,6 +69,10 @@ impl Facts {
             Leak::UnreapedChildren(leak) => self.unreaped_children(leak),
             Leak::Abandoned(leak) => self.abandoned(leak),
             Leak::MaybeAbandoned(leak) => self.maybe_abandoned(leak),
+            Leak::Picked(root) => Account::new(
+                format!("{} is an orphan", root.name),
+                format!("{root} is a live orphan, which was picked by its PID."),
+            ),
             Leak::OutputHeld(leak) => self.output_held(leak),
             Leak::Multiplying(leak) => self.multiplying(leak),
             Leak::PidPressure(leak) => pressure_wording::account(self, leak),

@@ -11,12 +11,14 @@ use super::Ending;
 use super::process::{Birth, Marks, Process};
 use super::{Listener, Table, Transition, WorkloadKind};
 use crate::program::Role;
+use crate::program::known::is_remote_login;
 use crate::time::Moment;
 
 /// A daemon calls setsid and exec within about 10 ms of its parent's exit.
 const JUDGE_AFTER: Duration = Duration::from_millis(50);
 /// How long to wait for the other half of an adoption: the parent's exit, or the new parent.
 const OTHER_HALF_TIMEOUT: Duration = Duration::from_secs(1);
+const SSH_DISCONNECT: u32 = 255 << 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -268,6 +270,8 @@ impl Table {
         match parent.ending.as_ref().and_then(|ending| ending.status) {
             None => Cause::Unknown,
             Some(status) if status & 0x7f != 0 => Cause::ParentKilled,
+            // sshd ends so at an ordinary logout.
+            Some(SSH_DISCONNECT) if is_remote_login(parent.name()) => Cause::ParentExited,
             Some(1..) => Cause::ParentFailed,
             _ if child.leads_session() || self.started_a_session(parent) => Cause::Detached,
             _ => Cause::ParentExited,

@@ -185,7 +185,12 @@ impl Process {
 
     /// What a rule's `name` must match.
     pub fn title_or_name(&self) -> &str {
-        self.program.title.as_deref().map_or(self.name(), String::as_str)
+        self.program.title_or_name()
+    }
+
+    /// An ignore entry may give either.
+    pub fn names(&self) -> [&str; 2] {
+        [self.name(), self.title_or_name()]
     }
 
     pub fn name_is_known(&self) -> bool {
@@ -228,7 +233,8 @@ impl Process {
 
     /// By its name alone, which the process chooses.
     pub fn role(&self) -> Role {
-        Role::of(self.name())
+        // A module that is called `init` is none.
+        if self.program.is_module { Role::Application } else { Role::of(self.name()) }
     }
 
     /// Whether it may make containers. Inside one, only the host can give that right: anybody can

@@ -9,6 +9,8 @@ pub struct Interpreter {
     pub is_shell: bool,
     /// Short options after which no argument is a script.
     inline: &'static str,
+    /// The short option whose value is a module to run.
+    module: Option<u8>,
     /// Short options that take a value.
     valued: &'static str,
     /// Long options after which no argument is a script.
@@ -26,6 +28,7 @@ pub struct Interpreter {
 #[derive(Default)]
 pub struct Job<'a> {
     pub script: Option<&'a [u8]>,
+    pub module: Option<&'a [u8]>,
     pub prompt: Prompt,
     /// The arguments ended before they said what to run.
     pub is_open: bool,
@@ -35,6 +38,7 @@ const BARE: Interpreter = Interpreter {
     names: &[],
     is_shell: false,
     inline: "",
+    module: None,
     valued: "",
     long_inline: &[],
     long_valued: &[],
@@ -67,7 +71,8 @@ const INTERPRETERS: &[Interpreter] = &[
     },
     Interpreter {
         names: &["python", "pypy"],
-        inline: "cm",
+        inline: "c",
+        module: Some(b'm'),
         valued: "WX",
         endings: &[".py"],
         ..BARE
@@ -120,6 +125,11 @@ impl Interpreter {
                     for (at, letter) in letters.iter().enumerate() {
                         if self.is_shell && *letter == b'i' {
                             job.prompt = Prompt::Always;
+                        } else if self.module == Some(*letter) {
+                            let attached = Some(&letters[at + 1..]).filter(|rest| !rest.is_empty());
+                            job.module =
+                                attached.or_else(|| arguments.next()).filter(|it| is_module(it));
+                            return job;
                         } else if self.inline.as_bytes().contains(letter) {
                             return job;
                         } else if self.valued.as_bytes().contains(letter) {
@@ -150,4 +160,9 @@ impl Interpreter {
     fn has_ending(&self, path: &[u8]) -> bool {
         self.endings.iter().any(|ending| path.ends_with(ending.as_bytes()))
     }
+}
+
+fn is_module(name: &[u8]) -> bool {
+    name.first().is_some_and(|first| first.is_ascii_alphabetic() || *first == b'_')
+        && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte))
 }

@@ -28,6 +28,9 @@ pub struct Program {
     /// arguments. So rules and ignore entries match it, but only its first word is shown or stored.
     #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "first_word")]
     pub title: Option<Arc<String>>,
+    /// The name is a module's, as in `python -m celery`, and `title` has the interpreter's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_module: bool,
     pub certainty: Certainty,
     pub prompt: Prompt,
     /// A browser under remote control, which is of no use without its owner.
@@ -88,6 +91,11 @@ impl Program {
     pub fn identify(comm: &[u8], command_line: &[u8]) -> Self {
         let comm = until_nul(comm);
         match interpreted(command_line) {
+            Some((_, Job { module: Some(module), .. })) => Self {
+                title: Some(Arc::new(Self::named(comm).name.to_string())),
+                is_module: true,
+                ..Self::named(module)
+            },
             Some((interpreter, job)) => Self {
                 prompt: job.prompt,
                 runs_in_shell: interpreter.is_shell,
@@ -124,6 +132,17 @@ impl Program {
             }
             _ => self.clone(),
         }
+    }
+
+    /// Shows only the first word of a name that has several, since the others may be arguments.
+    pub fn without_title(self) -> Self {
+        let certainty = self.certainty;
+        self.uncertain(certainty)
+    }
+
+    /// What a rule's `name` must match.
+    pub fn title_or_name(&self) -> &str {
+        self.title.as_deref().map_or(&self.name, String::as_str)
     }
 
     /// Whether the name is an interpreter's own, and not that of a script.
@@ -192,6 +211,8 @@ mod tests {
             ("bash", "bash -euo pipefail run.sh", "run.sh"),
             ("bash", "bash --norc +x -- run.sh", "run.sh"),
             ("python3.11", "/usr/bin/python3.11 -u -W ignore -Xdev w.py", "w.py"),
+            ("python3", "python3 -m celery -A SECRET", "celery"),
+            ("python3", "python3 -Bumhttp.server 80", "http.server"),
             ("busybox", "busybox sh job.sh", "job.sh"),
             ("perl", "perl -w -I lib x.pl", "x.pl"),
             ("java", "java -Xmx1g -jar /opt/app.jar", "app.jar"),
@@ -215,7 +236,7 @@ mod tests {
             ("node", "node - SECRET"),
             ("python3", "python3 -uc SECRET"),
             ("python3", "python3 -cpass SECRET"),
-            ("python3", "python3 -m SECRET"),
+            ("python3", "python3 -m /no/SECRET"),
             ("perl", "perl -lne SECRET"),
             ("ruby", "ruby -e SECRET"),
             ("php", "php -r SECRET"),

@@ -45,6 +45,9 @@ pub struct Finding {
     /// Its container's, where the runtime tells.
     #[serde(default)]
     pub image: Option<String>,
+    /// Outside containers: whose its processes are.
+    #[serde(default)]
+    pub user: Option<String>,
     /// In processes.
     pub count: usize,
     /// The first 100.

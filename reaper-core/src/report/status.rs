@@ -72,6 +72,8 @@ pub struct Workload {
     pub unit: Option<String>,
     #[serde(default)]
     pub image: Option<String>,
+    #[serde(default)]
+    pub user: Option<String>,
     /// What a person would call it.
     pub name: String,
     /// The live ones.

@@ -99,7 +99,8 @@ impl Machine {
         let plan = self.order(finding, force, caller, None)?.plan;
         let roots = plan.trees.iter().map(|tree| tree.root).collect();
         let spared = plan.spared.iter().map(|one| one.process.pid).collect();
-        self.order(&plan.finding, force, caller, Some(Approval { roots, spared }))
+        let finding = if finding.parse::<u32>().is_ok() { finding } else { &plan.finding };
+        self.order(finding, force, caller, Some(Approval { roots, spared }))
     }
 
     pub fn order(

@@ -186,12 +186,12 @@ impl Kernel {
         // A freed parent's memory is as it was, or holds a new process, or something else.
         let read = match self[parent].life == Life::Freed {
             _ if self[id].parent_thread != 0 => None,
-            true => {
+            true if self.is_erratic => {
                 let newest = self.tasks.len() - 1;
                 let heir = Some(newest).filter(|&one| self[one].key.started > self[id].reaped_at);
                 self.dice.pick(&[Some(parent), heir, None])
             }
-            false => Some(parent),
+            _ => Some(parent),
         };
         if let Some(read) = read.filter(|&read| self[read].life <= Life::Exiting) {
             let is_needed = self.setting.is_scoped && self[read].threads[0] == 0;

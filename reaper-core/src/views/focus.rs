@@ -12,7 +12,7 @@ use crate::history::{Query, Wanted};
 use crate::ids::{Key, WorkloadId};
 use crate::lineage::Process;
 use crate::text::printable;
-use crate::workload::{Workload, listed};
+use crate::workload::{Workload, label_answers_to, listed};
 
 #[derive(Clone, Debug)]
 pub struct Question {
@@ -119,7 +119,13 @@ impl Question {
             Subject::Word(word) => {
                 let as_target = Query { target: Some(word.clone()), ..Query::default() };
                 let as_name = about(Wanted::Name(word.clone()));
-                let (ids, named) = (answering(word), by_name(candidates(), word));
+                let (mut ids, named) = (answering(word), by_name(candidates(), word));
+                // Many services run as a user who has their program's name.
+                let has_that_name =
+                    |one: &Workload| label_answers_to(&one.cgroup, &one.label(), word);
+                ids.retain(|&id| {
+                    named.is_empty() || model.workloads.get(id).is_some_and(has_that_name)
+                });
                 labels.extend(
                     ids.iter().filter_map(|&id| model.workloads.get(id)).map(Workload::label),
                 );

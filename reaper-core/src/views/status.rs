@@ -26,13 +26,20 @@ pub struct Selection {
 
 impl Selection {
     /// A resolved finding can outlast its workload.
-    fn selects(&self, cgroup: &str, label: &str, workload: Option<&Workload>) -> bool {
+    fn selects(
+        &self,
+        cgroup: &str,
+        label: &str,
+        workload: Option<&Workload>,
+        user: Option<&str>,
+    ) -> bool {
         let query = Query { target: self.target.clone(), ..Query::default() };
         let namespace = match workload {
             Some(workload) => workload.namespace(),
             None => label.split_once('/').map(|(namespace, _)| namespace),
         };
-        query.selects(cgroup, label, workload, &[])
+        let is_users = user.is_some() && user == self.target.as_deref();
+        (is_users || query.selects(cgroup, label, workload, &[]))
             && self.namespace.as_deref().is_none_or(|wanted| Some(wanted) == namespace)
     }
 }
@@ -73,7 +80,8 @@ fn selected_status(
 ) -> Status {
     let model = &core.model;
     let workloads = model.workloads.iter().filter(|one| {
-        within.includes(&one.cgroup) && selection.selects(&one.cgroup, &one.label(), Some(one))
+        within.includes(&one.cgroup)
+            && selection.selects(&one.cgroup, &one.label(), Some(one), None)
     });
     let mut workloads: Vec<_> =
         workloads.filter_map(|one| Some((one, model.census.of(one.id)?))).collect();
@@ -81,7 +89,7 @@ fn selected_status(
     let is_shown = |finding: &&Finding| {
         let (facts, workload) = (&finding.facts, model.workloads.get(finding.workload));
         within.includes(&facts.cgroup)
-            && selection.selects(&facts.cgroup, &facts.workload, workload)
+            && selection.selects(&facts.cgroup, &facts.workload, workload, facts.user.as_deref())
     };
     let worded = |finding: &Finding| finding.facts.report();
     let mut findings: Vec<_> = core.tracker.current().filter(is_shown).map(worded).collect();
@@ -141,6 +149,7 @@ fn row(core: &Core, workload: &Workload, tally: &Tally) -> report::Workload {
         pod: workload.pod().map(Into::into),
         container: workload.container().map(Into::into),
         unit: workload.unit.clone(),
+        user: workload.user.as_ref().map(ToString::to_string),
         image: workload.image().map(Into::into),
         name: workload.label(),
         processes: tally.live.len(),

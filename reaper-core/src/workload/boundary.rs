@@ -40,7 +40,7 @@ impl<'a> Boundary<'a> {
                 ..plain(at + 1)
             };
         }
-        match innermost().find(|(_, name)| name.ends_with(".service") || name.ends_with(".scope")) {
+        match innermost().find(|(_, name)| is_unit(name)) {
             Some((at, unit)) => Self { unit: Some(unit), ..plain(at + 1) },
             None => plain(components.len()),
         }
@@ -53,6 +53,18 @@ impl<'a> Boundary<'a> {
             _ => WorkloadKind::Other,
         }
     }
+}
+
+/// The uid of the user slice among these components. One below a unit or a container is not the host's.
+pub fn user_of(components: &[&str]) -> Option<u32> {
+    let is_the_hosts =
+        |name: &&&str| !(is_unit(name) || is_delegated(name) || container_id(name).is_some());
+    let uid = |name: &&str| name.strip_prefix("user-")?.strip_suffix(".slice")?.parse().ok();
+    components.iter().take_while(is_the_hosts).find_map(uid)
+}
+
+fn is_unit(component: &str) -> bool {
+    component.ends_with(".service") || component.ends_with(".scope")
 }
 
 /// `ID`, `crio-ID`, `docker-ID.scope` or `SLICE:cri-containerd:ID`. A monitor's cgroup has its
@@ -130,6 +142,15 @@ mod tests {
         assert_eq!(ids(&["docker", &outer, "kubepods", &inner], 2), [Some(inner.clone()), None]);
         assert_eq!(ids(&["libpod_parent", &outer, &inner], 0), [Some(inner.clone()), None]);
         assert!(Boundary::find(&["user@1000.service", &inner], 0, 0).is_delegated);
+    }
+
+    #[test]
+    fn only_the_hosts_user_slices_name_a_user() {
+        assert_eq!(
+            user_of(&["user.slice", "user-1000.slice", "user@1000.service", "user-0.slice"]),
+            Some(1000)
+        );
+        assert_eq!(user_of(&["lxc.payload.web", "user.slice", "user-1000.slice"]), None);
     }
 
     #[test]

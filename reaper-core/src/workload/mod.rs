@@ -8,6 +8,7 @@ pub mod limits;
 pub mod names;
 mod registry;
 mod target;
+mod user;
 mod viewpoint;
 
 use std::hash::BuildHasher;
@@ -20,6 +21,7 @@ pub use registry::{NO_CGROUP, Workloads};
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 pub use target::{ambiguity, label_answers_to, listed};
+pub use user::User;
 pub use viewpoint::{CgroupDirectory, Viewpoint};
 
 use crate::ids::{Place, WorkloadId, WorkloadKind};
@@ -39,6 +41,12 @@ pub struct Workload {
     /// It is among the cgroups of a user or a guest system.
     pub is_delegated: bool,
     pub unit: Option<String>,
+    /// That of the user slice that it is in or else, outside containers, of its oldest process.
+    #[serde(default)]
+    pub user: Option<User>,
+    /// It is in a user's slice, as a login session is.
+    #[serde(default)]
+    pub is_personal: bool,
     pub names: Option<Names>,
     #[serde(skip)]
     pub pids: PidsCgroups,
@@ -85,10 +93,11 @@ impl Workload {
     pub fn label(&self) -> String {
         let names: Vec<_> =
             [self.namespace(), self.pod(), self.container()].into_iter().flatten().collect();
-        match &self.unit {
+        match (&self.unit, self.user.as_ref().filter(|_| self.is_personal)) {
             _ if !names.is_empty() => names.join("/"),
-            Some(unit) => unit.clone(),
-            None => self.cgroup.clone(),
+            (Some(unit), Some(user)) => format!("{user}/{unit}"),
+            (Some(unit), None) => unit.clone(),
+            (None, _) => self.cgroup.clone(),
         }
     }
 }

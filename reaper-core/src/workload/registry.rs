@@ -6,10 +6,10 @@ use reaper_common::record::{PIDS_V1, UNIFIED};
 use rustc_hash::FxHashMap;
 
 use super::Viewpoint;
-use super::Workload;
-use super::boundary::Boundary;
+use super::boundary::{Boundary, user_of};
 use super::cgroups::{Cgroups, Chain, is_within};
 use super::limits::{PidsCgroup, PidsCgroups};
+use super::{User, Workload};
 use crate::ids::{Place, WorkloadId};
 
 /// A workload's path is in each of its series and answers, and a workload can make it any length.
@@ -30,6 +30,8 @@ pub struct Workloads {
     by_path: FxHashMap<String, WorkloadId>,
     places: FxHashMap<[u64; 2], Place>,
     last_id: u64,
+    /// The host's users, by uid.
+    pub user_names: FxHashMap<u32, String>,
 }
 
 /// A process's workload according to one hierarchy.
@@ -37,6 +39,7 @@ struct Candidate<'a> {
     chain: Chain<'a>,
     boundary: Boundary<'a>,
     path: String,
+    uid: Option<u32>,
 }
 
 impl Workloads {
@@ -49,11 +52,16 @@ impl Workloads {
             by_path: <_>::default(),
             places: <_>::default(),
             last_id: 0,
+            user_names: <_>::default(),
         }
     }
 
     pub fn get(&self, id: WorkloadId) -> Option<&Workload> {
         self.by_id.get(&id)
+    }
+
+    pub fn user(&self, uid: u32) -> User {
+        User { uid, name: self.user_names.get(&uid).cloned() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Workload> {
@@ -191,8 +199,9 @@ impl Workloads {
             };
             let longest = first + chain.names.iter().skip(first).take_while(fits).count();
             boundary.length = boundary.length.min(longest);
+            let uid = user_of(chain.names.get(first..).unwrap_or_default());
             candidates[hierarchy] =
-                Some(Candidate { path: chain.path(boundary.length), chain, boundary });
+                Some(Candidate { path: chain.path(boundary.length), chain, boundary, uid });
         }
         let eligible = candidates.iter().flatten().filter(|candidate| {
             scope_path.as_ref().is_none_or(|scope| is_within(&candidate.path, scope))
@@ -210,6 +219,8 @@ impl Workloads {
             nested_id: chosen.boundary.nested_id.map(Into::into),
             is_delegated: chosen.boundary.is_delegated,
             unit: chosen.boundary.unit.map(Into::into),
+            user: chosen.uid.map(|uid| self.user(uid)),
+            is_personal: chosen.uid.is_some(),
             names: None,
             pids: pids.limits(pids.path == chosen.path),
             ended: None,

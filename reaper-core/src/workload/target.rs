@@ -13,6 +13,7 @@ impl Workload {
         let is_id = |id: &String| target.len() >= 4 && id.starts_with(target);
         self.container_id.as_ref().is_some_and(is_id)
             || self.unit.as_ref().is_some_and(|unit| is_unit(unit, target))
+            || self.user.as_ref().is_some_and(|user| user.answers_to(target))
             || label_answers_to(&self.cgroup, &self.label(), target)
     }
 }
@@ -28,10 +29,7 @@ pub fn label_answers_to(cgroup: &str, label: &str, target: &str) -> bool {
         return true;
     }
     let has_names = !label.starts_with('/') && !target.is_empty();
-    has_names
-        && (is_within(label, target)
-            || is_unit(label, target)
-            || label.split('/').any(|name| name == target))
+    has_names && (is_within(label, target) || label.split('/').any(|name| is_unit(name, target)))
 }
 
 fn is_unit(unit: &str, target: &str) -> bool {
@@ -44,9 +42,12 @@ pub fn ambiguity(target: &str, labels: impl IntoIterator<Item = String>) -> Opti
     if target.contains('/') || target.ends_with(".slice") {
         return None;
     }
-    let meaning = |label: String| match label.split('/').position(|name| name == target) {
+    let is_id = target.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let meaning = |label: String| match label.split('/').position(|name| is_unit(name, target)) {
         Some(index) => label.split('/').take(index + 1).collect::<Vec<_>>().join("/"),
-        None => label,
+        None if is_id => label,
+        // It is that user's.
+        None => printable(target.as_bytes()),
     };
     let meanings: BTreeSet<_> = labels.into_iter().map(meaning).collect();
     (meanings.len() > 1)

@@ -12,13 +12,13 @@ use crate::serve::protocol::Request;
 use reaper_core::input::Approval;
 use reaper_core::report::{Action, ActionResult};
 
-/// Show the plan for one finding, ask, and carry it out
+/// Show the plan for one finding or orphan, ask, and carry it out
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 if all of it was cleaned or a dry run has a plan, 1 if reaper refused or something remains, 3 if there is no such finding."
+    after_help = "Exit status: 0 if all of it was cleaned or a dry run has a plan, 1 if reaper refused or something remains, 3 if there is no such finding or orphan."
 )]
 pub struct Args {
-    /// The finding's id, from `reaper status`
+    /// The finding's id, or with --force the PID of an orphan that `reaper status --all` lists
     finding: String,
 
     /// Only show the plan
@@ -69,7 +69,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         // Only the trees that were shown, whatever has joined the finding since.
         let roots = action.plan.trees.iter().map(|tree| tree.root).collect();
         let spared = action.plan.spared.iter().map(|one| one.process.pid).collect();
-        action = client.ask(&request(&action.plan.finding, Some(Approval { roots, spared })))?;
+        let is_pid = args.finding.parse::<u32>().is_ok();
+        let finding = if is_pid { &args.finding } else { &action.plan.finding };
+        action = client.ask(&request(finding, Some(Approval { roots, spared })))?;
     } else if goes_on {
         action.result = ActionResult::Refused;
         action.plan.refusal = Some("the plan was not agreed to; --yes skips the question".into());

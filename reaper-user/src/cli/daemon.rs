@@ -10,11 +10,12 @@ use reaper_core::Setup;
 use reaper_core::diagnose::Coverage;
 use reaper_core::report::AnsweredBy;
 use reaper_core::text::shown_path;
+use sd_notify::NotifyState;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};
 
-use super::options::Options;
+use super::options::{Listen, Options};
 use crate::daemon::{Engine, Launch};
 use crate::host::kernel::{EventSource, Programs, Scope};
 use crate::serve::{control, http, socket};
@@ -25,10 +26,8 @@ use crate::serve::{control, http, socket};
     after_help = "`reaper reload` or SIGHUP reloads the configuration file. SIGTERM and SIGINT end the daemon."
 )]
 pub struct Args {
-    /// Where to serve /metrics, /healthz and /readyz
-    #[arg(long, value_name = "ADDR", env = "REAPER_LISTEN", default_value = "127.0.0.1:9847")]
-    #[arg(value_parser = address)]
-    listen: String,
+    #[command(flatten)]
+    listen: Listen,
 
     /// Reload when the configuration file changes, or a link to it does
     #[arg(long, env = "REAPER_WATCH_CONFIG", value_parser = BoolishValueParser::new())]
@@ -61,7 +60,7 @@ async fn serve(Args { listen, watch_config, options }: &Args) -> Result<()> {
     let (mounts, scope) = options.find_cgroups()?;
     let (programs, viewpoint) = Programs::attach(&mounts, scope.as_ref())?;
     let (control, _socket_file) = socket::bind(&options.socket)?;
-    let web = TcpListener::from_std(http::bind(listen)?)?;
+    let web = TcpListener::from_std(http::bind(&listen.listen)?)?;
     let (address, site) = (web.local_addr()?, Rc::new(http::Site::default()));
     spawn_local(http::serve(site.clone(), web));
 
@@ -84,10 +83,13 @@ async fn serve(Args { listen, watch_config, options }: &Args) -> Result<()> {
         "ready: metrics at http://{address}/metrics, control socket at {}",
         shown_path(&options.socket)
     );
+    // It fails only if the service manager has gone.
+    let _ = sd_notify::notify(false, &[NotifyState::Ready]);
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
+    let _ = sd_notify::notify(false, &[NotifyState::Stopping]);
     engine.finish().await;
     log::info!("stopped");
     Ok(())
@@ -98,9 +100,4 @@ async fn keep_reloading(engine: Rc<Engine>, mut hang_up: Signal) {
         // It has logged any failure.
         let _ = engine.reload().await;
     }
-}
-
-fn address(text: &str) -> Result<String, &'static str> {
-    let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    has_port.then(|| text.into()).ok_or("write an address and a port, like 127.0.0.1:9847")
 }

@@ -6,13 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 use reaper_common::record::PIDS_V1;
 
 use super::client::Client;
-use super::options::{Format, Options};
+use super::options::{Format, Listen, Options};
 use super::render::{self, Page};
 use crate::host::files::{check_writable, read_short};
 use crate::host::kernel::{
     Layout, Mounts, Programs, Record, Scope, require_privilege, require_release,
 };
 use crate::host::names;
+use crate::serve::http;
 use crate::serve::protocol::Welcome;
 use reaper_core::config::Config;
 use reaper_core::report::{Check, Checkup, SCHEMA, Verdict, describe_enforcement};
@@ -26,10 +27,13 @@ pub struct Args {
     format: Format,
 
     #[command(flatten)]
+    listen: Listen,
+
+    #[command(flatten)]
     options: Options,
 }
 
-pub fn run(Args { format, options }: &Args) -> Result<ExitCode> {
+pub fn run(Args { format, listen, options }: &Args) -> Result<ExitCode> {
     options.begin(log::LevelFilter::Warn)?;
     let mut checkup = Checkup { schema: SCHEMA, checks: Vec::new() };
     let mut check = |name: &str, if_not: Verdict, outcome: Result<String>| {
@@ -98,6 +102,12 @@ pub fn run(Args { format, options }: &Args) -> Result<ExitCode> {
         Verdict::Warning,
         describe_state(options, welcome.as_ref().ok().and_then(Option::as_ref)),
     );
+    // A daemon that runs has the port itself.
+    if matches!(welcome, Ok(None)) {
+        let is_free = http::bind(&listen.listen)
+            .map(|_| format!("{} is free", printable(listen.listen.as_bytes())));
+        check("port", Verdict::Failed, is_free);
+    }
     let daemon =
         welcome.with_context(|| socket.clone()).and_then(|one| describe_daemon(&socket, one));
     check("daemon", Verdict::Warning, daemon);
@@ -180,6 +190,10 @@ fn describe_state(options: &Options, welcome: Option<&Welcome>) -> Result<String
 
 fn describe_daemon(socket: &str, welcome: Option<Welcome>) -> Result<String> {
     let Some(welcome) = welcome else {
+        ensure!(
+            !service_has_failed(),
+            "none at {socket}: reaper.service has failed, and `journalctl -u reaper -p err` says why"
+        );
         return Ok(format!("none at {socket}; `reaper daemon` starts one"));
     };
     let answers = format!("version {} answers at {socket}", printable(welcome.version.as_bytes()));
@@ -191,4 +205,13 @@ fn describe_daemon(socket: &str, welcome: Option<Welcome>) -> Result<String> {
         }
         None => Ok(answers),
     }
+}
+
+/// Its settings, such as another port, may differ from this command's.
+fn service_has_failed() -> bool {
+    let mut systemctl = std::process::Command::new("systemctl");
+    systemctl
+        .args(["is-failed", "reaper.service"])
+        .output()
+        .is_ok_and(|output| output.status.success())
 }

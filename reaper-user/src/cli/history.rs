@@ -16,7 +16,7 @@ use crate::serve::protocol::Request;
 #[derive(clap::Args)]
 #[command(after_help = "With no daemon, it reads --state-dir by itself.")]
 pub struct Args {
-    /// A pod, namespace/pod, a container, a unit, a slice or a cgroup
+    /// A pod, namespace/pod, a container, a unit, a slice, a user or a cgroup
     target: Option<String>,
 
     /// Only what was still going on this long ago, or later

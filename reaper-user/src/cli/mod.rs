@@ -15,7 +15,6 @@ mod top;
 mod tree;
 mod watch;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -81,7 +80,7 @@ pub fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) if error.is::<render::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {
-            let _ = writeln!(std::io::stderr(), "reaper: {error:#}");
+            crate::logger::last_words(&format!("{error:#}"));
             ExitCode::from(OWN_FAILURE)
         }
     }

@@ -9,6 +9,7 @@ use log::LevelFilter;
 
 use crate::host::config_file::ConfigFile;
 use crate::host::kernel::{Mounts, Scope};
+use crate::logger::LogFormat;
 use reaper_core::duration;
 
 pub const DEFAULT_STATE_DIR: &str = "/var/lib/reaper";
@@ -56,6 +57,18 @@ pub struct Options {
     /// What goes to stderr: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", env = "REAPER_LOG")]
     log: Option<LevelFilter>,
+
+    /// How the log is written
+    #[arg(long, value_name = "FORMAT", env = "REAPER_LOG_FORMAT", value_enum, default_value_t)]
+    log_format: LogFormat,
+}
+
+#[derive(clap::Args)]
+pub struct Listen {
+    /// Where the daemon serves /metrics, /healthz and /readyz
+    #[arg(long, value_name = "ADDR", env = "REAPER_LISTEN", default_value = "127.0.0.1:9847")]
+    #[arg(value_parser = address)]
+    pub listen: String,
 }
 
 #[derive(clap::Args)]
@@ -69,7 +82,7 @@ impl Options {
     /// Call once, before anything is logged or any thread starts.
     pub fn begin(&self, usual_level: LevelFilter) -> Result<()> {
         crate::allocator::configure();
-        crate::logger::start(self.log.unwrap_or(usual_level))
+        crate::logger::start(self.log.unwrap_or(usual_level), self.log_format)
     }
 
     pub fn config_file(&self) -> ConfigFile {
@@ -86,4 +99,9 @@ impl Options {
         let scope = self.cgroup.as_ref().map(|directory| mounts.scope(directory)).transpose()?;
         Ok((mounts, scope))
     }
+}
+
+fn address(text: &str) -> Result<String, &'static str> {
+    let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    has_port.then(|| text.into()).ok_or("write an address and a port, like 127.0.0.1:9847")
 }

@@ -23,6 +23,15 @@ Exit status: the command's own, or
 #[derive(clap::Args)]
 #[command(after_help = EXIT_STATUSES)]
 pub struct Args {
+    /// For a unit or a supervisor: pass every signal on with no deadline, end as the command did, and forward sd_notify
+    // No variable: a run within the service is an ordinary one.
+    #[arg(long)]
+    service: bool,
+
+    /// End the job when the process that started reaper run ends
+    #[arg(long)]
+    die_with_parent: bool,
+
     /// End the command and all it started after this long; 0 for no limit
     #[arg(long, value_name = "D", env = "REAPER_TIMEOUT", value_parser = duration::parse)]
     timeout: Option<Duration>,
@@ -59,6 +68,8 @@ pub struct Args {
 pub fn main(args: Args) -> ExitCode {
     ExitCode::from(supervise::run(&Job {
         command: args.command,
+        is_service: args.service,
+        dies_with_parent: args.die_with_parent,
         timeout: args.timeout.filter(|timeout| !timeout.is_zero()),
         grace: args.grace,
         term_grace: args.term_grace,

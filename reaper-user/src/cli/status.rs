@@ -14,7 +14,7 @@ use reaper_core::views::Selection;
 /// Show what leaks now, worst first, with cause and fix
 #[derive(clap::Args)]
 pub struct Args {
-    /// A pod, namespace/pod, a container, a unit, a slice or a cgroup [default: everything]
+    /// A pod, namespace/pod, a container, a unit, a slice, a user or a cgroup [default: everything]
     target: Option<String>,
 
     /// Only the pods of this Kubernetes namespace

@@ -16,7 +16,7 @@ use reaper_core::report::{Node, State, Tree};
 /// Show the lineage by birth, dead ancestors included
 #[derive(clap::Args)]
 pub struct Args {
-    /// A PID, pod, namespace/pod, container, unit, slice or cgroup [default: everything]
+    /// A PID, pod, namespace/pod, container, unit, slice, user or cgroup [default: everything]
     target: Option<String>,
 
     /// Give each process a line, also among siblings that are alike

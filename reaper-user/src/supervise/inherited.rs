@@ -1,8 +1,11 @@
 //! What the caller handed down, kept so that the command gets exactly that.
 
+use std::env;
+use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::notify;
 use super::signals::{self, SignalSet};
 
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
@@ -26,15 +29,18 @@ static BEFORE_RUNTIME: extern "C" fn() = {
 pub struct Inherited {
     blocked: SignalSet,
     sigchld_was_ignored: bool,
+    front: u32,
+    is_service: bool,
+    notify_socket: Option<OsString>,
 }
 
 impl Inherited {
     /// Blocks every signal, and makes sure that children's statuses are kept for us.
-    pub fn set_aside() -> Self {
+    pub fn set_aside(is_service: bool, notify_socket: Option<OsString>) -> Self {
         let blocked = SignalSet::all().block_only();
         let sigchld_was_ignored = signals::is_ignored(libc::SIGCHLD);
         signals::set_ignored(libc::SIGCHLD, false);
-        Self { blocked, sigchld_was_ignored }
+        Self { blocked, sigchld_was_ignored, front: std::process::id(), is_service, notify_socket }
     }
 
     /// For the moment before exec.
@@ -45,9 +51,25 @@ impl Inherited {
                 unsafe { libc::close(descriptor) };
             }
         }
+        if self.is_service {
+            self.address_variables_to_command();
+        }
         signals::set_ignored(libc::SIGCHLD, self.sigchld_was_ignored);
         signals::set_ignored(libc::SIGPIPE, SIGPIPE_WAS_IGNORED.load(Relaxed));
         self.blocked.block_only();
+    }
+
+    /// A program heeds its sockets and its watchdog only if these give its own PID.
+    fn address_variables_to_command(&self) {
+        let names = ["LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"].into_iter();
+        let names =
+            names.filter(|name| env::var(name).is_ok_and(|pid| pid.parse() == Ok(self.front)));
+        let pids = names.map(|name| (name, std::process::id().to_string().into()));
+        for (name, value) in pids.chain(self.notify_socket.clone().map(|it| (notify::VARIABLE, it)))
+        {
+            // SAFETY: the process has one thread.
+            unsafe { env::set_var(name, value) };
+        }
     }
 }
 

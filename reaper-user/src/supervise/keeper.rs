@@ -1,23 +1,25 @@
 //! The command's parent and the job's subreaper. It decides when the job is over.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+use rustix::event::{PollFd, PollFlags};
 use rustix::process::{getpid, set_child_subreaper, setsid};
 
 use super::children::{self, Remaining};
 use super::inherited::{self, Inherited};
-use super::link::{Link, Message};
+use super::link::{Link, Message, Source};
 use super::output::Output;
-use super::process::Identity;
+use super::process::{Identity, KEEPER};
 use super::relay::Relay;
 use super::report::{Ending, Report, ReportFile};
-use super::signals::{self, Received, SignalQueue};
+use super::signals::{self, SignalQueue, SignalSet};
 use super::starvation::Starvation;
 use super::sweep::sweep;
 use super::tree::{Look, Tree};
-use super::{Job, launch};
+use super::{Job, launch, leave_working_directory};
 
 const FIRST_LOOK_AFTER: Duration = Duration::from_millis(10);
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
@@ -26,6 +28,8 @@ const PAUSE_PER_LOOK_TIME: u32 = 100;
 const LONGEST_LOOK_INTERVAL: Duration = Duration::from_secs(5);
 /// A look only serves the report, so it gives way to signals when the job takes all the CPU.
 const LONGEST_STARVED_LOOK: Duration = Duration::from_millis(200);
+/// systemd signals a unit's main process first, and then every other.
+const REACHES_ALL_WITHIN: Duration = Duration::from_millis(100);
 
 /// What the keeper takes along from the front.
 pub struct Handover {
@@ -34,16 +38,18 @@ pub struct Handover {
     pub link: Link,
     /// A pidfd.
     pub front: OwnedFd,
+    /// A pidfd of the front's parent, if the job ends with that.
+    pub parent: Option<OwnedFd>,
     pub report_file: Option<ReportFile>,
 }
 
 pub fn run(job: &Job, output: &Output, handover: Handover) -> Result<u8> {
-    let Handover { inherited, queue, link, front, report_file } = handover;
-    // No "reaper" in the name, so that the clean-up survives `pkill -9 reaper`.
-    let _ = rustix::thread::set_name(c"run-keeper");
+    let Handover { inherited, queue, link, front, parent, report_file } = handover;
+    let _ = rustix::thread::set_name(KEEPER);
     set_child_subreaper(Some(getpid())).context("cannot become a subreaper")?;
     let (command, gate) = launch::start_held(&job.command, &inherited)?;
     inherited::release_descriptors();
+    leave_working_directory();
     let identity =
         Identity::of_pidfd(&command.pidfd).context("cannot find the command in /proc")?;
     let tree = Tree::new(job, Identity::own()?, Some(identity));
@@ -58,6 +64,8 @@ pub fn run(job: &Job, output: &Output, handover: Handover) -> Result<u8> {
         queue,
         link,
         front,
+        parent,
+        own_signals: <_>::default(),
         relay,
         tree,
         next_look: Instant::now() + FIRST_LOOK_AFTER,
@@ -87,6 +95,9 @@ struct Keeper<'a> {
     queue: SignalQueue,
     link: Link,
     front: OwnedFd,
+    parent: Option<OwnedFd>,
+    /// When the keeper itself last got each signal from outside the job.
+    own_signals: FxHashMap<i32, Instant>,
     relay: Relay,
     tree: Tree,
     next_look: Instant,
@@ -101,8 +112,8 @@ impl Keeper<'_> {
     fn await_command(&mut self) -> Ending {
         let timeout_at = self.job.timeout.map(|timeout| Instant::now() + timeout);
         loop {
-            while let Some(received) = self.next_signal() {
-                self.pass_on(received);
+            while let Some((signal, source)) = self.next_signal() {
+                self.pass_on(signal, source);
             }
             let remaining = self.collect();
             let now = Instant::now();
@@ -113,6 +124,8 @@ impl Keeper<'_> {
                 return Ending::Exited;
             } else if self.link.is_closed() {
                 return Ending::FrontKilled;
+            } else if self.has_lost_parent() {
+                return Ending::ParentEnded;
             } else if let Some((signal, _)) = self.asked_to_end.filter(|&(_, at)| now >= at) {
                 if signal == libc::SIGTERM {
                     self.relay.send(libc::SIGKILL);
@@ -132,8 +145,12 @@ impl Keeper<'_> {
         (self.next_look, self.look_interval) = (Instant::now(), FIRST_LOOK_AFTER);
         let mut is_hurried = self.asked_to_end.is_some();
         loop {
-            while let Some(received) = self.next_signal() {
-                is_hurried |= asks_to_end(received.signal);
+            while let Some((signal, _)) = self.next_signal() {
+                is_hurried |= asks_to_end(signal);
+            }
+            if self.has_lost_parent() {
+                self.parent = None;
+                is_hurried = true;
             }
             if is_hurried || self.link.is_closed() {
                 deadline = deadline.min(Instant::now() + self.job.term_grace);
@@ -150,24 +167,48 @@ impl Keeper<'_> {
     }
 
     /// From the front, or from a command that signals its parent.
-    fn next_signal(&mut self) -> Option<Received> {
-        if let Some(Message::Signalled { signal, typed }) = self.link.receive() {
-            return Some(Received { signal, typed, sender: 0 });
+    fn next_signal(&mut self) -> Option<(i32, Source)> {
+        if let Some(Message::Signalled { signal, source }) = self.link.receive() {
+            return Some((signal, source));
         }
         let command = self.relay.command.pid.as_raw_pid();
-        std::iter::from_fn(|| self.queue.take())
-            .find(|received| received.sender == command && asks_to_end(received.signal))
+        while let Some(received) = self.queue.take() {
+            if received.sender != command {
+                self.own_signals.insert(received.signal, Instant::now());
+            } else if asks_to_end(received.signal) {
+                return Some((received.signal, Source::Other));
+            }
+        }
+        None
     }
 
-    fn pass_on(&mut self, Received { signal, typed, .. }: Received) {
-        self.relay.pass_on(signal, typed);
+    fn pass_on(&mut self, signal: i32, source: Source) {
+        if self.job.is_service && source == Source::Parent && self.has_reached_all(signal) {
+            return self.relay.let_pass(signal);
+        }
+        self.relay.pass_on(signal, source == Source::Terminal);
         // An editor or a prompt takes Ctrl-C as input, so there the command alone decides.
-        if asks_to_end(signal) && !typed {
-            self.asked_to_end.get_or_insert((signal, Instant::now() + self.job.term_grace));
+        if asks_to_end(signal) && source != Source::Terminal {
+            if !self.job.is_service {
+                self.asked_to_end.get_or_insert((signal, Instant::now() + self.job.term_grace));
+            }
             if self.command_is_stopped {
                 self.relay.send(libc::SIGCONT);
             }
         }
+    }
+
+    /// Only a signal to the whole cgroup reaches the keeper. A second one would cut a drain short.
+    fn has_reached_all(&mut self, signal: i32) -> bool {
+        let came_at = self.own_signals.remove(&signal);
+        came_at.is_some_and(|at| at.elapsed() < REACHES_ALL_WITHIN * 10)
+            || SignalSet::of(&[signal]).take_within(REACHES_ALL_WITHIN)
+    }
+
+    fn has_lost_parent(&self) -> bool {
+        let has_ended =
+            |pidfd| signals::poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(Duration::ZERO));
+        self.parent.as_ref().is_some_and(has_ended)
     }
 
     fn collect(&mut self) -> Remaining {
@@ -177,6 +218,9 @@ impl Keeper<'_> {
                 return;
             }
             self.command_status = children::exit_status(status);
+            if let Some(signal) = status.terminating_signal() {
+                self.link.send(Message::Killed { signal });
+            }
             match status.stopping_signal() {
                 Some(signal) => {
                     self.command_is_stopped = true;
@@ -213,7 +257,12 @@ impl Keeper<'_> {
     fn wait(&self, remaining: Remaining, deadline: Option<Instant>) {
         if remaining != Remaining::Backlog {
             let until = deadline.map_or(self.next_look, |deadline| deadline.min(self.next_look));
-            self.link.wait(&self.queue, Some(until.saturating_duration_since(Instant::now())));
+            let parent = self.parent.as_ref().map(AsFd::as_fd);
+            self.link.wait(
+                &self.queue,
+                parent,
+                Some(until.saturating_duration_since(Instant::now())),
+            );
         }
     }
 }

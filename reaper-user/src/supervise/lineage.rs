@@ -17,6 +17,10 @@ const MAX_ANCESTORS: usize = 16;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin {
     pub name: Arc<str>,
+    /// What else `--allow` may call it. This can hold arguments, and is never shown.
+    pub title: Option<Arc<String>>,
+    /// It is the keeper or the witness, of this run or of one within it.
+    pub is_helper: bool,
     /// From the command down.
     pub ancestors: Vec<Arc<str>>,
     /// False if ancestors may be missing after the first.
@@ -24,9 +28,13 @@ pub struct Origin {
 }
 
 impl Origin {
-    fn child(&self, name: Arc<str>) -> Self {
-        let mut child = Self { name, ..self.clone() };
-        child.ancestors.push(self.name.clone());
+    fn renamed(&self, program: Program) -> Self {
+        Self { name: program.name, title: program.title, ..self.clone() }
+    }
+
+    fn child(&self, program: Program) -> Self {
+        let mut child = self.renamed(program);
+        child.ancestors.extend((!self.is_helper).then(|| self.name.clone()));
         if child.ancestors.len() > MAX_ANCESTORS {
             child.ancestors.remove(1);
             child.is_complete = false;
@@ -51,7 +59,13 @@ impl Lineage {
             Program::identify(program.unwrap_or_default().as_bytes(), &words.collect::<Vec<_>>())
                 .name;
         Self {
-            command: Origin { name, ancestors: Vec::new(), is_complete: true },
+            command: Origin {
+                name,
+                title: None,
+                is_helper: false,
+                ancestors: Vec::new(),
+                is_complete: true,
+            },
             seen_now: FxHashMap::default(),
             seen_before: FxHashMap::default(),
         }
@@ -67,7 +81,7 @@ impl Lineage {
 
     pub fn note_command(&mut self, process: &Process) -> Origin {
         if process.has_executed {
-            self.command.name = current_name(process, Some(&self.command));
+            self.command = self.command.renamed(current_program(process, Some(&self.command)));
         }
         self.remember(process.identity, self.command.clone())
     }
@@ -75,13 +89,13 @@ impl Lineage {
     /// `parent` is `None` for a process that the wrapper has adopted.
     pub fn note(&mut self, process: &Process, parent: Option<Identity>) -> Origin {
         let known = self.known(process.identity);
-        let name = current_name(process, known);
+        let program = current_program(process, known);
         let origin = match (known, parent.and_then(|parent| self.known(parent))) {
-            (Some(known), _) => Origin { name, ..known.clone() },
-            (None, Some(parent)) => parent.child(name),
-            (None, None) => Origin { is_complete: false, ..self.command.child(name) },
+            (Some(known), _) => known.renamed(program),
+            (None, Some(parent)) => parent.child(program),
+            (None, None) => Origin { is_complete: false, ..self.command.child(program) },
         };
-        self.remember(process.identity, origin)
+        self.remember(process.identity, Origin { is_helper: process.is_helper(), ..origin })
     }
 
     fn known(&self, identity: Identity) -> Option<&Origin> {
@@ -96,11 +110,13 @@ impl Lineage {
     }
 }
 
-fn current_name(process: &Process, known: Option<&Origin>) -> Arc<str> {
+fn current_program(process: &Process, known: Option<&Origin>) -> Program {
     match (command_line(process.identity.pid), known) {
         // An exiting process has lost its arguments, and with them the name of its script.
-        (arguments, Some(known)) if arguments.is_empty() => known.name.clone(),
-        (arguments, _) => Program::identify(&process.comm, &arguments).name,
+        (arguments, Some(known)) if arguments.is_empty() => {
+            Program { name: known.name.clone(), title: known.title.clone(), ..Program::default() }
+        }
+        (arguments, _) => Program::identify(&process.comm, &arguments).without_title(),
     }
 }
 
@@ -111,7 +127,9 @@ mod tests {
     #[test]
     fn a_deep_lineage_keeps_the_command_and_the_nearest_ancestors() {
         let command = Lineage::new(&["/bin/sh".into(), "ci/job.sh".into()]).command;
-        let deep = (1..=40).fold(command, |parent, depth| parent.child(depth.to_string().into()));
+        let deep = (1..=40).fold(command, |parent, depth| {
+            parent.child(Program::named(depth.to_string().as_bytes()))
+        });
         assert_eq!(deep.ancestors.len(), MAX_ANCESTORS);
         assert_eq!((&*deep.ancestors[0], &*deep.ancestors[MAX_ANCESTORS - 1]), ("job.sh", "39"));
         assert!(!deep.is_complete);

@@ -1,6 +1,7 @@
 //! The socket between the front and the keeper. Its closing tells the keeper that the front died.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -11,11 +12,23 @@ use super::signals::{self, SignalQueue};
 #[derive(Clone, Copy)]
 pub enum Message {
     /// To the keeper: the front received this.
-    Signalled { signal: i32, typed: bool },
+    Signalled { signal: i32, source: Source },
     /// To the front: this stopped the command.
     Stopped { signal: i32 },
     /// To the front: the command is no longer stopped.
     Resumed,
+    /// To the front: this ended the command.
+    Killed { signal: i32 },
+}
+
+/// Where a signal for the front came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Other = 0,
+    /// A key, such as Ctrl-C.
+    Terminal = 1,
+    /// The front's own parent, which for a service is its supervisor.
+    Parent = 2,
 }
 
 pub struct Link {
@@ -35,9 +48,10 @@ impl Link {
     /// Drops the message if the other side is dead or a whole socket buffer behind.
     pub fn send(&self, message: Message) {
         let bytes = match message {
-            Message::Signalled { signal, typed } => [u8::from(typed), signal as u8],
-            Message::Stopped { signal } => [2, signal as u8],
-            Message::Resumed => [3, 0],
+            Message::Signalled { signal, source } => [source as u8, signal as u8],
+            Message::Stopped { signal } => [3, signal as u8],
+            Message::Resumed => [4, 0],
+            Message::Killed { signal } => [5, signal as u8],
         };
         let _ = (&self.socket).write(&bytes);
     }
@@ -50,9 +64,12 @@ impl Link {
         }
         let signal = i32::from(bytes[1]);
         Some(match bytes[0] {
-            kind @ (0 | 1) => Message::Signalled { signal, typed: kind == 1 },
-            2 => Message::Stopped { signal },
-            _ => Message::Resumed,
+            0 => Message::Signalled { signal, source: Source::Other },
+            1 => Message::Signalled { signal, source: Source::Terminal },
+            2 => Message::Signalled { signal, source: Source::Parent },
+            3 => Message::Stopped { signal },
+            4 => Message::Resumed,
+            _ => Message::Killed { signal },
         })
     }
 
@@ -64,10 +81,17 @@ impl Link {
         signals::poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(Duration::ZERO))
     }
 
-    /// Sleeps until there is a message or a signal.
-    pub fn wait(&self, queue: &SignalQueue, timeout: Option<Duration>) {
-        let mut sources =
-            [PollFd::new(queue, PollFlags::IN), PollFd::new(&self.socket, PollFlags::IN)];
-        signals::poll(&mut sources[..if self.is_closed { 1 } else { 2 }], timeout);
+    /// Sleeps until there is a message or a signal, or `other` is ready.
+    pub fn wait(
+        &self,
+        queue: &SignalQueue,
+        other: Option<BorrowedFd<'_>>,
+        timeout: Option<Duration>,
+    ) {
+        let socket = (!self.is_closed).then(|| self.socket.as_fd());
+        let sources = [Some(queue.as_fd()), socket, other].into_iter().flatten();
+        let mut sources: Vec<_> =
+            sources.map(|one| PollFd::from_borrowed_fd(one, PollFlags::IN)).collect();
+        signals::poll(&mut sources, timeout);
     }
 }

@@ -18,6 +18,7 @@ mod keeper;
 mod launch;
 mod lineage;
 mod link;
+mod notify;
 mod output;
 mod process;
 mod relay;
@@ -49,9 +50,13 @@ pub mod status {
     }
 }
 
+#[derive(Default)]
 pub struct Job {
     /// The program and its arguments.
     pub command: Vec<OsString>,
+    /// A supervisor decides when the job ends, and signals start no deadline.
+    pub is_service: bool,
+    pub dies_with_parent: bool,
     pub timeout: Option<Duration>,
     pub grace: Duration,
     pub term_grace: Duration,
@@ -64,6 +69,11 @@ pub struct Job {
 /// Gives the status to exit with. The process must have only one thread, and exit afterwards.
 pub fn run(job: &Job) -> u8 {
     front::run(job).unwrap_or_else(fail)
+}
+
+/// A working directory would keep its filesystem from being unmounted, long after the command has left it.
+fn leave_working_directory() {
+    let _ = std::env::set_current_dir("/");
 }
 
 fn fail(error: anyhow::Error) -> u8 {

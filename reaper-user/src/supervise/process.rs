@@ -4,14 +4,19 @@
 //! PID. So what is read through it and what is signalled through it are the same process, even
 //! where `/proc` shows an outer PID namespace. PIDs here are as `/proc` numbers them.
 
+use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use procfs::FromRead;
-use procfs::process::{Stat, StatFlags};
-use rustix::fs::{Dir, Mode, OFlags, open, openat};
+use procfs::process::StatFlags;
+use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat, open, openat, stat, statat};
+use rustix::io::Errno;
 
+/// No "reaper" in these, so that the clean-up survives `pkill -9 reaper`.
+pub const KEEPER: &CStr = c"run-keeper";
+pub const WITNESS: &CStr = c"run-witness";
 const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,7 +64,7 @@ impl Process {
     fn open_directory(name: &str) -> io::Result<Self> {
         let directory = directory_of(name)?;
         let line = read(&directory, "stat")?;
-        let stat = Stat::from_read(&line[..]).map_err(io::Error::other)?;
+        let stat = procfs::process::Stat::from_read(&line[..]).map_err(io::Error::other)?;
         Ok(Self {
             directory,
             identity: Identity { pid: stat.pid as u32, start_ticks: stat.starttime },
@@ -75,6 +80,18 @@ impl Process {
     /// A process whose main thread has exited looks like a zombie while its other threads run.
     pub fn is_alive(&self) -> bool {
         !self.leader_is_dead || self.thread_count > 1
+    }
+
+    /// Whether it is a keeper or a witness. A job can take those names, but runs another file.
+    pub fn is_helper(&self) -> bool {
+        let file_of = |file: Stat| (file.st_dev, file.st_ino);
+        [KEEPER, WITNESS].iter().any(|name| name.to_bytes() == self.comm)
+            && !self.has_executed
+            && match statat(self, "exe", AtFlags::empty()) {
+                Ok(file) => stat("/proc/self/exe").is_ok_and(|own| file_of(own) == file_of(file)),
+                // It is exiting.
+                Err(error) => error == Errno::NOENT,
+            }
     }
 
     pub fn threads(&self) -> Vec<u32> {

@@ -32,6 +32,11 @@ impl Relay {
         }
     }
 
+    /// For one that the command gets anyway. The witness must not keep its copy for the next.
+    pub fn let_pass(&mut self, signal: i32) {
+        self.was_witnessed(signal);
+    }
+
     /// Does nothing once the command has ended.
     pub fn send(&self, signal: i32) {
         let _ = signals::send(&self.command.pidfd, signal);

@@ -26,6 +26,7 @@ pub enum Ending {
         signal: i32,
     },
     FrontKilled,
+    ParentEnded,
     KeeperKilled,
 }
 
@@ -124,7 +125,8 @@ pub struct ReportFile {
 impl ReportFile {
     pub fn create(path: &Path) -> Result<Self> {
         let file = File::create(path).with_context(|| complaint(path))?;
-        Ok(Self { file, path: path.to_owned() })
+        // The wrapper leaves its working directory.
+        Ok(Self { file, path: std::path::absolute(path).with_context(|| complaint(path))? })
     }
 
     fn write(mut self, report: &Value) -> Result<()> {

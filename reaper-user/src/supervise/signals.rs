@@ -41,8 +41,14 @@ impl SignalSet {
 
     /// Removes one pending signal of this set, and says whether there was one.
     pub fn take_pending(&self) -> bool {
-        // SAFETY: all zeroes is a `timespec` of no time, and the details may be left unasked for.
-        unsafe { libc::sigtimedwait(&self.0, ptr::null_mut(), &mem::zeroed()) > 0 }
+        self.take_within(Duration::ZERO)
+    }
+
+    /// The same, waiting for less than a second.
+    pub fn take_within(&self, time: Duration) -> bool {
+        let time = libc::timespec { tv_sec: 0, tv_nsec: time.subsec_nanos().into() };
+        // SAFETY: both pointers are to live values, and the details may be left unasked for.
+        unsafe { libc::sigtimedwait(&self.0, ptr::null_mut(), &time) > 0 }
     }
 }
 

@@ -45,6 +45,7 @@ fn headline(report: &Report, job: &Job, count: usize) -> String {
             format!("was still running {} after {signal}", brief(job.term_grace))
         }
         Ending::FrontKilled => "was cut short because reaper run was killed".into(),
+        Ending::ParentEnded => "was cut short because the caller of reaper run ended".into(),
         Ending::KeeperKilled => "was cut short because run-keeper was killed".into(),
     };
     match count {
@@ -54,7 +55,10 @@ fn headline(report: &Report, job: &Job, count: usize) -> String {
 }
 
 fn group_alike<'a>(leftovers: &[&'a Leftover]) -> Vec<Vec<&'a Leftover>> {
-    let key = |it: &'a Leftover| (&it.origin, it.held_output, it.outcome);
+    let key = |it: &'a Leftover| {
+        let origin = &it.origin;
+        (&origin.name, &origin.ancestors, origin.is_complete, it.held_output, it.outcome)
+    };
     let mut groups: Vec<Vec<&Leftover>> = Vec::new();
     for &leftover in leftovers {
         match groups.iter_mut().find(|group| key(group[0]) == key(leftover)) {

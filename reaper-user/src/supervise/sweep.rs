@@ -101,7 +101,7 @@ pub fn sweep(
             if member.is_allowed {
                 brake.release(member);
             }
-            if member.is_allowed && allowed.len() < MAX_LISTED {
+            if member.is_allowed && !member.origin.is_helper && allowed.len() < MAX_LISTED {
                 allowed.push(sweep.describe(member, Outcome::Allowed));
             }
         },
@@ -149,7 +149,7 @@ impl Sweep<'_> {
     fn track(&mut self, member: &Member) {
         let identity = member.process.identity;
         self.targets.insert(identity, Target { look: self.look, outcome: Outcome::Exited });
-        if !member.is_command {
+        if !member.is_command && !member.origin.is_helper {
             self.leak_count += 1;
             if self.listed.len() < MAX_LISTED {
                 self.listed.push((identity, self.describe(member, Outcome::Exited)));

@@ -116,7 +116,8 @@ impl Tree {
             true => self.lineage.note_command(&process),
             false => self.lineage.note(&process, Some(lister).filter(|&it| it != self.root)),
         };
-        let is_named = self.allowed_names.iter().any(|name| **name == *origin.name);
+        let names = [&*origin.name, origin.title.as_deref().map_or("", String::as_str)];
+        let is_named = self.allowed_names.iter().any(|name| names.contains(&&**name));
         let is_allowed = !is_command && (is_named || (parent.is_some() && lister_is_allowed));
         Some(Member { process, origin, parent, is_command, is_allowed })
     }
@@ -154,20 +155,11 @@ impl Children {
 mod tests {
     use std::io::{BufRead, BufReader};
     use std::process::{Command, Stdio};
-    use std::time::Duration;
 
     use super::*;
 
     fn tree_below(pid: u32) -> Tree {
-        let job = Job {
-            command: vec!["sh".into()],
-            timeout: None,
-            grace: Duration::ZERO,
-            term_grace: Duration::ZERO,
-            fail_on_leak: false,
-            allow: Vec::new(),
-            report: None,
-        };
+        let job = Job { command: vec!["sh".into()], ..Job::default() };
         Tree::new(&job, Process::open(pid).unwrap().identity, None)
     }
 

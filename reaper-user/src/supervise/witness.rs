@@ -13,6 +13,7 @@ use std::time::Duration;
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 
 use super::launch::{self, Child};
+use super::process::WITNESS;
 use super::signals::{self, SignalSet};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -31,7 +32,7 @@ impl Witness {
             return Ok(Self { child: Child::open(pid)?, socket });
         }
         drop(socket);
-        let _ = rustix::thread::set_name(c"run-witness");
+        let _ = rustix::thread::set_name(WITNESS);
         let mut signal = [0];
         while questions.read_exact(&mut signal).is_ok() {
             let received = SignalSet::of(&[signal[0].into()]).take_pending();

@@ -106,7 +106,9 @@ fn a_real_runtimes_stop_gives_a_story_and_a_bug_report() {
     println!("{story}");
     let signals = ["SIGTERM (dropped: PID 1 has no handler) from runc", "SIGKILL from runc"];
     assert!(signals.map(|one| story.find(one).expect(one)).is_sorted());
-    assert!(story.contains("the runtime (runc") && story.lines().count() <= 24);
+    let is_runtime_frame = |line: &&str| line.contains("─ runc") || line.contains("─ the runtime");
+    assert_eq!(story.lines().filter(is_runtime_frame).count(), 1);
+    assert!(story.lines().count() <= 24);
 
     let report = lab.text(&["explain", text(&finding["id"]), "--markdown"]);
     println!("{report}");

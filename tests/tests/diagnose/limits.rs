@@ -42,7 +42,7 @@ fn a_burst_is_blamed_after_it_has_passed_and_a_bound_stops_the_refusals() {
     ["done-j", "done-j8"].into_iter().for_each(|file| lab.wait_for_file(file));
     lab.expect_only_finding(
         json!({"kind": "pid-pressure", "cgroup": flood.path(), "culprit": {"name": "make"},
-               "headline": "~forks were refused", "summary": "~no longer", "fix": "~bound how many processes make"}),
+               "headline": "~forks were refused", "summary": "~peak has passed", "fix": "~bound how many processes make"}),
     );
     assert_eq!(lab.row(&bounded)["tasks"]["refused"], 0);
 }

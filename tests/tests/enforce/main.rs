@@ -15,5 +15,6 @@ mod pace;
 mod reload;
 mod reuse;
 mod rules;
+mod selectors;
 mod stuck;
 mod terminate;

@@ -6,6 +6,7 @@ mod endings;
 mod placement;
 mod pty;
 mod reports;
+mod service;
 mod shapes;
 mod signals;
 mod survivors;

@@ -15,7 +15,7 @@ const PAUSE: Duration = Duration::from_millis(300);
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// From now on these signals fail the next wait, so that destructors run.
-pub(super) fn catch_interrupts() -> Result<()> {
+pub fn catch_interrupts() -> Result<()> {
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, INTERRUPTED.clone())?;
     }

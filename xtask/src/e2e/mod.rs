@@ -5,6 +5,7 @@ mod host;
 mod kubernetes;
 mod packages;
 mod status;
+mod systemd;
 
 use std::thread::{self, ScopedJoinHandle};
 use std::time::Instant;
@@ -20,18 +21,22 @@ struct Part {
     run: fn(&Packages, &Folders) -> Result<()>,
 }
 
-/// Only a measurement, so it runs only when named.
+/// These run only when named. The first is only a measurement, and the second is slow.
 const FULL_NODE: &str = "full-node";
-static PARTS: [Part; 4] = [
+const SYSTEMD_VM: &str = "systemd-vm";
+static PARTS: [Part; 6] = [
     Part { name: "packages", programs: programs::for_any_node, run: packages::run },
     Part { name: "engines", programs: programs::for_engines, run: engines::run },
     Part { name: "kubernetes", programs: programs::for_kubernetes, run: kubernetes::run },
+    Part { name: "systemd", programs: || Ok(Folders::new()), run: systemd::in_namespaces },
+    Part { name: SYSTEMD_VM, programs: || Ok(Folders::new()), run: systemd::under_qemu },
     Part { name: FULL_NODE, programs: programs::for_kubernetes, run: kubernetes::fill_a_node },
 ];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run only this part. `full-node` measures the daemon among 110 pods, and runs only if named
+    /// Run only this part. `full-node` measures the daemon among 110 pods, and `systemd-vm`
+    /// repeats `systemd` under QEMU. Those two run only if named
     #[arg(value_parser = PARTS.each_ref().map(|part| part.name))]
     part: Option<String>,
 }
@@ -39,7 +44,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let is_wanted = |part: &&Part| match &args.part {
         Some(name) => part.name == name,
-        None => part.name != FULL_NODE,
+        None => ![FULL_NODE, SYSTEMD_VM].contains(&part.name),
     };
     let parts: Vec<_> = PARTS.iter().filter(is_wanted).collect();
     let (packages, programs) = thread::scope(|scope| {

@@ -14,6 +14,7 @@ use crate::cluster::programs::Folders;
 use crate::cluster::{Node, wait_for};
 use crate::dist::Packages;
 use crate::shell::{self, Run};
+use crate::tools;
 
 const SHARED: [&str; 5] = [
     "share/bash-completion/completions/reaper",
@@ -33,10 +34,12 @@ pub fn run(packages: &Packages, programs: &Folders) -> Result<()> {
     for (name, root, prefix) in [("tarball", &from_tarball, ""), ("deb", &from_deb, "usr")] {
         let prefix = root.path().join(prefix);
         SHARED.iter().try_for_each(|file| expect_content(&prefix.join(file)))?;
-        expect_content(&root.path().join(UNIT))?;
+        expect_content(&prefix.join(UNIT))?;
         let config = (name == "deb").then(|| root.path().join("etc/reaper/reaper.toml"));
         try_binary(name, &prefix, config.as_deref(), programs)?;
     }
+    tools::from_debian(&[("lintian", "lintian")])?;
+    shell::command("lintian").args(["--allow-root", "--fail-on=error"]).arg(&packages.deb).run()?;
     try_binary("cargo-install", install_last_commit()?.path(), None, programs)
 }
 

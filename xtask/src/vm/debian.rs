@@ -12,7 +12,7 @@ use crate::dist::Arch;
 use crate::shell::{self, Run};
 use crate::tools;
 
-const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+pub const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// The image of the guest's kernel.
 pub fn kernel(&Guest { arch, suite, series, .. }: &Guest) -> Result<PathBuf> {
@@ -56,7 +56,7 @@ pub fn beside_the_system(package: &str) -> Result<PathBuf> {
 }
 
 /// A folder that `fill` has filled, now or on an earlier run.
-fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let folder = cache()?.join(name);
     if !folder.exists() {
         eprintln!("fetching {name}");
@@ -137,7 +137,7 @@ impl Apt {
     }
 }
 
-fn mirror() -> Result<String> {
+pub fn mirror() -> Result<String> {
     if let Ok(given) = std::env::var("DEBIAN_MIRROR") {
         return Ok(given);
     }

@@ -1,14 +1,15 @@
 //! `cargo xtask vm`: the kernel-facing tests on Debian's kernels, under QEMU. Needs no root.
 
-mod debian;
+pub mod debian;
 mod guests;
 mod initramfs;
 mod qemu;
 
 use std::collections::hash_map::{Entry, HashMap};
+use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 
 use self::guests::{GUESTS, QUICK_GUESTS, QUICK_TESTS};
@@ -43,7 +44,7 @@ pub fn run(args: Args) -> Result<()> {
             Entry::Occupied(built) => built.into_mut(),
             Entry::Vacant(entry) => entry.insert(initramfs::build(guest.arch)?),
         };
-        let (kernel, machine) = (debian::kernel(guest)?, qemu::machine(guest.arch)?);
+        let (kernel, mut machine) = (debian::kernel(guest)?, qemu::machine(guest.arch)?);
         if args.no_run {
             continue;
         }
@@ -54,7 +55,8 @@ pub fn run(args: Args) -> Result<()> {
         };
         eprintln!("booting {}", guest.name);
         let began = Instant::now();
-        let console = qemu::boot(machine, guest, &kernel, archive, &filters)?;
+        machine.arg("-initrd").arg(archive);
+        let console = qemu::boot(machine, guest, &kernel, &format!("-- {}", filters.join(" ")))?;
         let verdict = judge(&console, &filters);
         is_well &= verdict.is_ok();
         let verdict = verdict.unwrap_or_else(|error| format!("FAILED: {error}"));
@@ -63,6 +65,21 @@ pub fn run(args: Args) -> Result<()> {
     summary.iter().for_each(|line| println!("{line}"));
     ensure!(is_well, "not every guest passed");
     Ok(())
+}
+
+/// Boots a disk image on Debian 12's kernel, with these options for that. Gives the console.
+pub fn boot_disk(image: &Path, options: &str) -> Result<String> {
+    let guest = GUESTS.iter().find(|guest| guest.name == "6.1").context("no such guest")?;
+    let mut machine = qemu::machine(guest.arch)?;
+    // This kernel has NVMe and ext4 built in, so it needs no initramfs.
+    let drive = format!("file={},format=raw,if=none,id=root,cache=unsafe", image.display());
+    machine.args(["-drive", &drive, "-device", "nvme,drive=root,serial=1"]);
+    qemu::boot(
+        machine,
+        guest,
+        &debian::kernel(guest)?,
+        &format!("root=/dev/nvme0n1 rootwait rw {options}"),
+    )
 }
 
 /// It has to get through the kernel's command line.

@@ -46,14 +46,13 @@ pub fn boot(
     mut machine: Command,
     guest: &Guest,
     kernel: &Path,
-    initramfs: &Path,
-    filters: &[&str],
+    more_options: &str,
 ) -> Result<String> {
     let port = if guest.arch == Arch::Arm64 { "ttyAMA0" } else { "ttyS0" };
     // Mitigations guard nothing here, and are slow to emulate.
     let options = format!("console={port} loglevel=3 panic=-1 mitigations=off {}", guest.options);
-    machine.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs);
-    machine.arg("-append").arg(format!("{options} -- {}", filters.join(" ")));
+    machine.arg("-kernel").arg(kernel);
+    machine.arg("-append").arg(format!("{options} {more_options}"));
     let qemu = machine.stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
     let mut qemu = qemu.context("cannot start QEMU")?;
     let mut console = String::new();

@@ -63,7 +63,7 @@ impl Scene<'_> {
         let user = match sender.uid {
             0 => Some("root".into()),
             _ if is_contained => None,
-            uid => self.probed.users.get(&uid).cloned(),
+            uid => self.workloads.user(uid).name,
         };
         report::Sender {
             process: sender.process.clone(),

@@ -139,8 +139,7 @@ impl Incident {
         let workload = model.workloads.get(self.workload)?;
         let ((key, culprit), kind) = (self.culprit, self.leak.kind());
         let names = [&culprit.name, &self.at_fault.name, self.origin.name()];
-        let cgroups = model.table.get(key).and_then(|one| model.cgroups_to_ignore_by(one));
-        if model.config.ignore.hide(workload, kind, &names, &cgroups.unwrap_or_default()) {
+        if model.hides(workload, kind, model.table.get(key), &names) {
             return None;
         }
         match &mut self.leak {

@@ -80,6 +80,8 @@ mod tests {
                 nested_id: None,
                 is_delegated: false,
                 unit: None,
+                user: None,
+                is_personal: false,
                 names: None,
                 pids: <_>::default(),
                 ended: None,

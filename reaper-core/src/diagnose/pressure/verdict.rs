@@ -303,10 +303,16 @@ impl Verdict {
         cause: Option<usize>,
     ) {
         let Some(workload) = model.workloads.get(self.holders.workload) else { return };
-        let culprit = self.holders.culprit.as_ref().map_or("", |culprit| &culprit.name);
-        if model.config.ignore.hide(workload, Kind::PidPressure, &[culprit], &[]) {
+        let culprit = self.holders.culprit.as_ref();
+        let live = model.census.of(workload.id).into_iter().flat_map(|tally| &tally.live);
+        let mut live = live.filter_map(|&key| model.table.get(key));
+        let process = culprit.and_then(|culprit| live.find(|one| one.pid == culprit.pid));
+        let names =
+            [culprit.map_or("", |it| &it.name), process.map_or("", |it| it.title_or_name())];
+        if model.hides(workload, Kind::PidPressure, process, &names) {
             return;
         }
+        let user = process.and_then(|one| model.user_of(one));
         let cause = cause.filter(|_| !self.is_past).map(|index| &mut findings[index].facts);
         let Some(severity) = self.severity() else {
             let time = self.outlook.time_to_refusal().filter(|&time| time < WARN_WITHIN);
@@ -350,8 +356,17 @@ impl Verdict {
                 .filter(|it| it.ends_with(".slice"))
                 .unwrap_or(&place)
                 .into();
+            let slice_user = workload
+                .user
+                .as_ref()
+                .filter(|user| place.ends_with(&format!("/user-{}.slice", user.uid)));
+            facts.user = slice_user.map(ToString::to_string);
+            if let Some(user) = slice_user {
+                facts.workload = format!("{user}/{}", facts.workload);
+            }
             facts.cgroup = place;
         }
+        facts.user = user.map(|user| user.to_string()).or(facts.user.take());
         facts.severity = severity;
         facts.count = holders.count;
         facts.pids = holders.pids;

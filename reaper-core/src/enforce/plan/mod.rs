@@ -31,6 +31,8 @@ pub struct PlanRequest<'a> {
 pub struct Planned {
     pub plan: Plan,
     pub workload: WorkloadId,
+    /// See [`GuardContext::is_by_pid`].
+    pub is_by_pid: bool,
     /// The members of the plan's trees, or its zombies, in the plan's order.
     pub targets: Vec<Key>,
     /// Their descendants that must be left alone.
@@ -45,7 +47,12 @@ pub fn make(model: &Model, finding: &Finding, request: &PlanRequest<'_>) -> Plan
     let Some(workload) = model.workloads.get(finding.workload) else {
         return Planned::refusal(finding, "its workload has ended");
     };
-    let context = GuardContext { workload, kind: finding.facts.kind(), own: request.own };
+    let context = GuardContext {
+        workload,
+        kind: finding.facts.kind(),
+        is_by_pid: finding.is_by_pid(),
+        own: request.own,
+    };
     let reason = match (context.kind.properties().remedy, request.authority) {
         (Remedy::Terminate(guards), _) => {
             return trees::plan(model, context, guards, finding, request);
@@ -81,6 +88,7 @@ impl Planned {
         Self {
             plan,
             workload: finding.workload,
+            is_by_pid: finding.is_by_pid(),
             targets: Vec::new(),
             spared: Vec::new(),
             remainder: Vec::new(),

@@ -95,6 +95,11 @@ impl Suspect<'_> {
     }
 
     fn why_force_is_needed(&self) -> Option<&'static str> {
+        if self.context.is_by_pid {
+            return Some(
+                "being an orphan does not make it a leak. Check that nothing uses it, then add --force",
+            );
+        }
         if self.finding.facts.evidence == Evidence::Guessed {
             return Some(
                 "the finding is only guessed. Check that nothing uses it, then add --force",

@@ -64,6 +64,7 @@ fn selects(model: &Model, context: GuardContext<'_>, rule: &Rule, root: &Process
     let name = (!root.is_unread()).then(|| root.title_or_name());
     rule.kinds.contains(&context.kind)
         && rule.selector().matches_workload(context.workload)
+        && rule.selector().matches_user(context.workload, model.user_of(root).as_ref())
         && rule.selector().matches_name(name)
         && model.now - orphaned_at(root) >= rule.after
 }

@@ -1,6 +1,6 @@
 //! Who is at fault, and advice that follows groups, sessions, pipes and signal masks.
 
-use super::{APP, FAILURE, INIT, Machine};
+use super::{APP, FAILURE, INIT, Machine, SERVICE};
 use crate::report::Kind;
 use crate::signal::{SIGKILL, SIGTERM};
 use crate::simulation::kernel::{Kernel, Step};
@@ -113,4 +113,25 @@ fn the_zombie_grace_starts_again_when_an_init_adopts() {
     assert_eq!(machine.status().findings, []);
     machine.run_for(3 * SECOND);
     assert_eq!(machine.finding(Kind::UnreapedOrphans).count, 1);
+}
+
+#[test]
+fn under_a_supervisor_its_own_setting_comes_first_and_the_wrapper_is_for_services() {
+    for (starter, wanted, unwanted) in [
+        ("systemd", "set KillMode=control-group in its unit. Failing that", "stopasgroup"),
+        ("supervisord", "set stopasgroup=true", "KillMode"),
+        ("runsv", "`reaper run --service`", "set "),
+        ("cron", "`reaper run`", "KillMode"),
+    ] {
+        let mut machine = Machine::calm("");
+        let kernel = &mut machine.kernel;
+        let supervisor = if starter == "systemd" { 0 } else { kernel.run_in(SERVICE, 0, starter) };
+        let main = kernel.run_in(SERVICE, supervisor, "server");
+        kernel.run(main, "worker");
+        kernel.kill(main, SIGTERM, Some(supervisor));
+        machine.rest();
+        let fix = machine.finding(Kind::Abandoned).fix;
+        assert!(fix.contains(wanted) && !fix.contains(unwanted), "{fix}");
+        assert_eq!(fix.contains("--service"), starter != "cron", "{fix}");
+    }
 }

@@ -29,6 +29,7 @@ use crate::views::{self, Past, Question, Within};
 const INIT: Id = 1;
 const APP: Id = 2;
 const CONTAINER: Group = Group::Container(0);
+const SERVICE: Group = Group::Service;
 const FAILURE: u32 = 1 << 8;
 /// Ends whatever is abandoned.
 const ENFORCE: &str =

@@ -1,5 +1,6 @@
 //! Findings, workloads and orphans.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Color, Page};
@@ -51,8 +52,20 @@ impl Page {
     pub fn findings(&mut self, open: &[&Finding], resolved: &[&Finding]) {
         let causes =
             |cause: &Finding, effect: &Finding| effect.caused_by.as_ref() == Some(&cause.id);
-        for finding in open.iter().filter(|finding| !open.iter().any(|one| causes(one, finding))) {
-            self.finding(finding, open.iter().copied().find(|one| causes(finding, one)));
+        let told =
+            open.iter().copied().filter(|finding| !open.iter().any(|one| causes(one, finding)));
+        let likeness = |one: &Finding| {
+            let user = session_user(&one.workload)?.to_owned();
+            Some((user, one.kind, one.severity, one.origins.first().map(|it| it.lineage.clone())))
+        };
+        for alike in grouped(told, |one| likeness(one)) {
+            let (finding, others) = (alike[0], &alike[1..]);
+            let pressure = open.iter().copied().find(|one| alike.iter().any(|it| causes(it, one)));
+            self.finding(finding, pressure);
+            let others = others.iter().map(|one| {
+                format!("{}: {}, {}", one.workload, counted(one.count, "process"), one.id)
+            });
+            self.fields("the same in", others, MAX_ORIGINS);
             self.line("");
         }
         for finding in resolved {
@@ -143,6 +156,9 @@ impl Page {
     }
 
     fn advice(&mut self, finding: &Finding) {
+        let is_news =
+            |user: &&String| *user != "root" && finding.workload.split('/').next() != Some(user);
+        finding.user.iter().filter(is_news).for_each(|user| self.field("user", user));
         finding.at_fault.iter().for_each(|process| self.field("at fault", process.to_string()));
         self.field("fix", &finding.fix);
         finding.will_not_help.iter().for_each(|text| self.field("will not help", text));
@@ -170,8 +186,18 @@ impl Page {
 
     fn workloads(&mut self, workloads: &[Workload]) {
         self.line(self.colored(Color::Bold, "PROCESSES  ZOMBIES  ORPHANS        TASKS  WORKLOAD"));
-        for Workload { processes, zombies, orphans, tasks, name, .. } in workloads {
-            let used = tasks.to_string();
+        for alike in grouped(workloads.iter(), |one| session_user(&one.name).map(String::from)) {
+            let sum = |figure: fn(&Workload) -> usize| {
+                alike.iter().map(|&one| figure(one)).sum::<usize>()
+            };
+            let (processes, zombies, orphans) =
+                (sum(|it| it.processes), sum(|it| it.zombies), sum(|it| it.orphans));
+            // Sessions share their user's limit.
+            let (used, name) = (alike[0].tasks.to_string(), &alike[0].name);
+            let name = match session_user(name) {
+                Some(user) if alike.len() > 1 => format!("{user} ({} sessions)", alike.len()),
+                _ => name.clone(),
+            };
             self.line(format!("{processes:9}  {zombies:7}  {orphans:7}  {used:>11}  {name}"));
         }
         self.line("");
@@ -194,6 +220,28 @@ impl Page {
         }
         self.line("");
     }
+}
+
+/// `alice`, of `alice/session-66.scope`.
+fn session_user(label: &str) -> Option<&str> {
+    let (user, unit) = label.split_once('/')?;
+    (!user.is_empty() && unit.starts_with("session-") && unit.ends_with(".scope")).then_some(user)
+}
+
+/// In the order of each group's first. One with no likeness stays alone.
+fn grouped<T, L: Ord>(
+    items: impl Iterator<Item = T>,
+    likeness: impl Fn(&T) -> Option<L>,
+) -> Vec<Vec<T>> {
+    let (mut groups, mut places) = (Vec::<Vec<T>>::new(), BTreeMap::new());
+    for item in items {
+        let next = groups.len();
+        match likeness(&item).map_or(next, |likeness| *places.entry(likeness).or_insert(next)) {
+            place if place < next => groups[place].push(item),
+            _ => groups.push(vec![item]),
+        }
+    }
+    groups
 }
 
 pub(super) fn source(finding: &Finding, origin: &Origin) -> String {
