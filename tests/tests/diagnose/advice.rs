@@ -129,19 +129,16 @@ fn a_health_check_gets_a_timeout() {
     for workload in [&trial.leaking, &trial.mended] {
         workload.process("sleep");
     }
-    // These stand for the kubelet's period, and wait for nothing.
+    let probe = |workload, bound| {
+        let folder = trial.lab.file_of(workload, "");
+        let script = format!("cd {}; echo >>rounds; exec {bound} ./check 9000", folder.display());
+        trial.lab.enter(workload, &["sh", "-c", &script])
+    };
     for _ in 0..8 {
-        for (workload, bound) in [(&trial.leaking, ""), (&trial.mended, "timeout 0.3")] {
-            let script = format!(
-                "cd {}; echo >>rounds; exec {bound} ./check 9000",
-                trial.lab.file_of(workload, "").display()
-            );
-            probes.push(trial.lab.enter(workload, &["sh", "-c", &script]));
-        }
-        std::thread::sleep(std::time::Duration::from_millis(300));
-        probes.retain_mut(|probe| probe.try_wait().unwrap().is_none());
+        probes.push(probe(&trial.leaking, ""));
+        // Its timeout stands for the kubelet's period too.
+        probe(&trial.mended, "timeout 0.3").wait().unwrap();
     }
-    probes.pop().unwrap().wait().unwrap();
     trial.expect(
         json!({"kind": "piling-up", "culprit": {"name": "check"}, "origins": [{"entered": true}],
                         "fix": "~a timeout of its own"}),
