@@ -69,6 +69,10 @@ impl Ignore {
         Pattern::matches(self.cgroup.as_ref(), Some(path))
     }
 
+    fn matches_own_cgroup(&self, workload: &Workload) -> bool {
+        self.matches_cgroup(&workload.cgroup) || self.matches_cgroup(workload.cgroup_for_rules())
+    }
+
     fn matches_name(&self, names: &[&str]) -> bool {
         self.name.as_ref().is_none_or(|pattern| names.iter().any(|name| pattern.may_name(name)))
     }
@@ -82,8 +86,8 @@ impl Ignore {
         self.matches_name(names)
             && self.selector().matches_unit(workload)
             && self.selector().matches_user(workload, user)
-            && self.selector().matches_labels(workload)
-            && (self.matches_cgroup(&workload.cgroup)
+            && self.selector().matches_names(workload)
+            && (self.matches_own_cgroup(workload)
                 || sub_cgroups(workload, cgroups.unwrap_or_default()).any(is_meant))
     }
 
@@ -105,13 +109,13 @@ impl Ignore {
         let own = cgroups.unwrap_or_default();
         let mut paths = own.iter().map(String::as_str).chain(sub_cgroups(workload, own));
         let is_in_cgroup =
-            self.matches_cgroup(&workload.cgroup) || paths.any(|path| self.matches_cgroup(path));
-        let labels_are_known = workload.container_id.is_none()
+            self.matches_own_cgroup(workload) || paths.any(|path| self.matches_cgroup(path));
+        let names_are_known = workload.container_id.is_none()
             || (workload.names.is_some() && workload.nested_id.is_none());
-        let has_labels = self.selector().matches_labels(workload);
+        let has_names = self.selector().matches_names(workload);
         Some(
             judge(is_in_cgroup, cgroups.is_some(), Cover::UnknownCgroup)?
-                .max(judge(has_labels, labels_are_known, Cover::UnknownContainer)?)
+                .max(judge(has_names, names_are_known, Cover::UnknownContainer)?)
                 .max(judge(has_user, user_is_known, Cover::UnknownUser)?)
                 .max(judge(self.matches_name(names), name_is_known, Cover::UnknownName)?),
         )

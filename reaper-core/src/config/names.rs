@@ -28,9 +28,18 @@ impl Default for NamePaths {
         let paths = |paths: &[&str]| paths.iter().map(PathBuf::from).collect();
         Self {
             host_root: None,
-            containerd: paths(&["/run/containerd", "/run/k3s/containerd"]),
+            containerd: paths(&[
+                "/run/containerd",
+                "/run/k3s/containerd",
+                "/run/k0s/containerd",
+                "/var/snap/microk8s/common/run/containerd",
+            ]),
             container_storage: paths(&["/var/lib/containers/storage", "/run/containers/storage"]),
-            docker: paths(&["/var/lib/docker"]),
+            docker: paths(&[
+                "/var/lib/docker",
+                "/var/lib/docker/[0-9]*.[0-9]*",
+                "/var/snap/docker/common/var-lib-docker",
+            ]),
             kubelet_logs: paths(&["/var/log/containers"]),
             rootless_podman: paths(&["/home/*/.local/share/containers/storage"]),
             rootless_docker: paths(&["/home/*/.local/share/docker"]),

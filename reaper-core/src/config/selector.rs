@@ -118,10 +118,12 @@ impl Selector<'_> {
         start.is_some_and(|start| start.len() > COMM_BYTES && !start.contains('.'))
     }
 
-    /// For a rule. A container within another is not reached through the outer one's names.
+    /// For a rule. A container within another is not reached through the outer one's names, nor is
+    /// a guest through its own.
     pub fn matches_workload(&self, workload: &Workload) -> bool {
         let has_names = match &workload.nested_id {
-            None => self.matches_labels(workload),
+            None if workload.guest.is_some() && self.container.is_some() => false,
+            None => self.matches_names(workload),
             Some(id) => {
                 let is_its = |id| Pattern::matches(self.container, id);
                 (self.namespace, self.pod) == (None, None)
@@ -130,7 +132,7 @@ impl Selector<'_> {
         };
         has_names
             && self.matches_unit(workload)
-            && Pattern::matches(self.cgroup, Some(&workload.cgroup))
+            && Pattern::matches(self.cgroup, Some(workload.cgroup_for_rules()))
     }
 
     /// With or without `.service`.
@@ -152,7 +154,7 @@ impl Selector<'_> {
     }
 
     /// Its `namespace`, `pod` and `container`.
-    pub(super) fn matches_labels(&self, workload: &Workload) -> bool {
+    pub(super) fn matches_names(&self, workload: &Workload) -> bool {
         Pattern::matches(self.namespace, workload.namespace())
             && Pattern::matches(self.pod, workload.pod())
             && (Pattern::matches(self.container, workload.container())

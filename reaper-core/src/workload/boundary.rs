@@ -13,6 +13,10 @@ pub struct Boundary<'a> {
     /// A user or a guest system can make cgroups there, and so choose the container's id.
     pub is_delegated: bool,
     pub unit: Option<&'a str>,
+    /// The LXC or nspawn container that it is in. Its units stay workloads of their own.
+    pub guest: Option<&'a str>,
+    /// A batch job within `unit`.
+    pub job: Option<&'a str>,
 }
 
 impl<'a> Boundary<'a> {
@@ -26,13 +30,17 @@ impl<'a> Boundary<'a> {
             nested_id: None,
             is_delegated: false,
             unit: None,
+            guest: None,
+            job: None,
         };
         let innermost = || components.iter().copied().enumerate().skip(first).rev();
-        if let Some((at, id)) = innermost().find_map(|(at, name)| Some((at, container_id(name)?))) {
-            // podman names a pod's cgroup as a container's is.
-            let is_pod = |at: usize| at > 0 && components[at - 1] == "libpod_parent";
-            let mut above = (first_foreign..at).filter(|&at| !is_pod(at));
-            let outer = above.find_map(|at| container_id(components[at]));
+        // podman names a pod's cgroup by the bare id.
+        let is_pod = |at: usize| {
+            at > 0 && components[at - 1] == "libpod_parent" && !components[at].contains('-')
+        };
+        let id_at = |at: usize| container_id(components[at]).filter(|_| !is_pod(at));
+        if let Some((at, id)) = innermost().find_map(|(at, _)| Some((at, id_at(at)?))) {
+            let outer = (first_foreign..at).find_map(id_at);
             return Self {
                 container_id: outer.or(Some(id)),
                 nested_id: outer.and(Some(id)),
@@ -40,10 +48,14 @@ impl<'a> Boundary<'a> {
                 ..plain(at + 1)
             };
         }
-        match innermost().find(|(_, name)| is_unit(name)) {
-            Some((at, unit)) => Self { unit: Some(unit), ..plain(at + 1) },
-            None => plain(components.len()),
-        }
+        let guest = guest_among(components.get(first_foreign..).unwrap_or_default());
+        let Some((at, unit)) = innermost().find(|(_, name)| is_unit(name)) else {
+            return Self { guest, ..plain(components.len()) };
+        };
+        let below = components.get(at + 1).copied();
+        let job =
+            below.filter(|name| unit.ends_with("slurmstepd.scope") && name.starts_with("job_"));
+        Self { unit: Some(unit), guest, job, ..plain(at + 1 + usize::from(job.is_some())) }
     }
 
     pub fn kind(&self) -> WorkloadKind {
@@ -61,6 +73,20 @@ pub fn user_of(components: &[&str]) -> Option<u32> {
         |name: &&&str| !(is_unit(name) || is_delegated(name) || container_id(name).is_some());
     let uid = |name: &&str| name.strip_prefix("user-")?.strip_suffix(".slice")?.parse().ok();
     components.iter().take_while(is_the_hosts).find_map(uid)
+}
+
+/// Only the host names a guest, so the search ends where somebody else can make cgroups.
+fn guest_among<'a>(components: &[&'a str]) -> Option<&'a str> {
+    let at = components.iter().position(|name| is_unit(name) || is_delegated(name))?;
+    let (name, next) = (components[at], components.get(at + 1).copied());
+    let between = |start, end| name.strip_prefix(start)?.strip_suffix(end);
+    match (name, next) {
+        ("lxc.payload", _) => next,
+        (_, Some("payload")) if !name.starts_with("lxc.") => {
+            between("systemd-nspawn@", ".service").or(between("machine-", ".scope"))
+        }
+        _ => name.strip_prefix("lxc.payload."),
+    }
 }
 
 fn is_unit(component: &str) -> bool {
@@ -118,6 +144,9 @@ mod tests {
             ("system.slice/nginx.service|/workers", WorkloadKind::Service),
             ("user.slice/user@1000.service/app.slice/vte-spawn-1.scope|", WorkloadKind::Other),
             ("jobs/42|", WorkloadKind::Other),
+            ("libpod_parent/ID/conmon|", WorkloadKind::Other),
+            ("system.slice/slurmstepd.scope/job_1|/step_0/user/task_0", WorkloadKind::Other),
+            ("system.slice/slurmstepd.scope|/system", WorkloadKind::Other),
         ] {
             let length = path.split('|').next().unwrap().split('/').count();
             let path = path.replace('|', "").replace("ID", &id);
@@ -142,6 +171,25 @@ mod tests {
         assert_eq!(ids(&["docker", &outer, "kubepods", &inner], 2), [Some(inner.clone()), None]);
         assert_eq!(ids(&["libpod_parent", &outer, &inner], 0), [Some(inner.clone()), None]);
         assert!(Boundary::find(&["user@1000.service", &inner], 0, 0).is_delegated);
+    }
+
+    #[test]
+    fn only_the_host_names_a_guest() {
+        for (path, guest) in [
+            ("lxc.payload.web/system.slice/cron.service", Some("web")),
+            ("lxc.payload/web/init.scope", Some("web")),
+            ("lxc.payload.web/payload/lxc.payload.db", Some("web")),
+            ("machine.slice/systemd-nspawn@web.service/payload/init.scope", Some("web")),
+            ("machine.slice/machine-web.scope/payload", Some("web")),
+            ("machine.slice/systemd-nspawn@web.service/supervisor", None),
+            ("lxc.monitor.web", None),
+            ("user.slice/user@1000.service/lxc.payload.web", None),
+        ] {
+            let components: Vec<_> = path.split('/').collect();
+            assert_eq!(Boundary::find(&components, 0, 0).guest, guest, "{path}");
+        }
+        // reaper itself runs in that one.
+        assert_eq!(Boundary::find(&["lxc.payload.web", "cron.service"], 1, 1).guest, None);
     }
 
     #[test]

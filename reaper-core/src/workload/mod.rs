@@ -41,6 +41,12 @@ pub struct Workload {
     /// It is among the cgroups of a user or a guest system.
     pub is_delegated: bool,
     pub unit: Option<String>,
+    /// The LXC or nspawn container that it is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guest: Option<String>,
+    /// The last part of `cgroup`, if that is a batch job within `unit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
     /// That of the user slice that it is in or else, outside containers, of its oldest process.
     #[serde(default)]
     pub user: Option<User>,
@@ -71,7 +77,13 @@ impl Workload {
     /// Its name, or else its short id.
     pub fn container(&self) -> Option<&str> {
         let name = self.names.as_ref().and_then(|names| names.container.as_deref());
-        name.or_else(|| self.container_id.as_ref()?.get(..12))
+        name.or(self.guest.as_deref()).or_else(|| self.container_id.as_ref()?.get(..12))
+    }
+
+    /// The path that rules select it by. A rule for a job's own path would reach more than it once did.
+    pub fn cgroup_for_rules(&self) -> &str {
+        let of_unit = self.job.as_ref().and_then(|_| self.cgroup.rsplit_once('/'));
+        of_unit.map_or(&self.cgroup, |(unit, _)| unit)
     }
 
     pub fn image(&self) -> Option<&str> {
@@ -96,7 +108,9 @@ impl Workload {
         match (&self.unit, self.user.as_ref().filter(|_| self.is_personal)) {
             _ if !names.is_empty() => names.join("/"),
             (Some(unit), Some(user)) => format!("{user}/{unit}"),
-            (Some(unit), None) => unit.clone(),
+            (Some(unit), None) => {
+                self.job.as_ref().map_or_else(|| unit.clone(), |job| format!("{unit}/{job}"))
+            }
             (None, _) => self.cgroup.clone(),
         }
     }

@@ -39,6 +39,25 @@ fn a_rule_selects_by_unit_or_user_and_an_ignore_entry_spares_by_them() {
 }
 
 #[test]
+fn guests_and_batch_jobs_have_their_own_names_and_no_rule_reaches_further_for_it() {
+    needs!("tini");
+    let lab = Lab::default().with_leaks();
+    let rules = ["container = 'web'", "cgroup = '*/job_1'", "unit = 'canary'"];
+    let rules = rules.map(|selector| format!("{selector}\nname = 'worker'"));
+    lab.enforce_ignoring("name = 'x'", &rules.each_ref().map(String::as_str));
+    let _daemon = lab.quick_daemon();
+    let (guest, _above) = &leave(&lab, &["lxc.payload.web", "cron.service"], "./worker 600");
+    let (job, _above) = &leave(&lab, &["slurmstepd.scope", "job_1"], "./worker 600");
+    for (workload, name) in [(guest, "web"), (job, "slurmstepd.scope/job_1")] {
+        assert_eq!(lab.finding_in(workload, "abandoned")["workload"], name);
+    }
+    assert_fits(&lab.row(guest), json!({"container": "web", "unit": null}));
+    let (canary, _) = &leave(&lab, &["canary.service"], "./worker 600");
+    lab.last_record(canary);
+    [guest, job].iter().for_each(|workload| workload.find("worker").assert_alive());
+}
+
+#[test]
 fn a_rule_reaches_a_module_only_by_its_interpreter_and_either_name_ignores_it() {
     needs!("python3", "tini");
     for (ignored, rule, is_ended) in [

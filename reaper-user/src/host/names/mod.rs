@@ -95,7 +95,8 @@ fn in_pod(namespace: &str, pod: &str, container: &str) -> Option<Names> {
 fn from_engine(name: &str, runtime: Runtime, owner: Owner) -> Option<Names> {
     let parts: Vec<_> = name.splitn(7, '_').collect();
     match parts[..] {
-        ["k8s", container, pod, namespace, _uid, attempt]
+        // cri-dockerd adds a seventh part after a conflict of names.
+        ["k8s", container, pod, namespace, _uid, attempt, ..]
             if owner == Owner::Root && attempt.parse::<u32>().is_ok() =>
         {
             in_pod(namespace, pod, container)

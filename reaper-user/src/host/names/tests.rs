@@ -118,6 +118,16 @@ fn docker_names_pods_only_by_the_name_that_cri_dockerd_gives() {
 }
 
 #[test]
+fn docker_is_found_under_snap_and_userns_remap_and_after_a_conflict_of_names() {
+    for root in ["var/snap/docker/common/var-lib-docker", "var/lib/docker/100000.100000"] {
+        let node = Node::new();
+        let name = json!({"Name": "/k8s_monitor_monitor-7d9_shop_0b5c_0_1a2b3c4d"});
+        node.write(&docker_file(A).replace("var/lib/docker", root), name);
+        assert_eq!(node.look_up(&[A])[A], in_monitor_pod("monitor"));
+    }
+}
+
+#[test]
 fn docker_and_podman_tell_the_image() {
     let node = Node::new();
     node.write(&docker_file(A), json!({"Config": {"Image": "postgres:17"}, "Name": "/db"}));
