@@ -7,6 +7,18 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
 ---
 apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: reaper
+  namespace: "reaper"
+  labels:
+    app.kubernetes.io/instance: reaper
+    app.kubernetes.io/name: reaper
+    app.kubernetes.io/version: 0.1.0
+automountServiceAccountToken: false
+
+---
+apiVersion: v1
 kind: ConfigMap
 metadata:
   name: reaper
@@ -56,14 +68,16 @@ spec:
         app.kubernetes.io/name: reaper
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: de69a3b0d3ea86fc0bfd487eacd1e0449bbf195a272a63ce598de7401c5bbc8c
+        kubectl.kubernetes.io/default-container: reaper
     spec:
-      # With this, the node's cgroups and container names are read through /proc/1/root.
       hostPID: true
+      serviceAccountName: reaper
+      priorityClassName: system-node-critical
       automountServiceAccountToken: false
       # A Service named reaper would otherwise set REAPER_* variables.
       enableServiceLinks: false
       nodeSelector:
+        kubernetes.io/arch: amd64
         kubernetes.io/os: linux
       tolerations:
       - operator: Exists
@@ -72,7 +86,11 @@ spec:
           image: "localhost/reaper:0.1.0"
           imagePullPolicy: IfNotPresent
           args: [daemon]
+          # Variables, so that they also hold for the commands that `kubectl exec` runs.
           env:
+            - {name: REAPER_ACCESS, value: full}
+            - {name: REAPER_WATCH_CONFIG, value: "true"}
+            - {name: REAPER_LOG_FORMAT, value: text}
             - name: REAPER_LISTEN
               value: "0.0.0.0:9847"
           ports:
@@ -117,4 +135,4 @@ spec:
         - name: state
           hostPath: {path: "/var/lib/reaper", type: DirectoryOrCreate}
         - name: audit
-          emptyDir: {}
+          hostPath: {path: "/var/log/reaper", type: DirectoryOrCreate}

@@ -20,11 +20,13 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, cgroup: /a, namespace: shop, pod: web-1, container: app}
             exp_annotations:
-              summary: "shop/web-1/app orphans 6 processes a minute. Culprit: monitor.js. Source: sh > sleep."
+              summary: "shop/web-1/app orphans 6 processes a minute. At fault: monitor.js. Source: sh > sleep."
+              description: "For the fix, run on n1: reaper status web-1"
               runbook_url: docs/alerts.md#reaperreparentratehigh
           - exp_labels: {severity: warning, instance: n1, cgroup: /system.slice/ci.service}
             exp_annotations:
               summary: /system.slice/ci.service orphans 10 processes a minute.
+              description: "For the fix, run on n1: reaper status"
               runbook_url: docs/alerts.md#reaperreparentratehigh
 
   - name: growing zombies fire through a change of culprit, but not a plateau, a step or a restart
@@ -46,7 +48,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, cgroup: /a, container: web}
             exp_annotations:
-              summary: "web has 57 zombies, and rising. Culprit: node, which does not collect them."
+              summary: "web has 57 zombies, and rising. At fault: node."
+              description: "For the fix, run on n1: reaper status"
               runbook_url: docs/alerts.md#reaperzombiesgrowing
 
   - name: the forecast warns, turns critical, and gives way to the refusals
@@ -69,7 +72,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, cgroup: /p/a, namespace: shop, pod: web-1, container: app, limit_cgroup: /p}
             exp_annotations:
-              summary: "shop/web-1/app will be refused forks in about 1h 20m 0s. Culprit: monitor.js."
+              summary: "shop/web-1/app will be refused forks in about 1h 20m 0s. At fault: monitor.js."
+              description: "For the fix, run on n1: reaper status web-1"
               runbook_url: docs/findings.md#pid-pressure
       - {alertname: ReaperForkRefusalSoon, eval_time: 20m}
       - {alertname: ReaperForkRefusalWithinADay, eval_time: 50m}
@@ -78,7 +82,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: n1, cgroup: /p/a, namespace: shop, pod: web-1, container: app, limit_cgroup: /p}
             exp_annotations:
-              summary: "shop/web-1/app will be refused forks in about 50m 0s. Culprit: monitor.js."
+              summary: "shop/web-1/app will be refused forks in about 50m 0s. At fault: monitor.js."
+              description: "For the fix, run on n1: reaper status web-1"
               runbook_url: docs/findings.md#pid-pressure
       - {alertname: ReaperForksRefused, eval_time: 100m}
       - {alertname: ReaperForkRefusalSoon, eval_time: 101m}
@@ -87,7 +92,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: n1, cgroup: /p/a, namespace: shop, pod: web-1, container: app}
             exp_annotations:
-              summary: "shop/web-1/app is at its PID limit, and forks are being refused. Culprit: monitor.js."
+              summary: "shop/web-1/app is at its PID limit, and forks are being refused. At fault: monitor.js."
+              description: "For the fix, run on n1: reaper status web-1"
               runbook_url: docs/findings.md#pid-pressure
 
   - name: an abandoned tree fires, and quotes in its cgroup stay text
@@ -104,7 +110,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, cgroup: '/a"}\x2d'}
             exp_annotations:
-              summary: '/a"}\x2d has 11 abandoned processes. Culprit: {{ daemon.js }}, which died and left them running.'
+              summary: '/a"}\x2d has 11 abandoned processes. At fault: {{ daemon.js }}.'
+              description: "For the fix, run on n1: reaper status"
               runbook_url: docs/findings.md#abandoned
 
   - name: repeated enforcement fires after its finding has gone, but not dry runs or clean-ups by hand
@@ -122,7 +129,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, cgroup: /a, container: web}
             exp_annotations:
-              summary: "web keeps leaking: reaper acted on it about 6 times in an hour. Culprit: daemon.js."
+              summary: "web keeps leaking: reaper acted on it about 6 times in an hour. At fault: daemon.js."
+              description: "For the fix, run on n1: reaper history"
               runbook_url: docs/alerts.md#reaperenforcingrepeatedly
 
   - name: a daemon that stays down or keeps losing events fires, but not a restart or one loss
@@ -141,6 +149,7 @@ tests:
           - exp_labels: {severity: warning, job: reaper, instance: n1}
             exp_annotations:
               summary: reaper on n1 does not answer, so leaks there go unseen.
+              description: "For the cause, read its log, or run there: reaper doctor"
               runbook_url: docs/alerts.md#reaperdown
       - alertname: ReaperLosingEvents
         eval_time: 14m
@@ -148,6 +157,7 @@ tests:
           - exp_labels: {severity: warning, instance: n2}
             exp_annotations:
               summary: reaper on n2 keeps losing kernel events, so its lineage has gaps.
+              description: "To find a fork storm, run there: reaper top"
               runbook_url: docs/alerts.md#reaperlosingevents
 
   - name: no target at all fires
@@ -162,3 +172,120 @@ tests:
             exp_annotations:
               summary: Prometheus has no target in the job "reaper", so leaks go unseen.
               runbook_url: docs/alerts.md#reaperabsent
+
+  - name: replicas on many nodes are one alert, by the worst of them
+    interval: 1m
+    input_series:
+      - {series: 'reaper_workload_info{instance="n1", cgroup="/web1", namespace="shop", pod="web-1", container="app", owner_kind="Deployment", owner_name="web"}', values: 1x40}
+      - {series: 'reaper_zombies{instance="n1", cgroup="/web1", namespace="shop", pod="web-1", container="app", parentage="adopted"}', values: 0+1x40}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/web1", namespace="shop", pod="web-1", container="app", kind="unreaped-orphans", id="f-1", culprit="chrome", at_fault="render.js"}', values: 1x40}
+      - {series: 'reaper_workload_info{instance="n2", cgroup="/web2", namespace="shop", pod="web-2", container="app", owner_kind="Deployment", owner_name="web"}', values: 1x40}
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/web1", kind="unreaped-orphans", severity="warning"}', values: 30x40}
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/web1", kind="unreaped-children", severity="warning"}', values: 1x40}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/web1", kind="unreaped-children", culprit="a", at_fault="a"}', values: 1x40}
+      - {series: 'reaper_zombies{instance="n2", cgroup="/web2", namespace="shop", pod="web-2", container="app", parentage="adopted"}', values: 0+2x40}
+      - {series: 'reaper_finding_info{instance="n2", cgroup="/web2", namespace="shop", pod="web-2", container="app", kind="unreaped-orphans", id="f-2", culprit="chrome", at_fault="render.js"}', values: 1x40}
+      - {series: 'reaper_workload_info{instance="n3", cgroup="/web3", namespace="shop", pod="web-3", container="app", owner_kind="Deployment", owner_name="web"}', values: 1x40}
+      - {series: 'reaper_zombies{instance="n3", cgroup="/web3", namespace="shop", pod="web-3", container="app", parentage="adopted"}', values: 0+3x40}
+      - {series: 'reaper_finding_info{instance="n3", cgroup="/web3", namespace="shop", pod="web-3", container="app", kind="unreaped-orphans", id="f-3", culprit="chrome", at_fault="render.js"}', values: 1x40}
+    alert_rule_test:
+      - alertname: ReaperZombiesGrowing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, owner: shop/Deployment/web, owner_kind: Deployment, owner_name: web}
+            exp_annotations:
+              summary: "shop/Deployment/web has 90 zombies, and rising. At fault: render.js."
+              description: "For the fix, run: kubectl reaper status shop/Deployment/web"
+              runbook_url: docs/alerts.md#reaperzombiesgrowing
+
+  - name: a crash loop at the limit fires, but not a deleted pod, a Job at a third, or old refusals on a new node
+    interval: 1m
+    input_series:
+      - {series: 'reaper_build_info{instance="n1"}', values: 1x40}
+      - {series: 'reaper_workload_info{instance="n1", cgroup="/web1", namespace="shop", pod="web-1", container="app", owner_kind="Deployment", owner_name="web"}', values: 1x40}
+      - {series: 'reaper_workload_info{instance="n1", cgroup="/restarted", namespace="shop", pod="web-1", container="app", owner_kind="Deployment", owner_name="web"}', values: 1x40}
+      - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/web1", namespace="shop", pod="web-1", container="app"}', values: _x10 3x5 stale}
+      - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/restarted", namespace="shop", pod="web-1", container="app"}', values: _x14 3x5 stale}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/web1", namespace="shop", pod="web-1", container="app", kind="pid-pressure", at_fault="make"}', values: _x10 1x5}
+      - {series: 'reaper_workload_info{instance="n1", cgroup="/gone1", namespace="shop", pod="gone-1", container="app", owner_kind="Deployment", owner_name="gone"}', values: 1x40}
+      - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/gone1", namespace="shop", pod="gone-1", container="app"}', values: 0x10 9x5 stale}
+      - {series: 'reaper_pod_gone{instance="n1", cgroup="/gone1", namespace="shop", pod="gone-1", container="app"}', values: _x12 1x4 stale}
+      - {series: 'reaper_workload_info{instance="n1", cgroup="/report1", namespace="shop", pod="report-1", container="app", owner_kind="Job", owner_name="report"}', values: 1x40}
+      - {series: 'reaper_fork_refusal_eta_seconds{instance="n1", cgroup="/report1", namespace="shop", pod="report-1", container="app"}', values: 2000-60x30}
+      - {series: 'reaper_pids_current{instance="n1", cgroup="/report1", namespace="shop", pod="report-1", container="app"}', values: 30+1x30}
+      - {series: 'reaper_pids_max{instance="n1", cgroup="/report1", namespace="shop", pod="report-1", container="app"}', values: 180x30}
+      - {series: 'reaper_build_info{instance="new"}', values: _x10 1x30}
+      - {series: 'reaper_forks_refused_total{instance="new", cgroup="/long-ago"}', values: _x10 214x30}
+    alert_rule_test:
+      - alertname: ReaperForksRefused
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, owner: shop/Deployment/web, owner_kind: Deployment, owner_name: web}
+            exp_annotations:
+              summary: "shop/Deployment/web is at its PID limit, and forks are being refused. At fault: make."
+              description: "For the fix, run: kubectl reaper status shop/Deployment/web"
+              runbook_url: docs/findings.md#pid-pressure
+      - {alertname: ReaperForkRefusalSoon, eval_time: 29m}
+      - {alertname: ReaperForkRefusalWithinADay, eval_time: 29m}
+
+  - name: each further kind fires, also where the namespace label was overwritten
+    interval: 1m
+    input_series:
+      - {series: 'reaper_workload_info{instance="n1", cgroup="/web1", namespace="reaper", exported_namespace="shop", pod="web-1", container="app", owner_kind="Deployment", owner_name="web"}', values: 1x40}
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/web1", namespace="reaper", exported_namespace="shop", pod="web-1", container="app", kind="piling-up", severity="warning"}', values: 12x20}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/web1", namespace="reaper", exported_namespace="shop", pod="web-1", container="app", kind="piling-up", at_fault="run.sh"}', values: 1x20}
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/web1", namespace="reaper", exported_namespace="shop", pod="web-1", container="app", kind="lock-held", severity="warning"}', values: 12x20}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/web1", namespace="reaper", exported_namespace="shop", pod="web-1", container="app", kind="lock-held", at_fault="run.sh"}', values: 1x20}
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/web1", namespace="reaper", exported_namespace="shop", pod="web-1", container="app", kind="stop-ignored", severity="warning"}', values: 12x20}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/web1", namespace="reaper", exported_namespace="shop", pod="web-1", container="app", kind="stop-ignored", at_fault="run.sh"}', values: 1x20}
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/web1", namespace="reaper", exported_namespace="shop", pod="web-1", container="app", kind="misread-exit", severity="warning"}', values: 12x20}
+      - {series: 'reaper_finding_info{instance="n1", cgroup="/web1", namespace="reaper", exported_namespace="shop", pod="web-1", container="app", kind="misread-exit", at_fault="run.sh"}', values: 1x20}
+      - {series: 'reaper_finding_processes{instance="n1", cgroup="/idle", kind="stop-ignored", severity="info"}', values: 1x20}
+    alert_rule_test:
+      - alertname: ReaperProcessesPilingUp
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: reaper, owner: shop/Deployment/web, owner_kind: Deployment, owner_name: web}
+            exp_annotations:
+              summary: "shop/Deployment/web has 12 processes that have piled up. At fault: run.sh."
+              description: "For the fix, run: kubectl reaper status shop/Deployment/web"
+              runbook_url: docs/findings.md#piling-up
+      - alertname: ReaperOrphanBlocksOthers
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: reaper, owner: shop/Deployment/web, owner_kind: Deployment, owner_name: web}
+            exp_annotations:
+              summary: "shop/Deployment/web has an orphan that keeps another process waiting for a lock or for output. At fault: run.sh."
+              description: "For the fix, run: kubectl reaper status shop/Deployment/web"
+              runbook_url: docs/findings.md#lock-held
+      - alertname: ReaperStopIgnored
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: reaper, owner: shop/Deployment/web, owner_kind: Deployment, owner_name: web}
+            exp_annotations:
+              summary: "shop/Deployment/web did not stop when asked, and was killed. At fault: run.sh."
+              description: "For the fix, run: kubectl reaper history shop/Deployment/web"
+              runbook_url: docs/deaths.md#stop-ignored
+      - alertname: ReaperMisreadExit
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: reaper, owner: shop/Deployment/web, owner_kind: Deployment, owner_name: web}
+            exp_annotations:
+              summary: "shop/Deployment/web took the failure of a process that it had only adopted for its own. At fault: run.sh."
+              description: "For the fix, run: kubectl reaper history shop/Deployment/web"
+              runbook_url: docs/deaths.md#misread-exit
+
+  - name: a rejected file is one alert
+    interval: 1m
+    input_series:
+      - {series: 'reaper_config_last_reload_successful{job="reaper", instance="n1"}', values: 1x2 0x8}
+      - {series: 'reaper_config_last_reload_successful{job="reaper", instance="n2"}', values: 1x10}
+    alert_rule_test:
+      - alertname: ReaperConfigRejected
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: reaper}
+            exp_annotations:
+              summary: "reaper's configuration file is bad. Nodes that run on an older one, and cannot restart: 1."
+              description: "For the mistake, run on n1: reaper doctor"
+              runbook_url: docs/alerts.md#reaperconfigrejected

@@ -28,6 +28,7 @@ struct Account {
     opened: Option<Moment>,
     is_active: bool,
     is_nested: bool,
+    has_had_trouble: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,6 +76,7 @@ impl Counters {
                     return;
                 };
                 account.counts.reparents[cause] += 1;
+                account.has_had_trouble |= reparent.adoption.cause != Cause::Detached;
                 account.counts.reparents_to_init +=
                     u64::from(reparent.to.is_some_and(|adopter| adopter.is_init()));
                 self.export(workload);
@@ -94,6 +96,7 @@ impl Counters {
         if refused > 0 {
             let counts = &mut self.accounts.entry(workload).or_default().counts;
             counts.refused = counts.refused.saturating_add(refused);
+            self.note_trouble(workload);
             self.export(workload);
         }
     }
@@ -108,6 +111,15 @@ impl Counters {
     /// When this was first asked of the workload.
     pub fn opened(&mut self, workload: WorkloadId, now: Moment) -> Moment {
         *self.accounts.entry(workload).or_default().opened.get_or_insert(now)
+    }
+
+    pub fn note_trouble(&mut self, workload: WorkloadId) {
+        self.accounts.entry(workload).or_default().has_had_trouble = true;
+    }
+
+    /// A zombie, a refusal, a finding, or an orphan that did not detach.
+    pub fn has_had_trouble(&self, workload: WorkloadId) -> bool {
+        self.accounts.get(&workload).is_some_and(|account| account.has_had_trouble)
     }
 
     pub fn note_nested(&mut self, workload: WorkloadId) {

@@ -12,6 +12,7 @@ use crate::ids::{Identity, Key, WorkloadId};
 use crate::lineage::Unnamed;
 use crate::program::Program;
 use crate::time::Moment;
+use crate::workload::Pod;
 use crate::workload::limits::LimitReadings;
 use crate::workload::names::Names;
 
@@ -44,6 +45,8 @@ pub enum Input {
     },
     /// Without those that could not be read.
     Units(Vec<(WorkloadId, bool)>),
+    /// All those of this node. Unasked, from the sidecar.
+    Pods(Vec<Pod>),
     /// By uid. `None` if they could not be read.
     Users(Option<Vec<(u32, String)>>),
     /// PSS, in bytes.

@@ -25,6 +25,7 @@ mod lines;
 pub mod output;
 mod overflow_log;
 pub mod program;
+pub mod protocol;
 pub mod record;
 pub mod report;
 pub mod signal;
@@ -35,7 +36,7 @@ pub mod time;
 pub mod views;
 pub mod workload;
 
-pub use engine::{Core, ReloadState, Restored, Setup};
+pub use engine::{Core, Pods, ReloadState, Restored, Setup};
 pub use input::Input;
 pub use output::Output;
 

@@ -7,7 +7,6 @@ mod allocator;
 mod cli;
 mod daemon;
 mod host;
-mod logger;
 mod serve;
 mod store;
 mod supervise;

@@ -23,7 +23,13 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: privileged
 ";
-const EVERY_OPTION: [&str; 8] = [
+const EVERY_OPTION: [&str; 14] = [
+    "--set=kube.enabled=true,kube.extraEnv[0].name=A,extraEnv[0].name=B,logFormat=json",
+    "--set=access=terminate,architecture=arm64,networkPolicy.enabled=true,config=[observe]",
+    "--set=serviceAccount.annotations.a=b,podMonitor.relabelings[0].action=labeldrop",
+    "--set=prometheusRule.alertLabels.team=platform,prometheusRule.alerts.ReaperDown.for=7m",
+    "--set=prometheusRule.alerts.ReaperZombiesGrowing.threshold=55",
+    "--set=prometheusRule.alerts.ReaperZombiesGrowing.labels.severity=info",
     "--set=podMonitor.metricRelabelings[0].action=drop",
     "--set=podMonitor.enabled=true,podMonitor.labels.release=monitoring",
     "--set=prometheusRule.enabled=true,prometheusRule.docsUrl=https://docs.example/reaper/",
@@ -58,6 +64,7 @@ pub fn check() -> Result<()> {
     let image = crate::dist::image_name();
     ensure!(committed.contains(&image), "the chart's appVersion must give the image {image}");
     check_rules()?;
+    check_values()?;
     let actionlint = tools::from_conda_forge("actionlint", "1.7")?.join("bin/actionlint");
     shell::command(actionlint).arg(".github/workflows/ci.yaml").run()
 }
@@ -89,5 +96,33 @@ fn check_rules() -> Result<()> {
     }
     let links = render(&EVERY_OPTION)?.matches("runbook_url: https://docs.example/reaper/").count();
     ensure!(links == alerts.len(), "each alert needs a runbook_url that starts with docs/");
+    Ok(())
+}
+
+/// Of the values that no test cluster can try.
+fn check_values() -> Result<()> {
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let further = [
+        "--set=prometheusRule.alerts.ReaperAbsent.enabled=false",
+        "--api-versions=security.openshift.io/v1",
+        "--kube-version=1.34.1-gke.100",
+        &format!("--set=image.digest={digest}"),
+    ];
+    let rendered = render(&[&EVERY_OPTION[..], &further].concat())?;
+    let rendered = rendered.split_whitespace().collect::<Vec<_>>().join(" ");
+    for words in [
+        &*format!("localhost/reaper@{digest}"),
+        ">= 55 for: 20m labels: severity: info team: platform",
+        "== 0 for: 7m",
+        "kubernetes.io/arch: arm64",
+        "kind: NetworkPolicy",
+        "kind: ResourceQuota",
+        "system:openshift:scc:privileged",
+    ] {
+        ensure!(rendered.contains(words), "the chart does not give `{words}`");
+    }
+    for words in ["alert: ReaperAbsent", "privileged: true"] {
+        ensure!(!rendered.contains(words), "the chart still gives `{words}`");
+    }
     Ok(())
 }

@@ -33,7 +33,7 @@ fn first_word(path: &str) -> String {
 
 #[test]
 fn no_modules_import_each_other_in_a_cycle() {
-    for name in ["reaper-core", "reaper-user"] {
+    for name in ["reaper-core", "reaper-kube", "reaper-user"] {
         let mut imports: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for entry in fs::read_dir(shell::root().join(name).join("src")).unwrap() {
             let path = entry.unwrap().path();

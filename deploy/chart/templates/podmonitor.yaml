@@ -16,6 +16,9 @@ spec:
         # A node keeps its series when its reaper pod is replaced.
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance}
         - {action: replace, replacement: reaper, targetLabel: job}
+        {{- with .Values.podMonitor.relabelings }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       {{- with .Values.podMonitor.metricRelabelings }}
       metricRelabelings:
         {{- toYaml . | nindent 8 }}

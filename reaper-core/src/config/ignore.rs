@@ -5,8 +5,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::errors::Mistake;
-use super::selector::{Pattern, Selector};
-use crate::ids::WorkloadKind;
+use super::selector::{LabelPatterns, Pattern, Selector};
 use crate::report::Kind;
 use crate::workload::{User, Workload, is_within};
 
@@ -24,6 +23,8 @@ struct Ignore {
     unit: Option<Pattern>,
     user: Option<Pattern>,
     name: Option<Pattern>,
+    owner: Option<Pattern>,
+    labels: Option<LabelPatterns>,
     kinds: Option<Vec<Kind>>,
 }
 
@@ -48,6 +49,7 @@ pub enum Cover {
     Certain,
     UnknownCgroup,
     UnknownContainer,
+    UnknownLabels,
     UnknownUser,
     UnknownName,
 }
@@ -62,6 +64,8 @@ impl Ignore {
             unit: self.unit.as_ref(),
             user: self.user.as_ref(),
             name: self.name.as_ref(),
+            owner: self.owner.as_ref(),
+            labels: self.labels.as_ref(),
         }
     }
 
@@ -87,6 +91,7 @@ impl Ignore {
             && self.selector().matches_unit(workload)
             && self.selector().matches_user(workload, user)
             && self.selector().matches_names(workload)
+            && self.selector().matches_pod_record(workload) == Some(true)
             && (self.matches_own_cgroup(workload)
                 || sub_cgroups(workload, cgroups.unwrap_or_default()).any(is_meant))
     }
@@ -98,8 +103,7 @@ impl Ignore {
             return None;
         }
         let has_a_name = |user: &User| user.name.is_some();
-        let user_is_known = (user.is_some_and(has_a_name)
-            || workload.kind == WorkloadKind::Container)
+        let user_is_known = (user.is_some_and(has_a_name) || !workload.has_the_hosts_users())
             && (!workload.is_personal || workload.user.as_ref().is_some_and(has_a_name));
         let has_user = self.selector().matches_user(workload, user);
         let judge = |matches: bool, is_known: bool, doubt| match matches {
@@ -113,9 +117,11 @@ impl Ignore {
         let names_are_known = workload.container_id.is_none()
             || (workload.names.is_some() && workload.nested_id.is_none());
         let has_names = self.selector().matches_names(workload);
+        let has_labels = self.selector().matches_pod_record(workload);
         Some(
             judge(is_in_cgroup, cgroups.is_some(), Cover::UnknownCgroup)?
                 .max(judge(has_names, names_are_known, Cover::UnknownContainer)?)
+                .max(judge(has_labels == Some(true), has_labels.is_some(), Cover::UnknownLabels)?)
                 .max(judge(has_user, user_is_known, Cover::UnknownUser)?)
                 .max(judge(self.matches_name(names), name_is_known, Cover::UnknownName)?),
         )
@@ -149,6 +155,10 @@ impl Ignores {
         self.entries().any(|entry| entry.cgroup.is_some())
     }
 
+    pub(super) fn select_by_pod_record(&self) -> bool {
+        self.entries().any(|entry| entry.selector().needs_pod_record())
+    }
+
     pub fn select_by_name(&self) -> bool {
         self.entries().any(|entry| entry.name.is_some())
     }
@@ -156,10 +166,21 @@ impl Ignores {
     /// One text for each entry, which is the same wherever that entry is written.
     pub fn fingerprints(&self) -> Vec<String> {
         let spell = |entry: &Ignore| {
-            let Ignore { namespace, pod, container, cgroup, unit, user, name, kinds } = entry;
+            let Ignore {
+                namespace,
+                pod,
+                container,
+                cgroup,
+                unit,
+                user,
+                name,
+                owner,
+                labels,
+                kinds,
+            } = entry;
             let text = |one: &Option<Pattern>| one.as_ref().map(|it| it.text().to_owned());
-            let patterns = [namespace, pod, container, cgroup, unit, user, name].map(text);
-            format!("{patterns:?} {kinds:?}")
+            let patterns = [namespace, pod, container, cgroup, unit, user, name, owner].map(text);
+            format!("{patterns:?} {:?} {kinds:?}", labels.as_ref().map(LabelPatterns::texts))
         };
         self.entries().map(spell).collect()
     }
@@ -181,7 +202,7 @@ impl Ignores {
                     "`kinds` is empty; list some, or leave the key out to ignore every kind"
                 }
                 ignore if ignore.kinds.is_none() && !ignore.selector().is_particular() => {
-                    "this would ignore everything; give a name, namespace, pod, container, cgroup, unit or user other than \"*\""
+                    "this would ignore everything; give labels, or a name, namespace, owner, pod, container, cgroup, unit or user other than \"*\""
                 }
                 ignore => match ignore.selector().mistake() {
                     Some(mistake) => mistake,

@@ -1,5 +1,6 @@
 //! The configuration file. `docs/configuration.md` is its reference.
 
+mod access;
 mod errors;
 mod ignore;
 mod names;
@@ -12,6 +13,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use access::Access;
 use anyhow::Result;
 use errors::Mistake;
 pub use ignore::{Candidate, Cover, Ignores};
@@ -33,6 +35,25 @@ pub struct Config {
     pub enforce: Enforce,
     pub names: NamePaths,
     pub history: Retention,
+    pub metrics: Metrics,
+    /// From a flag. It describes the daemon's privileges, which no reload changes.
+    #[serde(skip)]
+    pub access: Access,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, written [metrics]")]
+pub struct Metrics {
+    pub series: Exported,
+}
+
+/// Which workloads have series.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Exported {
+    #[default]
+    All,
+    Troubled,
 }
 
 /// How much history is kept. The oldest goes first.
@@ -132,6 +153,11 @@ impl Config {
             return Some("a reload changed or removed its rule");
         }
         None
+    }
+
+    pub fn selects_by_pod_record(&self) -> bool {
+        self.ignore.select_by_pod_record()
+            || self.enforce.rules().any(|rule| rule.selector().needs_pod_record())
     }
 
     pub fn parse(bytes: &[u8], file: &str) -> Result<Self> {

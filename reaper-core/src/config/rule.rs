@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::selector::{Pattern, Selector};
+use super::selector::{LabelPatterns, Pattern, Selector};
 use crate::report::{ActionKind, Kind};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -20,6 +20,8 @@ pub struct Rule {
     unit: Option<Pattern>,
     user: Option<Pattern>,
     name: Option<Pattern>,
+    owner: Option<Pattern>,
+    labels: Option<LabelPatterns>,
     /// How long a tree's root must have been an orphan.
     #[serde(default = "a_minute", deserialize_with = "super::duration")]
     pub after: Duration,
@@ -45,6 +47,8 @@ impl Rule {
             unit: self.unit.as_ref(),
             user: self.user.as_ref(),
             name: self.name.as_ref(),
+            owner: self.owner.as_ref(),
+            labels: self.labels.as_ref(),
         }
     }
 
@@ -74,7 +78,7 @@ impl Rule {
         }
         if !self.selector().is_particular() {
             return Err(
-                "this rule selects nothing in particular; give a namespace, pod, container, \
+                "this rule selects nothing in particular; give labels, or a namespace, owner, pod, container, \
                         cgroup, unit, user or name other than \"*\""
                     .into(),
             );

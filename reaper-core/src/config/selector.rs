@@ -1,5 +1,7 @@
 //! Which workloads and processes a rule or an ignore entry is about.
 
+use std::collections::BTreeMap;
+
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
@@ -13,6 +15,11 @@ const MAX_PATTERN_BYTES: usize = 1024;
 #[serde(try_from = "String")]
 pub struct Pattern(GlobMatcher);
 
+/// By a label's key.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub struct LabelPatterns(BTreeMap<String, Pattern>);
+
 /// Every pattern that is given must match.
 #[derive(Clone, Copy)]
 pub struct Selector<'a> {
@@ -23,6 +30,8 @@ pub struct Selector<'a> {
     pub unit: Option<&'a Pattern>,
     pub user: Option<&'a Pattern>,
     pub name: Option<&'a Pattern>,
+    pub owner: Option<&'a Pattern>,
+    pub labels: Option<&'a LabelPatterns>,
 }
 
 impl TryFrom<String> for Pattern {
@@ -50,6 +59,36 @@ impl TryFrom<String> for Pattern {
             .build()
             .map_err(|error| error.to_string())?;
         Ok(Self(glob.compile_matcher()))
+    }
+}
+
+impl TryFrom<toml::Value> for LabelPatterns {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        const EXAMPLE: &str = r#"labels = { "example.com/clean-up" = "true" }"#;
+        let table = match value {
+            toml::Value::Table(table) if !table.is_empty() => table,
+            _ => {
+                return Err(format!("`labels` is a table with at least one label, like {EXAMPLE}"));
+            }
+        };
+        let is_key = |key: &str| {
+            !key.is_empty()
+                && key.chars().all(|it| it.is_ascii_alphanumeric() || "-_./".contains(it))
+        };
+        let pattern = |(key, value): (String, _)| match value {
+            _ if !is_key(&key) => Err("a label's key has only letters, digits and -_./".into()),
+            toml::Value::String(text) => Ok((key, text.try_into()?)),
+            _ => Err(format!("put the label's key and its value in quotes, like {EXAMPLE}")),
+        };
+        table.into_iter().map(pattern).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl LabelPatterns {
+    pub(super) fn texts(&self) -> Vec<(&str, &str)> {
+        self.0.iter().map(|(key, pattern)| (key.as_str(), pattern.text())).collect()
     }
 }
 
@@ -94,8 +133,32 @@ impl Selector<'_> {
             self.unit,
             self.user,
             self.name,
+            self.owner,
         ];
-        patterns.into_iter().flatten().any(Pattern::is_particular)
+        self.labels.is_some() || patterns.into_iter().flatten().any(Pattern::is_particular)
+    }
+
+    pub(super) fn needs_pod_record(&self) -> bool {
+        self.owner.is_some() || self.labels.is_some()
+    }
+
+    /// Its `owner` and `labels`. `None` while those are unknown.
+    pub(super) fn matches_pod_record(&self, workload: &Workload) -> Option<bool> {
+        if !self.needs_pod_record() {
+            return Some(true);
+        }
+        let Some(labels) = workload.pod_labels() else {
+            return (!workload.may_be_in_pod()).then_some(false);
+        };
+        let spellings = workload.owner.iter().flat_map(|owner| {
+            [owner.name.clone(), owner.to_string(), format!("{}/{}", owner.kind, owner.name)]
+        });
+        let has_owner = self.owner.is_none()
+            || spellings.into_iter().any(|owner| Pattern::matches(self.owner, Some(&owner)));
+        let has_label = |(key, pattern): (&String, &Pattern)| {
+            labels.get(key).is_some_and(|value| pattern.0.is_match(value))
+        };
+        Some(has_owner && self.labels.is_none_or(|wanted| wanted.0.iter().all(has_label)))
     }
 
     /// What is written so that it can never match.
@@ -127,10 +190,13 @@ impl Selector<'_> {
             Some(id) => {
                 let is_its = |id| Pattern::matches(self.container, id);
                 (self.namespace, self.pod) == (None, None)
+                    && !self.needs_pod_record()
                     && (is_its(Some(id)) || is_its(id.get(..12)))
             }
         };
         has_names
+            && (self.user.is_none() || workload.has_the_hosts_users())
+            && self.matches_pod_record(workload) == Some(true)
             && self.matches_unit(workload)
             && Pattern::matches(self.cgroup, Some(workload.cgroup_for_rules()))
     }

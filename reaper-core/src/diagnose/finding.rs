@@ -81,6 +81,7 @@ impl Finding {
             cgroup: workload.cgroup.clone(),
             workload: workload.label(),
             image: workload.image().map(Into::into),
+            owner: workload.owner.clone(),
             user: workload.user.as_ref().map(ToString::to_string),
             count: 0,
             repeats: 0,

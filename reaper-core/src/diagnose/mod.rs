@@ -91,7 +91,8 @@ pub fn diagnose(model: &Model, pressure: &mut Pressure) -> Vec<Finding> {
 fn name_users(model: &Model, findings: &mut [Finding]) {
     let mut of_leaks = BTreeMap::new();
     for finding in findings {
-        let key = finding.members().next().or(finding.culprit);
+        let job = finding.culprit.filter(|&culprit| finding.members().any(|one| one == culprit));
+        let key = job.or(finding.members().next()).or(finding.culprit);
         let own = key.and_then(|key| model.user_of(model.table.get(key)?)).map(|it| it.to_string());
         let facts = &mut finding.facts;
         let of_cause = facts.caused_by().and_then(|id| of_leaks.get(id)).cloned();

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Census, Channels};
 use crate::config::Config;
-use crate::ids::{Identity, Key, WorkloadId, WorkloadKind};
+use crate::ids::{Identity, Key, WorkloadId};
 use crate::lineage::{Ends, Process, Table};
 use crate::time::{Calendar, Moment};
 use crate::workload::{User, Workloads};
@@ -77,9 +77,10 @@ impl Model {
         }
     }
 
-    /// `None` in a container, which chooses its own uids, and until a snapshot has shown it.
+    /// `None` in a container or a guest, and until a snapshot has shown it.
     pub fn user_of(&self, process: &Process) -> Option<User> {
-        let uid = process.seen.filter(|_| !process.is_in(WorkloadKind::Container))?.uid;
+        let workload = self.workloads.get(process.workload()?)?;
+        let uid = process.seen.filter(|_| workload.has_the_hosts_users())?.uid;
         Some(self.workloads.user(uid))
     }
 

@@ -97,7 +97,8 @@ fn lineage_of<'a>(
         (_, Some(living)) => living.role() == Role::Init && living.is_init_or_subreaper(),
         (_, None) => false,
     };
-    let others = programs.iter().copied().chain(inside.into_iter().flat_map(Process::names));
+    let ancestors = ancestry.programs().map(|one| one.process).chain(inside);
+    let others = programs.iter().copied().chain(ancestors.flat_map(Process::names));
     let mut names = others.chain([root.name()]);
     let is_ignored = names.any(|name| view.ignores_by_names(Kind::Multiplying, root, [name, ""]));
     (!is_excused && !is_ignored).then(|| (living.map(|living| living.key), programs, root.names()))

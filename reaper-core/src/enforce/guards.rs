@@ -102,6 +102,9 @@ impl Protection {
             Self::Ignored(Cover::UnknownContainer) => {
                 "its container's names are unknown, so an ignore entry may cover it"
             }
+            Self::Ignored(Cover::UnknownLabels) => {
+                "its pod's owner and labels are unknown, so an ignore entry may cover it"
+            }
             Self::Ignored(Cover::UnknownUser) => {
                 "its user's name is unknown, so an ignore entry may cover it"
             }

@@ -10,7 +10,7 @@ use super::signalling::Signalling;
 use crate::config::{Config, Mode, Rule};
 use crate::enforce::plan::Planned;
 use crate::enforce::terminate::Termination;
-use crate::ids::Key;
+use crate::ids::{Key, WorkloadId};
 use crate::input::{Collection, Order, Ticket};
 use crate::output::Output;
 use crate::report::{Action, ActionKind, ActionResult, EventKind, Spared};
@@ -19,6 +19,19 @@ use crate::time::Moment;
 /// A namespace's init is never signalled, but most exit soon after their children.
 const INIT_TIMEOUT: Duration = Duration::from_secs(1);
 const INIT_POLL: Duration = Duration::from_millis(20);
+
+const MAX_RECENT: usize = 256;
+
+/// One that has ended, for the Event about it.
+pub struct RecentAction {
+    pub at: Moment,
+    pub workload: WorkloadId,
+    pub finding: String,
+    pub kind: ActionKind,
+    pub result: ActionResult,
+    pub by: String,
+    pub outcome: String,
+}
 
 pub enum Cause {
     Person(Ticket, Order),
@@ -256,6 +269,18 @@ impl Core {
         }
         let kind = action.plan.action.unwrap_or(ActionKind::Terminate);
         self.counters.count_action(planned.workload, kind, action.result);
+        if self.recent_actions.len() >= MAX_RECENT {
+            self.recent_actions.pop_front();
+        }
+        self.recent_actions.push_back(RecentAction {
+            at: now,
+            workload: planned.workload,
+            finding: action.plan.finding.clone(),
+            kind,
+            result: action.result,
+            by: action.by.clone(),
+            outcome: action.outcome(),
+        });
         let (line, had_effect) = (format!("{} {action}", action.time), !action.freed.is_empty());
         self.tracker.note_action(&action.plan.finding, line, had_effect.then_some(now));
         match cause {

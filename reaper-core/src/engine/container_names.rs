@@ -9,6 +9,7 @@ use super::review::Depth;
 use crate::ids::WorkloadId;
 use crate::output::Output;
 use crate::time::Moment;
+use crate::workload::Workload;
 use crate::workload::names::Names;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -32,7 +33,12 @@ impl Core {
         next.retain(|&id, _| model.workloads.get(id).is_some_and(|one| one.names.is_none()));
         next.shrink_to(next.len() * 4);
         let mut taken = FxHashSet::default();
-        for workload in model.workloads.iter().filter(|one| model.census.of(one.id).is_some()) {
+        // One that crashed before its first review still gets one try.
+        let is_worth_it = |one: &&Workload| {
+            model.census.of(one.id).is_some()
+                || (one.ended.is_none() && self.counters.has_had_trouble(one.id))
+        };
+        for workload in model.workloads.iter().filter(is_worth_it) {
             let Some(id) = &workload.container_id else { continue };
             // A container's id is known only once it runs, so a cgroup that copies it comes later.
             let is_a_copy = workload.nested_id.is_none() && !taken.insert(id);

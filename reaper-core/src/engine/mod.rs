@@ -9,6 +9,7 @@ mod container_names;
 mod events;
 mod limits;
 mod orders;
+mod pods;
 mod probes;
 mod remembering;
 mod review;
@@ -21,10 +22,12 @@ mod workload_upkeep;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+pub use acting::RecentAction;
 use events::Events;
 #[cfg(test)]
 pub use events::Reported;
 use orders::Actions;
+pub use pods::Pods;
 use probes::Probes;
 use remembering::Memory;
 pub use remembering::Restored;
@@ -63,6 +66,8 @@ pub struct Core {
     pub counters: Counters,
     pub totals: Totals,
     pub reload: ReloadState,
+    pub pods: Pods,
+    pub(crate) recent_actions: VecDeque<RecentAction>,
     pub(crate) role: AnsweredBy,
     pub(crate) overflow_log: OverflowLog,
     pub(crate) events: Events,
@@ -122,6 +127,8 @@ impl Core {
             counters: <_>::default(),
             totals: <_>::default(),
             reload: <_>::default(),
+            pods: <_>::default(),
+            recent_actions: <_>::default(),
             role,
             overflow_log: <_>::default(),
             events: <_>::default(),
@@ -150,6 +157,7 @@ impl Core {
             Input::SnapshotEnded(outcome) => self.on_snapshot_ended(outcome),
             Input::Limits(readings) => self.on_limits(&readings),
             Input::Units(units) => self.on_units(units),
+            Input::Pods(pods) => self.on_pods(pods),
             Input::Users(users) => self.on_users(users),
             Input::Names(asker, readings) => self.on_names(asker, readings),
             Input::ContainerNames(names) => self.on_container_names(names),

@@ -238,6 +238,7 @@ impl Core {
 
     fn diagnose(&mut self) {
         self.assign_users();
+        self.assign_pods();
         self.take_incidents();
         let found = diagnose(&self.model, &mut self.pressure);
         self.tracker.update(&self.model, found).into_iter().for_each(|change| self.tell(change));

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::Core;
 use super::review::Depth;
-use crate::ids::WorkloadKind;
 use crate::output::Output;
 use crate::time::Moment;
 use crate::workload::User;
@@ -42,8 +41,7 @@ impl Core {
         let names = std::mem::take(&mut model.workloads.user_names);
         for workload in model.workloads.iter_mut() {
             let oldest = model.census.of(workload.id).and_then(|tally| tally.oldest_process);
-            let oldest = oldest
-                .filter(|_| !workload.is_personal && workload.kind != WorkloadKind::Container);
+            let oldest = oldest.filter(|_| !workload.is_personal && workload.has_the_hosts_users());
             let of_oldest = oldest.and_then(|key| Some(model.table.get(key)?.seen?.uid));
             let Some(uid) = of_oldest.or(workload.user.as_ref().map(|user| user.uid)) else {
                 continue;

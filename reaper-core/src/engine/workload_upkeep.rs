@@ -5,7 +5,9 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::Core;
-use crate::ids::WorkloadId;
+use crate::diagnose::Tally;
+use crate::ids::{Key, WorkloadId};
+use crate::lineage::Cause;
 use crate::time::Moment;
 
 /// A shorter life gets no series, unless something leaks.
@@ -33,6 +35,7 @@ impl Core {
 
     pub(super) fn expire_workloads(&mut self) {
         self.give_series();
+        self.note_pods_gone();
         let (now, mut without_series) = (self.model.now, 0);
         // A finding needs its workload for as long as it is in the metrics.
         let troubled = self.troubled_workloads();
@@ -71,6 +74,16 @@ impl Core {
                     || is_old(self.counters.opened(workload.id, now))
                     || tally.zombie_count() + tally.orphans.len() > 0
             });
+            let has_not_detached = |&key: &Key| {
+                let orphaning = self.model.table.get(key).and_then(|one| one.orphaning());
+                orphaning.is_some_and(|one| one.cause != Cause::Detached)
+            };
+            let has_leaked = |tally: &Tally| {
+                tally.zombie_count() > 0 || tally.orphans.iter().any(has_not_detached)
+            };
+            if troubled.contains(&workload.id) || tally.is_some_and(has_leaked) {
+                self.counters.note_trouble(workload.id);
+            }
             if workload.nested_id.is_some() {
                 self.counters.note_nested(workload.id);
             }

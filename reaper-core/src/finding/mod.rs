@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::ids::ProcessRef;
 use crate::kind::Kind;
 use crate::lineage::AdopterClass;
-use crate::report::{Evidence, Origin, Reason, Severity};
+use crate::report::{Evidence, Origin, Owner, Reason, Severity};
 use crate::time::Timestamp;
 
 /// [`crate::report::Finding`] says what the fields of the same name mean.
@@ -34,6 +34,8 @@ pub struct Facts {
     pub workload: String,
     #[serde(default)]
     pub image: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
     #[serde(default)]
     pub user: Option<String>,
     pub count: usize,

@@ -27,6 +27,7 @@ impl Facts {
             cgroup: self.cgroup.clone(),
             workload: self.workload.clone(),
             image: self.image.clone(),
+            owner: self.owner.clone(),
             user: self.user.clone(),
             count: self.count,
             pids: self.pids.clone(),

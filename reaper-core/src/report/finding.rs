@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Death, Kind, ParentDeath, ProcessRef};
+use super::{Death, Kind, Owner, ParentDeath, ProcessRef};
 use crate::labelled::labelled;
 use crate::lineage::{AdopterClass, Cause};
 
@@ -45,6 +45,9 @@ pub struct Finding {
     /// Its container's, where the runtime tells.
     #[serde(default)]
     pub image: Option<String>,
+    /// Its pod's, where the sidecar tells.
+    #[serde(default)]
+    pub owner: Option<Owner>,
     /// Outside containers: whose its processes are.
     #[serde(default)]
     pub user: Option<String>,

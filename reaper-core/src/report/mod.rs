@@ -24,6 +24,7 @@ pub use status::{AnsweredBy, Daemon, Mode, Orphan, Status, Tasks, Workload, desc
 
 pub use crate::ids::ProcessRef;
 pub use crate::kind::{ActionKind, Kind};
+pub use crate::workload::Owner;
 
 pub const SCHEMA: u32 = 1;
 

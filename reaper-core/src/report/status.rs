@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Origin, ProcessRef};
+use super::{Finding, Origin, Owner, ProcessRef};
 use crate::labelled::labelled;
 
 labelled!(
@@ -72,6 +72,8 @@ pub struct Workload {
     pub unit: Option<String>,
     #[serde(default)]
     pub image: Option<String>,
+    #[serde(default)]
+    pub owner: Option<Owner>,
     #[serde(default)]
     pub user: Option<String>,
     /// What a person would call it.

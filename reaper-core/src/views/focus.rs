@@ -12,6 +12,7 @@ use crate::history::{Query, Wanted};
 use crate::ids::{Key, WorkloadId};
 use crate::lineage::Process;
 use crate::text::printable;
+use crate::workload::names::SANDBOX;
 use crate::workload::{Workload, label_answers_to, listed};
 
 #[derive(Clone, Debug)]
@@ -184,7 +185,13 @@ fn by_inner_pid<'a, All: Iterator<Item = &'a Process>>(
     }
     let has_it =
         |one: &&Process| one.ns_pid == pid && levels.get(&one.workload()) == Some(&one.level);
-    let all = live_first(candidates().filter(has_it));
+    let mut all = live_first(candidates().filter(has_it));
+    let is_sandbox =
+        |one: &&Process| workload_of(model, one).and_then(Workload::container) == Some(SANDBOX);
+    // Nobody who asks about a pod means its sandbox, unless the containers share its PIDs.
+    if !all.iter().all(is_sandbox) {
+        all.retain(|one| !is_sandbox(one));
+    }
     require_one_workload(model, &all, &format!("PID {pid}"))?;
     Ok(all)
 }

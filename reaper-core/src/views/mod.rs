@@ -2,12 +2,14 @@
 
 mod focus;
 mod history;
+mod notices;
 mod status;
 mod story;
 mod tree;
 
 pub use focus::{Focus, Question};
 pub use history::begin_search;
+pub use notices::{Notice, notices};
 pub use status::{Selection, daemon, status, status_of};
 pub use story::{Past, story};
 pub use tree::tree;

@@ -57,7 +57,7 @@ pub fn status_of(
             !(status.workloads.is_empty()
                 && status.findings.is_empty()
                 && status.resolved.is_empty()),
-            "no running pod, container, unit, slice, user or cgroup is called {}; `reaper status --all` lists the workloads, and `reaper history` has those that have ended",
+            "no running pod, owner, container, unit, slice, user or cgroup is called {}; `reaper status --all` lists the workloads, and `reaper history` has those that have ended",
             printable(target.as_bytes())
         );
         let labels = status.workloads.iter().map(|workload| workload.name.clone());
@@ -151,6 +151,7 @@ fn row(core: &Core, workload: &Workload, tally: &Tally) -> report::Workload {
         unit: workload.unit.clone(),
         user: workload.user.as_ref().map(ToString::to_string),
         image: workload.image().map(Into::into),
+        owner: workload.owner.clone(),
         name: workload.label(),
         processes: tally.live.len(),
         zombies: tally.zombie_count(),
@@ -201,6 +202,13 @@ fn notes(core: &Core, model: &Model) -> Vec<String> {
             "{} events were lost. Snapshots have repaired the table, but some causes are unknown.",
             core.totals.lost
         ));
+    }
+    let has_pods = || model.workloads.iter().any(|one| one.pod().is_some());
+    if core.pods.count() == 0 && model.config.selects_by_pod_record() && has_pods() {
+        notes.push(
+            "No sidecar has told of the pods' owners and labels lately. So no rule by them acts, and every ignore entry by them spares."
+                .into(),
+        );
     }
     notes.extend(core.state_notes().cloned());
     notes

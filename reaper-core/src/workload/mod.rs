@@ -6,6 +6,7 @@ mod cgroups;
 mod fuzz;
 pub mod limits;
 pub mod names;
+mod pod;
 mod registry;
 mod target;
 mod user;
@@ -13,10 +14,12 @@ mod viewpoint;
 
 use std::hash::BuildHasher;
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 pub use cgroups::is_within;
 use limits::PidsCgroups;
 use names::{Names, Runtime};
+pub use pod::{Labels, Owner, Pod, is_name};
 pub use registry::{NO_CGROUP, Workloads};
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
@@ -54,6 +57,14 @@ pub struct Workload {
     #[serde(default)]
     pub is_personal: bool,
     pub names: Option<Names>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    /// `None` while the sidecar does not tell of it. Labels change, so they are never stored.
+    #[serde(skip)]
+    pub pod_record: Option<Arc<Pod>>,
+    /// It has ended, and so has its pod: no container will take its place.
+    #[serde(skip)]
+    pub is_pod_gone: bool,
     #[serde(skip)]
     pub pids: PidsCgroups,
     /// When it was found to have no process left.
@@ -84,6 +95,21 @@ impl Workload {
     pub fn cgroup_for_rules(&self) -> &str {
         let of_unit = self.job.as_ref().and_then(|_| self.cgroup.rsplit_once('/'));
         of_unit.map_or(&self.cgroup, |(unit, _)| unit)
+    }
+
+    /// A container or a guest chooses its own uids.
+    pub fn has_the_hosts_users(&self) -> bool {
+        self.kind != WorkloadKind::Container && self.guest.is_none()
+    }
+
+    /// `None` while they are unknown.
+    pub fn pod_labels(&self) -> Option<&Labels> {
+        self.pod_record.as_ref()?.labels.as_ref()
+    }
+
+    /// Also true of a container whose names are unknown.
+    pub fn may_be_in_pod(&self) -> bool {
+        self.container_id.is_some() && self.names.as_ref().is_none_or(|names| names.pod.is_some())
     }
 
     pub fn image(&self) -> Option<&str> {

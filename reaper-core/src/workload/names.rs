@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// What CRI-O, cri-dockerd and cAdvisor call a pod's sandbox. No real container has capitals.
+pub const SANDBOX: &str = "POD";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Names {
     pub namespace: Option<String>,

@@ -224,6 +224,9 @@ impl Workloads {
             user: chosen.uid.map(|uid| self.user(uid)),
             is_personal: chosen.uid.is_some(),
             names: None,
+            owner: None,
+            pod_record: None,
+            is_pod_gone: false,
             pids: pids.limits(pids.path == chosen.path),
             ended: None,
         })

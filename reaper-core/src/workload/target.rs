@@ -14,7 +14,17 @@ impl Workload {
         self.container_id.as_ref().is_some_and(is_id)
             || self.unit.as_ref().is_some_and(|unit| is_unit(unit, target))
             || self.user.as_ref().is_some_and(|user| user.answers_to(target))
+            || self.has_owner(target)
             || label_answers_to(&self.cgroup, &self.label(), target)
+    }
+
+    /// `deploy/web`, with or without the namespace before it.
+    fn has_owner(&self, target: &str) -> bool {
+        let Some((owner, namespace)) = self.owner.as_ref().zip(self.namespace()) else {
+            return false;
+        };
+        let within = target.strip_prefix(namespace).and_then(|rest| rest.strip_prefix('/'));
+        owner.answers_to(target) || within.is_some_and(|target| owner.answers_to(target))
     }
 }
 

@@ -6,11 +6,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::client::{Alone, Client};
-use super::options::{Format, Options};
-use super::render::{self, Page};
-use crate::serve::protocol::Request;
+use super::options::Options;
 use reaper_core::input::Approval;
+use reaper_core::protocol::Request;
 use reaper_core::report::{Action, ActionResult};
+use reaper_output::{Format, Page};
 
 /// Show the plan for one finding or orphan, ask, and carry it out
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let goes_on = action.result == ActionResult::DryRun && !args.dry_run;
     if !args.format.json {
-        render::print(&action.plan, &args.format, Page::plan)?;
+        reaper_output::print(&action.plan, &args.format, Page::plan)?;
     } else if goes_on && !args.yes {
         let mut page = Page::plain();
         page.plan(&action.plan);
@@ -77,7 +77,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         action.plan.refusal = Some("the plan was not agreed to; --yes skips the question".into());
     }
     let is_well = matches!(action.result, ActionResult::Done | ActionResult::DryRun);
-    let printed = render::print(&action, &args.format, Page::outcome);
+    let printed = reaper_output::print(&action, &args.format, Page::outcome);
     printed
         .or_else(|error| if is_well { Err(error) } else { Ok(()) })
         .map(|()| super::exit_code(is_well))

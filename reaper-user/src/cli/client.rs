@@ -9,17 +9,17 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 
 use super::options::{DEFAULT_STATE_DIR, Options};
-use super::render::remark;
 use crate::daemon::{Engine, Launch};
 use crate::host::kernel::{EventSource, Mounts, NoPrivilege, ProcScan, Programs, Scope};
 use crate::serve::control;
-use crate::serve::protocol::{Request, Welcome};
 use reaper_core::Setup;
 use reaper_core::config::Config;
 use reaper_core::diagnose::Coverage;
 use reaper_core::duration::brief;
+use reaper_core::protocol::{Request, Welcome};
 use reaper_core::report::AnsweredBy;
 use reaper_core::text::shown_path;
+use reaper_output::remark;
 
 /// A daemon that takes longer to greet is stopped or stuck.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);

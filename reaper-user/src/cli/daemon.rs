@@ -1,5 +1,6 @@
 //! `reaper daemon`
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use tokio::task::{LocalSet, spawn_local};
 use super::options::{Listen, Options};
 use crate::daemon::{Engine, Launch};
 use crate::host::kernel::{EventSource, Programs, Scope};
+use crate::serve::control::Caller;
 use crate::serve::{control, http, socket};
 
 /// Observe in the foreground: serve metrics, log findings and apply the policy
@@ -32,6 +34,10 @@ pub struct Args {
     /// Reload when the configuration file changes, or a link to it does
     #[arg(long, env = "REAPER_WATCH_CONFIG", value_parser = BoolishValueParser::new())]
     watch_config: bool,
+
+    /// A second socket, for the reaper-kube sidecar. Whoever can enter its folder may read findings and set pods' labels
+    #[arg(long, value_name = "PATH", env = "REAPER_KUBE_SOCKET")]
+    kube_socket: Option<PathBuf>,
 
     #[command(flatten)]
     options: Options,
@@ -48,7 +54,7 @@ pub fn on_this_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
     LocalSet::new().block_on(&runtime, work)
 }
 
-async fn serve(Args { listen, watch_config, options }: &Args) -> Result<()> {
+async fn serve(Args { listen, watch_config, kube_socket, options }: &Args) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Handlers run in this order, so the flag is set by the time that the reload clears it.
@@ -59,7 +65,9 @@ async fn serve(Args { listen, watch_config, options }: &Args) -> Result<()> {
     let (config_version, config) = (config_file.version(), config_file.load()?);
     let (mounts, scope) = options.find_cgroups()?;
     let (programs, viewpoint) = Programs::attach(&mounts, scope.as_ref())?;
-    let (control, _socket_file) = socket::bind(&options.socket)?;
+    let (control, _socket_file) = socket::bind(&options.socket, Caller::Root)?;
+    let for_sidecar = kube_socket.as_ref().map(|path| socket::bind(path, Caller::Sidecar));
+    let (for_sidecar, _its_file) = for_sidecar.transpose()?.unzip();
     let web = TcpListener::from_std(http::bind(&listen.listen)?)?;
     let (address, site) = (web.local_addr()?, Rc::new(http::Site::default()));
     spawn_local(http::serve(site.clone(), web));
@@ -76,7 +84,11 @@ async fn serve(Args { listen, watch_config, options }: &Args) -> Result<()> {
     if *watch_config {
         spawn_local(engine.clone().watch_config(config_version));
     }
-    spawn_local(control::serve(engine.clone(), UnixListener::from_std(control)?));
+    spawn_local(control::serve(engine.clone(), UnixListener::from_std(control)?, Caller::Root));
+    if let Some(listener) = for_sidecar {
+        let listener = UnixListener::from_std(listener)?;
+        spawn_local(control::serve(engine.clone(), listener, Caller::Sidecar));
+    }
     let place = scope.map_or("the whole host".into(), |Scope(mount)| shown_path(&mount.directory));
     log::info!("reaper {} is watching {place}; {}", env!("CARGO_PKG_VERSION"), engine.settings());
     log::info!(

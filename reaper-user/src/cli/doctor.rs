@@ -6,23 +6,29 @@ use anyhow::{Context, Result, bail, ensure};
 use reaper_common::record::PIDS_V1;
 
 use super::client::Client;
-use super::options::{Format, Listen, Options};
-use super::render::{self, Page};
+use super::options::{Listen, Options};
 use crate::host::files::{check_writable, read_short};
 use crate::host::kernel::{
     Layout, Mounts, Programs, Record, Scope, require_privilege, require_release,
 };
 use crate::host::names;
 use crate::serve::http;
-use crate::serve::protocol::Welcome;
-use reaper_core::config::Config;
+use reaper_core::config::{Access, Config};
+use reaper_core::kind::ActionKind;
+use reaper_core::protocol::Welcome;
 use reaper_core::report::{Check, Checkup, SCHEMA, Verdict, describe_enforcement};
 use reaper_core::text::{counted, printable, shown_path};
+use reaper_output::{Format, Page};
+use rustix::thread::CapabilitySet;
 
 /// Check the kernel, privilege, cgroups and runtimes, and say how to fix each failure
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 1 if the daemon could not start here.")]
 pub struct Args {
+    /// Check only the configuration file
+    #[arg(long)]
+    config_only: bool,
+
     #[command(flatten)]
     format: Format,
 
@@ -33,7 +39,7 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(Args { format, listen, options }: &Args) -> Result<ExitCode> {
+pub fn run(Args { config_only, format, listen, options }: &Args) -> Result<ExitCode> {
     options.begin(log::LevelFilter::Warn)?;
     let mut checkup = Checkup { schema: SCHEMA, checks: Vec::new() };
     let mut check = |name: &str, if_not: Verdict, outcome: Result<String>| {
@@ -42,7 +48,13 @@ pub fn run(Args { format, listen, options }: &Args) -> Result<ExitCode> {
         checkup.checks.push(Check { name: name.into(), verdict, detail });
         verdict == Verdict::Ok
     };
-    let (config, cgroups) = (options.config_file().load(), options.find_cgroups());
+    let config = options.config_file().load();
+    if *config_only {
+        let (if_not, outcome) = check_config(&config);
+        check("configuration", if_not, outcome);
+        return conclude(&checkup, format);
+    }
+    let cgroups = options.find_cgroups();
     let can_load = [
         check(
             "kernel",
@@ -60,6 +72,10 @@ pub fn run(Args { format, listen, options }: &Args) -> Result<ExitCode> {
             require_privilege().map(|()| "eBPF programs may be loaded".into()),
         ),
     ];
+    if is_locked_down() {
+        let why = "the kernel is in confidentiality lockdown, and lets no eBPF program read its memory. Boot with lockdown=integrity; Talos with Secure Boot needs that";
+        check("lockdown", Verdict::Failed, Err(anyhow::anyhow!(why)));
+    }
     match &cgroups {
         Ok((mounts, scope)) => {
             check("cgroups", Verdict::Warning, describe_cgroups(mounts));
@@ -73,27 +89,19 @@ pub fn run(Args { format, listen, options }: &Args) -> Result<ExitCode> {
     }
     check("PID namespace", Verdict::Warning, describe_namespace());
     check("runtimes", Verdict::Warning, Ok(describe_runtimes(config.as_ref().ok())));
-    check("collect", Verdict::Warning, describe_ptrace());
-    match &config {
-        Ok(Config { enforce, .. }) => {
-            let warnings = enforce.warnings().join("; ");
-            let verdict = if warnings.is_empty() {
-                Ok(format!("sound; {enforce}"))
-            } else {
-                Err(anyhow::anyhow!(warnings))
-            };
-            check("configuration", Verdict::Warning, verdict);
-            let path = shown_path(&enforce.audit_log);
-            check(
-                "audit log",
-                Verdict::Warning,
-                crate::host::audit::check(&enforce.audit_log)
-                    .map(|()| format!("{path} can be written")),
-            );
-        }
-        Err(error) => {
-            check("configuration", Verdict::Failed, Err(anyhow::anyhow!("{error:#}")));
-        }
+    for action in [ActionKind::Terminate, ActionKind::Collect] {
+        check(action.label(), Verdict::Warning, describe_action(action, options.access));
+    }
+    let (if_not, outcome) = check_config(&config);
+    check("configuration", if_not, outcome);
+    if let Ok(Config { enforce, .. }) = &config {
+        let is_writable = crate::host::audit::check(&enforce.audit_log);
+        let path = shown_path(&enforce.audit_log);
+        check(
+            "audit log",
+            Verdict::Warning,
+            is_writable.map(|()| format!("{path} can be written")),
+        );
     }
     let socket = shown_path(&options.socket);
     let welcome = Client::greet(options, None).map(|greeted| greeted.map(|(_, welcome)| welcome));
@@ -111,8 +119,23 @@ pub fn run(Args { format, listen, options }: &Args) -> Result<ExitCode> {
     let daemon =
         welcome.with_context(|| socket.clone()).and_then(|one| describe_daemon(&socket, one));
     check("daemon", Verdict::Warning, daemon);
-    render::print(&checkup, format, Page::checkup)?;
+    conclude(&checkup, format)
+}
+
+fn conclude(checkup: &Checkup, format: &Format) -> Result<ExitCode> {
+    reaper_output::print(checkup, format, Page::checkup)?;
     Ok(super::exit_code(checkup.checks.iter().all(|check| check.verdict != Verdict::Failed)))
+}
+
+/// With the verdict that an error gets.
+fn check_config(config: &Result<Config>) -> (Verdict, Result<String>) {
+    match config {
+        Ok(Config { enforce, .. }) => match enforce.warnings().join("; ") {
+            warnings if warnings.is_empty() => (Verdict::Ok, Ok(format!("sound; {enforce}"))),
+            warnings => (Verdict::Warning, Err(anyhow::anyhow!(warnings))),
+        },
+        Err(error) => (Verdict::Failed, Err(anyhow::anyhow!("{error:#}"))),
+    }
 }
 
 fn try_programs(mounts: &Mounts, scope: Option<&Scope>) -> Result<String> {
@@ -121,6 +144,13 @@ fn try_programs(mounts: &Mounts, scope: Option<&Scope>) -> Result<String> {
         .0
         .snapshot(|record| seen += usize::from(matches!(record, Record::Sighting(_))))?;
     Ok(format!("they load and attach, and see {}", counted(seen, "process")))
+}
+
+fn is_locked_down() -> bool {
+    // A container has no securityfs of its own.
+    let files = ["", "/proc/1/root"].map(|root| format!("{root}/sys/kernel/security/lockdown"));
+    let mut modes = files.iter().filter_map(|file| read_short(file.as_ref()));
+    modes.any(|modes| modes.contains("[confidentiality]"))
 }
 
 fn describe_cgroups(mounts: &Mounts) -> Result<String> {
@@ -158,19 +188,34 @@ fn describe_runtimes(config: Option<&Config>) -> String {
     )
 }
 
-fn describe_ptrace() -> Result<String> {
-    ensure!(cfg!(target_arch = "x86_64"), "it needs x86-64; everything else works");
-    let yama = read_short("/proc/sys/kernel/yama/ptrace_scope".as_ref()).unwrap_or_default();
-    ensure!(
-        yama.trim() != "3",
-        "kernel.yama.ptrace_scope is 3, which forbids ptrace until the next boot"
-    );
-    let capabilities = rustix::thread::capabilities(None)?.effective;
-    ensure!(
-        capabilities.contains(rustix::thread::CapabilitySet::SYS_PTRACE),
-        "it needs root, or CAP_SYS_PTRACE"
-    );
-    Ok("ptrace is allowed".into())
+fn describe_action(action: ActionKind, access: Access) -> Result<String> {
+    if let Some(refusal) = access.refusal(action) {
+        return Ok(format!("switched off: {refusal}"));
+    }
+    let mut needs = vec![(CapabilitySet::SYS_PTRACE, "CAP_SYS_PTRACE, for other users' processes")];
+    let mut lacks = Vec::new();
+    match action {
+        ActionKind::Terminate => needs.push((CapabilitySet::KILL, "CAP_KILL, to signal them")),
+        ActionKind::Collect => {
+            ensure!(cfg!(target_arch = "x86_64"), "it needs x86-64; everything else works");
+            let yama =
+                read_short("/proc/sys/kernel/yama/ptrace_scope".as_ref()).unwrap_or_default();
+            ensure!(
+                yama.trim() != "3",
+                "kernel.yama.ptrace_scope is 3, which forbids ptrace until the next boot"
+            );
+            needs.push((CapabilitySet::DAC_OVERRIDE, "CAP_DAC_OVERRIDE, for their memory"));
+            needs.push((CapabilitySet::SYS_ADMIN, "CAP_SYS_ADMIN, for an adopter under seccomp"));
+            if procfs::process::Process::myself()?.status()?.seccomp.is_some_and(|mode| mode != 0) {
+                lacks.push("no seccomp filter on reaper itself, for an adopter under seccomp");
+            }
+        }
+    }
+    let held = rustix::thread::capabilities(None)?.effective;
+    lacks
+        .splice(..0, needs.into_iter().filter(|&(one, _)| !held.contains(one)).map(|(_, why)| why));
+    ensure!(lacks.is_empty(), "it needs {}", lacks.join("; "));
+    Ok("reaper has every capability that it needs".into())
 }
 
 fn describe_state(options: &Options, welcome: Option<&Welcome>) -> Result<String> {

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::client::{Alone, Client};
-use super::options::{Format, Options};
-use super::render::{self, Page};
-use crate::serve::protocol::Request;
+use super::options::Options;
+use reaper_core::protocol::Request;
 use reaper_core::report::Story;
 use reaper_core::text::printable;
+use reaper_output::{Format, Page};
 
 /// Tell the story of a process, a finding or a workload, living or dead
 #[derive(clap::Args)]
@@ -51,5 +51,5 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if args.args {
         story.ancestors.iter_mut().chain(&mut story.process).for_each(super::tree::add_arguments);
     }
-    render::print(&story, &args.format, Page::story).map(|()| ExitCode::SUCCESS)
+    reaper_output::print(&story, &args.format, Page::story).map(|()| ExitCode::SUCCESS)
 }

@@ -8,9 +8,9 @@ use reaper_core::duration;
 use reaper_core::report::History;
 
 use super::client::{Alone, Client};
-use super::options::{Format, Options};
-use super::render::{self, Page};
-use crate::serve::protocol::Request;
+use super::options::Options;
+use reaper_core::protocol::Request;
+use reaper_output::{Format, Page};
 
 /// Show past findings, actions and deaths, also of workloads that have ended
 #[derive(clap::Args)]
@@ -35,5 +35,5 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let history: History =
         client.ask(&Request::History { target: args.target.clone(), since: args.since })?;
     let write = |page: &mut Page, history: &History| page.history(history, args.target.as_deref());
-    render::print(&history, &args.format, write).map(|()| ExitCode::SUCCESS)
+    reaper_output::print(&history, &args.format, write).map(|()| ExitCode::SUCCESS)
 }

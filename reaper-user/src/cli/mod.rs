@@ -8,7 +8,6 @@ mod explain;
 mod history;
 mod options;
 mod reload;
-mod render;
 mod run;
 mod status;
 mod top;
@@ -78,9 +77,9 @@ pub fn main() -> ExitCode {
     log::logger().flush();
     match outcome {
         Ok(code) => code,
-        Err(error) if error.is::<render::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) if error.is::<reaper_output::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {
-            crate::logger::last_words(&format!("{error:#}"));
+            reaper_output::logger::last_words(&format!("{error:#}"));
             ExitCode::from(OWN_FAILURE)
         }
     }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::builder::BoolishValueParser;
 use log::LevelFilter;
 
 use crate::host::config_file::ConfigFile;
 use crate::host::kernel::{Mounts, Scope};
-use crate::logger::LogFormat;
+use reaper_core::config::Access;
 use reaper_core::duration;
+use reaper_output::logger::LogFormat;
 
 pub const DEFAULT_STATE_DIR: &str = "/var/lib/reaper";
 
@@ -50,6 +50,10 @@ pub struct Options {
     #[arg(long, value_name = "DIR", env = "REAPER_STATE_DIR", default_value = DEFAULT_STATE_DIR)]
     pub state_dir: PathBuf,
 
+    /// The most that reaper may do: observe, terminate, or full, which adds collect
+    #[arg(long, value_name = "LEVEL", env = "REAPER_ACCESS", default_value = "full")]
+    pub access: Access,
+
     /// Where the host's /sys/fs/cgroup is mounted, if reaper does not find it
     #[arg(long, value_name = "DIR", env = "REAPER_CGROUP_ROOT")]
     cgroup_root: Option<PathBuf>,
@@ -71,18 +75,11 @@ pub struct Listen {
     pub listen: String,
 }
 
-#[derive(clap::Args)]
-pub struct Format {
-    /// Print JSON
-    #[arg(long, env = "REAPER_JSON", value_parser = BoolishValueParser::new())]
-    pub json: bool,
-}
-
 impl Options {
     /// Call once, before anything is logged or any thread starts.
     pub fn begin(&self, usual_level: LevelFilter) -> Result<()> {
         crate::allocator::configure();
-        crate::logger::start(self.log.unwrap_or(usual_level), self.log_format)
+        reaper_output::logger::start(self.log.unwrap_or(usual_level), self.log_format)
     }
 
     pub fn config_file(&self) -> ConfigFile {
@@ -91,6 +88,7 @@ impl Options {
             zombie_grace: self.zombie_grace,
             orphan_grace: self.orphan_grace,
             audit_log: self.audit_log.clone(),
+            access: self.access,
         }
     }
 

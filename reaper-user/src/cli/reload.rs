@@ -8,9 +8,9 @@ use reaper_core::text::shown_path;
 use serde::Serialize;
 
 use super::client::Client;
-use super::options::{Format, Options};
-use super::render;
-use crate::serve::protocol::Request;
+use super::options::Options;
+use reaper_core::protocol::Request;
+use reaper_output::Format;
 
 /// Have the daemon read its configuration file again
 #[derive(clap::Args)]
@@ -40,6 +40,6 @@ pub fn run(Args { format, options }: &Args) -> Result<ExitCode> {
         .with_context(|| format!("no daemon answers at {socket}, so there is nothing to reload"))?;
     let daemon = client.ask(&Request::Reload).context("the daemon keeps its old configuration")?;
     let reloaded = Reloaded { schema: SCHEMA, daemon };
-    render::print(&reloaded, format, |page, reloaded| page.reloaded(&reloaded.daemon))?;
+    reaper_output::print(&reloaded, format, |page, reloaded| page.reloaded(&reloaded.daemon))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::client::{Alone, Client};
-use super::options::{Format, Options};
-use super::render::{self, Page};
-use crate::serve::protocol::Request;
+use super::options::Options;
+use reaper_core::protocol::Request;
 use reaper_core::report::{Severity, Status};
 use reaper_core::views::Selection;
+use reaper_output::{Format, Page};
 
 /// Show what leaks now, worst first, with cause and fix
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let status: Status = client.ask(&Request::Status { all: args.all, fresh: true, selection })?;
     let is_well =
         !args.check || status.findings.iter().all(|finding| finding.severity < Severity::Warning);
-    let printed = render::print(&status, &args.format, Page::status);
+    let printed = reaper_output::print(&status, &args.format, Page::status);
     // A reader that left early must not turn a failed check into a success.
     printed
         .or_else(|error| if is_well { Err(error) } else { Ok(()) })

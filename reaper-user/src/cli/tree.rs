@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::client::{Alone, Client};
-use super::options::{Format, Options};
-use super::render::{self, Siblings};
+use super::options::Options;
 use crate::host::command_line::command_line;
 use crate::host::handle::Handle;
-use crate::serve::protocol::Request;
 use reaper_core::ids::Identity;
+use reaper_core::protocol::Request;
 use reaper_core::report::{Node, State, Tree};
+use reaper_output::{Format, Siblings};
 
 /// Show the lineage by birth, dead ancestors included
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         tree.processes.iter_mut().for_each(add_arguments);
     }
     let siblings = if args.all { Siblings::Each } else { Siblings::Grouped };
-    render::print(&tree, &args.format, |page, tree| page.tree(tree, siblings))
+    reaper_output::print(&tree, &args.format, |page, tree| page.tree(tree, siblings))
         .map(|()| ExitCode::SUCCESS)
 }
 

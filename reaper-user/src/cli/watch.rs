@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::client::{Alone, Client};
-use super::options::{Format, Options};
-use super::render::{self, Page};
-use crate::serve::protocol::Request;
+use super::options::Options;
+use reaper_core::protocol::Request;
 use reaper_core::report::AnsweredBy;
+use reaper_output::{Format, Page};
 
 /// Stream reparents, findings and actions
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut client = Client::open(&args.options, Alone::KeepWatching)?;
     client.ask::<()>(&Request::Watch { all: args.all, args: args.args })?;
-    render::remark(match client.source {
+    reaper_output::remark(match client.source {
         AnsweredBy::Daemon => "watching through the daemon; Ctrl-C ends it",
         AnsweredBy::Snapshot => "watching by itself, since no daemon answered; Ctrl-C ends it",
     });

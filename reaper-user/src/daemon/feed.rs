@@ -2,35 +2,25 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytes::{BufMut, Bytes, BytesMut};
 use tokio::sync::Notify;
 
+use super::event_log::EventLog;
 use crate::host::clock;
 use reaper_core::input::Audience;
-use reaper_core::report::{Event, EventKind, FindingChange, GapPlace, Severity};
-use reaper_core::time::Moment;
+use reaper_core::report::{Event, EventKind, GapPlace};
 use reaper_core::workload::is_within;
 
 const MAX_SUBSCRIBERS: usize = 16;
 /// For one subscriber, and for all together.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 const MAX_QUEUED_IN_ALL: usize = 16 << 20;
-const LOG_PERIOD: Duration = Duration::from_secs(10);
-/// Reparents and gaps in a period. Findings and actions are always logged.
-const MAX_LOGGED: u64 = 20;
 
 pub struct Feed {
     subscribers: Vec<Weak<Subscriber>>,
-    log: Option<LogBudget>,
-}
-
-#[derive(Default)]
-struct LogBudget {
-    since: Moment,
-    asked: u64,
+    log: Option<EventLog>,
 }
 
 pub struct Interest {
@@ -49,7 +39,7 @@ pub struct Subscriber {
 
 impl Feed {
     pub fn new(is_logged: bool) -> Self {
-        Self { subscribers: Vec::new(), log: is_logged.then(LogBudget::default) }
+        Self { subscribers: Vec::new(), log: is_logged.then(EventLog::default) }
     }
 
     pub fn subscribe(&mut self, interest: Interest) -> Result<Rc<Subscriber>> {
@@ -88,51 +78,21 @@ impl Feed {
             }
             subscriber.offer(&event, room);
         }
-        if let Some(budget) = self.log.as_mut().filter(|_| event.is_shown_by_default()) {
-            budget.log(&event);
+        if let Some(log) = self.log.as_mut().filter(|_| event.is_shown_by_default()) {
+            write(log.take(&event, clock::now()));
         }
     }
 
     /// Says what the log has left out, once a period is over.
     pub fn flush_log(&mut self) {
-        let now = clock::now();
-        if let Some(budget) = self.log.as_mut().filter(|budget| now - budget.since >= LOG_PERIOD) {
-            if budget.asked > MAX_LOGGED {
-                log::info!(
-                    "{} more events were not logged; `reaper watch` shows them all",
-                    budget.asked - MAX_LOGGED
-                );
-            }
-            *budget = LogBudget { since: now, asked: 0 };
+        if let Some(log) = &mut self.log {
+            write(log.flush(clock::now()));
         }
     }
 }
 
-impl LogBudget {
-    fn log(&mut self, event: &Event) {
-        match &event.kind {
-            EventKind::Finding { change: FindingChange::Resolved, .. } => log::info!("{event}"),
-            EventKind::Finding { finding, .. } if finding.severity == Severity::Info => {
-                log::info!("{event}")
-            }
-            EventKind::Finding { .. } | EventKind::Action { .. } => log::warn!("{event}"),
-            // The core made no events of these.
-            EventKind::Gap { lost, at: GapPlace::Client } => {
-                self.asked = self.asked.saturating_add(*lost)
-            }
-            kind => {
-                self.asked = self.asked.saturating_add(1);
-                let level = if matches!(kind, EventKind::Gap { .. }) {
-                    log::Level::Warn
-                } else {
-                    log::Level::Info
-                };
-                if self.asked <= MAX_LOGGED {
-                    log::log!(level, "{event}");
-                }
-            }
-        }
-    }
+fn write(lines: impl IntoIterator<Item = (log::Level, String)>) {
+    lines.into_iter().for_each(|(level, line)| log::log!(level, "{line}"));
 }
 
 impl Subscriber {

@@ -3,6 +3,7 @@
 //! Only that loop changes the core. The servers read it, and send the loop their requests.
 //! Whatever can block runs on a [`Pool`], so nothing stalls the drain.
 
+mod event_log;
 mod feed;
 mod jobs;
 mod main_loop;
@@ -18,13 +19,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use feed::Feed;
 pub use feed::{Interest, Subscriber};
 use main_loop::MainLoop;
 use reaper_core::config::Config;
 use reaper_core::input::Order;
+use reaper_core::protocol::MAX_PODS;
 use reaper_core::report::{Action, AnsweredBy};
+use reaper_core::workload::Pod;
 use reaper_core::{Core, Input, Setup};
 use reload::Reloads;
 use tokio::sync::{mpsc, oneshot};
@@ -121,6 +124,12 @@ impl Engine {
 
     pub async fn clean(&self, order: Order) -> Result<Box<Action>> {
         self.ask(|reply| Message::Clean(order, reply)).await
+    }
+
+    pub fn take_pods(&self, pods: Vec<Pod>) -> Result<()> {
+        ensure!(pods.len() <= MAX_PODS, "a node has at most {MAX_PODS} pods, not {}", pods.len());
+        self.send(Input::Pods(pods));
+        Ok(())
     }
 
     /// Lets an action that is under way write its last record, and writes the last checkpoint.

@@ -5,8 +5,9 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use reaper_core::config::Config;
+use anyhow::{Context, Result, bail, ensure};
+use reaper_core::config::{Access, Config, Mode};
+use reaper_core::kind::ActionKind;
 use reaper_core::text::shown_path;
 
 use super::files::read_at_most;
@@ -22,6 +23,7 @@ pub struct ConfigFile {
     pub zombie_grace: Option<Duration>,
     pub orphan_grace: Option<Duration>,
     pub audit_log: Option<PathBuf>,
+    pub access: Access,
 }
 
 /// It differs after any write to the file, and after a swap of the file or of a link to it.
@@ -44,6 +46,11 @@ impl ConfigFile {
         observe.orphan_grace = self.orphan_grace.unwrap_or(observe.orphan_grace);
         if let Some(path) = &self.audit_log {
             config.enforce.audit_log.clone_from(path);
+        }
+        config.access = self.access;
+        let refusal = self.access.refusal(ActionKind::Terminate);
+        if let Some(refusal) = refusal.filter(|_| config.enforce.mode == Mode::On) {
+            bail!("{shown} has mode = \"on\", but {refusal}");
         }
         Ok(config)
     }

@@ -13,12 +13,12 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::outbox::Outbox;
-use super::protocol::{MAX_REQUEST_BYTES, Request, Welcome};
 use super::warning::Warning;
 use crate::daemon::{Engine, Interest, Subscriber};
 use reaper_core::Core;
 use reaper_core::duration::brief;
 use reaper_core::input::Order;
+use reaper_core::protocol::{MAX_REQUEST_BYTES, Request, Welcome};
 use reaper_core::report::Action;
 use reaper_core::views::{self, Focus, Question, Within};
 use reaper_core::workload::is_within;
@@ -32,17 +32,26 @@ const SMALL_REQUEST_BYTES: u64 = 64 << 10;
 const SHORT_ACTION_PROCESSES: usize = 100;
 
 static LARGE_REQUEST: Mutex<()> = Mutex::const_new(());
-static PAST: Mutex<()> = Mutex::const_new(());
+/// One for each [`Caller`], so that the sidecar's clients hold up none of root's.
+static PAST: [Mutex<()>; 2] = [const { Mutex::const_new(()) }; 2];
 static PLAN: Mutex<()> = Mutex::const_new(());
 
-pub async fn serve(engine: Rc<Engine>, listener: UnixListener) {
+/// Who can open a socket.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    Root,
+    /// It has no privilege. It may read, and tell of pods.
+    Sidecar,
+}
+
+pub async fn serve(engine: Rc<Engine>, listener: UnixListener, caller: Caller) {
     // Each client holds the outbox, which so counts them.
     let (outbox, mut warning) = (Rc::new(Outbox::default()), Warning::default());
     loop {
         match listener.accept().await {
             Ok((stream, _)) if Rc::strong_count(&outbox) <= MAX_CLIENTS => {
                 let (engine, outbox) = (engine.clone(), outbox.clone());
-                spawn_local(async move { converse(&engine, &outbox, stream).await });
+                spawn_local(async move { converse(&engine, &outbox, stream, caller).await });
             }
             Ok((stream, _)) => {
                 let why = format!("{MAX_CLIENTS} clients are connected already");
@@ -61,12 +70,13 @@ pub async fn serve(engine: Rc<Engine>, listener: UnixListener) {
 
 /// For an engine that has only this one client.
 pub async fn serve_one(engine: &Engine, stream: UnixStream) {
-    converse(engine, &Outbox::default(), stream).await
+    converse(engine, &Outbox::default(), stream, Caller::Root).await
 }
 
 /// Until the client hangs up. An action that has begun is finished even then.
-async fn converse(engine: &Engine, outbox: &Outbox, stream: UnixStream) {
-    let mut session = Session { engine, outbox, stream: BufReader::new(stream), within: None };
+async fn converse(engine: &Engine, outbox: &Outbox, stream: UnixStream, caller: Caller) {
+    let mut session =
+        Session { engine, outbox, caller, stream: BufReader::new(stream), within: None };
     if let Err(error) = session.run().await {
         log::debug!("a control connection ended: {error:#}");
     }
@@ -75,6 +85,7 @@ async fn converse(engine: &Engine, outbox: &Outbox, stream: UnixStream) {
 struct Session<'a> {
     engine: &'a Engine,
     outbox: &'a Outbox,
+    caller: Caller,
     stream: BufReader<UnixStream>,
     within: Option<String>,
 }
@@ -107,8 +118,12 @@ impl Session<'_> {
             "the request is larger than {} MiB",
             MAX_REQUEST_BYTES >> 20
         );
-        serde_json::from_slice(&line)
-            .context("the daemon does not understand the request; is it another version?")
+        let request: Request = serde_json::from_slice(&line)
+            .context("the daemon does not understand the request; is it another version?")?;
+        let is_for_sidecar =
+            request.is_for_readers() || matches!(request, Request::Pods { .. } | Request::Notices);
+        ensure!(self.caller == Caller::Root || is_for_sidecar, "this socket is only for reading");
+        Ok(request)
     }
 
     async fn answer(&mut self, request: Request) -> Result<()> {
@@ -130,7 +145,7 @@ impl Session<'_> {
             }
             Request::Explain { target, inside } => match self.focus(&target, inside).await {
                 Ok(focus) => {
-                    let turn = self.outbox.wait_for(PAST.lock()).await;
+                    let turn = self.outbox.wait_for(PAST[self.caller as usize].lock()).await;
                     let past = engine.past_of(view, &focus).await;
                     let turn = past.actions.iter().any(is_long).then_some(turn);
                     let story = |core: &Core| line_of(views::story(core, view, &focus, &past));
@@ -139,9 +154,13 @@ impl Session<'_> {
                 Err(error) => self.reply(Err::<(), _>(error)).await,
             },
             Request::History { target, since } => {
-                let _turn = self.outbox.wait_for(PAST.lock()).await;
+                let _turn = self.outbox.wait_for(PAST[self.caller as usize].lock()).await;
                 let answer = line_of(engine.history(view, target, since).await)?;
                 self.outbox.write(&mut self.stream, &answer, true).await
+            }
+            Request::Pods { pods } => self.reply(engine.take_pods(pods)).await,
+            Request::Notices => {
+                self.reply_from(Ok(()), false, |core| line_of(Ok(views::notices(core)))).await
             }
             Request::Reload => {
                 let reloaded = engine.reload().await;
@@ -170,7 +189,7 @@ impl Session<'_> {
         let question = Question::parse(what, inside)?;
         let listeners = match question.port() {
             Some(port) => {
-                let _turn = self.outbox.wait_for(PAST.lock()).await;
+                let _turn = self.outbox.wait_for(PAST[self.caller as usize].lock()).await;
                 self.engine.listeners(port).await?
             }
             None => <_>::default(),
@@ -200,6 +219,9 @@ impl Session<'_> {
             ignores: model.config.ignore.fingerprints(),
             daemon: views::daemon(&core),
             state_dir: Some(reaper_core::text::shown_path(&self.engine.state_dir)),
+            kernel: Some(reaper_core::text::printable(
+                rustix::system::uname().release().to_bytes(),
+            )),
             state_trouble: core.state_trouble().map(Into::into),
         })
     }

@@ -4,6 +4,5 @@ pub mod control;
 pub mod http;
 mod metrics;
 mod outbox;
-pub mod protocol;
 pub mod socket;
 mod warning;

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail};
 use rustix::fs::Mode;
 use rustix::process::umask;
 
+use super::control::Caller;
 use reaper_core::text::shown_path;
 
 /// Dropping it removes the file, unless another has taken its place.
@@ -19,13 +20,17 @@ pub struct SocketFile {
 }
 
 /// Call before any other thread makes files, because this changes the umask for a moment.
-pub fn bind(path: &Path) -> Result<(UnixListener, SocketFile)> {
+pub fn bind(path: &Path, caller: Caller) -> Result<(UnixListener, SocketFile)> {
     let shown = shown_path(path);
+    let (flag, mask) = match caller {
+        Caller::Root => ("--socket", 0o177),
+        Caller::Sidecar => ("--kube-socket", 0o111),
+    };
     let cannot =
-        || format!("cannot make the control socket {shown} (choose another path with --socket)");
+        || format!("cannot make the control socket {shown} (choose another path with {flag})");
     match fs::symlink_metadata(path) {
         Ok(found) if !found.file_type().is_socket() => {
-            bail!("{shown} exists and is not a socket. Choose another path with --socket")
+            bail!("{shown} exists and is not a socket. Choose another path with {flag}")
         }
         Ok(_) => match UnixStream::connect(path) {
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
@@ -33,7 +38,7 @@ pub fn bind(path: &Path) -> Result<(UnixListener, SocketFile)> {
             }
             Err(error) => return Err(error).with_context(cannot),
             Ok(_) => bail!(
-                "the socket {shown} is in use by another daemon. Stop that one, or choose another path with --socket"
+                "the socket {shown} is in use by another daemon. Stop that one, or choose another path with {flag}"
             ),
         },
         Err(_) => {
@@ -41,7 +46,7 @@ pub fn bind(path: &Path) -> Result<(UnixListener, SocketFile)> {
             folder.map_or(Ok(()), fs::create_dir_all).with_context(cannot)?;
         }
     }
-    let former = umask(Mode::from_raw_mode(0o177));
+    let former = umask(Mode::from_raw_mode(mask));
     let listener = UnixListener::bind(path);
     umask(former);
     let listener = listener.with_context(cannot)?;

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::process::{Identity, Process};
 use crate::host::command_line::command_line;
 use reaper_core::program::Program;
+use reaper_core::text::{printable, until_nul};
 
 const MAX_REMEMBERED: usize = 65_536;
 const MAX_ANCESTORS: usize = 16;
@@ -116,8 +117,24 @@ fn current_program(process: &Process, known: Option<&Origin>) -> Program {
         (arguments, Some(known)) if arguments.is_empty() => {
             Program { name: known.name.clone(), title: known.title.clone(), ..Program::default() }
         }
-        (arguments, _) => Program::identify(&process.comm, &arguments).without_title(),
+        (arguments, _) => {
+            let program = Program::identify(&process.comm, &arguments);
+            if is_title(&program.name, &process.comm, &arguments) {
+                return program.without_title();
+            }
+            program
+        }
     }
+}
+
+/// A title replaces the arguments too, so a path that still ends in the name shows a file's.
+fn is_title(name: &str, comm: &[u8], arguments: &[u8]) -> bool {
+    let comm = until_nul(comm);
+    let is_its_file = |path: &[u8]| {
+        let slash = path.iter().rposition(|&byte| byte == b'/');
+        slash.is_some_and(|slash| path[slash + 1..].starts_with(comm))
+    };
+    name == printable(comm) && !arguments.split(|&byte| byte == 0).take(2).any(is_its_file)
 }
 
 #[cfg(test)]

@@ -48,6 +48,12 @@ impl Run {
         wait_for("the script to exit", || self.child.try_wait().unwrap()).code()
     }
 
+    /// For a run that other work on the machine can starve for minutes.
+    pub fn finish_within(mut self, time: std::time::Duration) -> Finished {
+        reaper_sandbox::poll(time, || self.child.try_wait().unwrap());
+        self.finish()
+    }
+
     /// Waits for the exit and for the end of both streams.
     pub fn finish(mut self) -> Finished {
         let code = self.wait();

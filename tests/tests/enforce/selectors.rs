@@ -42,7 +42,12 @@ fn a_rule_selects_by_unit_or_user_and_an_ignore_entry_spares_by_them() {
 fn guests_and_batch_jobs_have_their_own_names_and_no_rule_reaches_further_for_it() {
     needs!("tini");
     let lab = Lab::default().with_leaks();
-    let rules = ["container = 'web'", "cgroup = '*/job_1'", "unit = 'canary'"];
+    let rules = [
+        "container = 'web'",
+        "cgroup = '*/job_1'",
+        "user = 'root'\ncgroup = '*/lxc*'",
+        "unit = 'canary'",
+    ];
     let rules = rules.map(|selector| format!("{selector}\nname = 'worker'"));
     lab.enforce_ignoring("name = 'x'", &rules.each_ref().map(String::as_str));
     let _daemon = lab.quick_daemon();
@@ -51,7 +56,7 @@ fn guests_and_batch_jobs_have_their_own_names_and_no_rule_reaches_further_for_it
     for (workload, name) in [(guest, "web"), (job, "slurmstepd.scope/job_1")] {
         assert_eq!(lab.finding_in(workload, "abandoned")["workload"], name);
     }
-    assert_fits(&lab.row(guest), json!({"container": "web", "unit": null}));
+    assert_fits(&lab.row(guest), json!({"container": "web", "unit": null, "user": null}));
     let (canary, _) = &leave(&lab, &["canary.service"], "./worker 600");
     lab.last_record(canary);
     [guest, job].iter().for_each(|workload| workload.find("worker").assert_alive());
@@ -94,7 +99,7 @@ fn a_rule_reaches_a_module_only_by_its_interpreter_and_either_name_ignores_it() 
 fn one_orphans_tree_is_ended_by_its_pid_under_the_usual_guards() {
     needs!("tini");
     let lab = Lab::default().with_leaks();
-    lab.alias("sleep", "cache");
+    lab.alias("/bin/sleep", "cache");
     lab.configure("[[ignore]]\nname = 'cache'\nkinds = ['multiplying']");
     let _daemon = lab.daemon_with(&[]);
     lab.scratch.write("daemon.sh", "./worker 600; :");

@@ -31,7 +31,7 @@ fn a_fork_bomb_is_reported_while_the_daemon_keeps_serving() {
     assert_converges(&lab, workload);
     assert!(daemon.heap_mib() < before + 16, "{} MiB", daemon.heap_mib());
     assert!(daemon.log().lines().count() < 200, "the log was flooded");
-    daemon.wait_for_log("more events were not logged");
+    daemon.wait_for_log("adopted by");
 }
 
 /// Abandons a `sleep`, ends it, and wraps the namespace's PIDs around to give its number to a

@@ -27,8 +27,9 @@ fn it_outlasts_the_workload_and_the_daemon() {
     let check = |source: &str| {
         for target in [&cgroup, "web", "web.service"] {
             let finding = json!({"id": id, "culprit": {"name": "owner.sh"}, "resolved": {"reason": "restarted"}});
+            let deaths = [json!({"process": {"name": "owner.sh"}})];
             let expected =
-                json!({"schema": 1, "source": source, "findings": [finding], "deaths": []});
+                json!({"schema": 1, "source": source, "findings": [finding], "deaths": deaths});
             assert_fits(&lab.json(&["history", target]), expected);
         }
         assert_eq!(ids(&lab.json(&["history", "another"])), [""; 0]);

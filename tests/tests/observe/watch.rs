@@ -22,7 +22,10 @@ fn a_whole_life_is_told_in_order(lab: &Lab, manner: &str) {
         .filter(|event| event["pid"] == pid && event["time"].is_string())
         .map(|event| ["event", "name"].map(|part| event[part].as_str().unwrap()).join(" "))
         .collect();
-    assert_eq!(life, ["fork adopter", "exec sh", "exec family", "exit family", "reap family"]);
+    assert_eq!(
+        life,
+        ["fork adopter", "exec sh", "exec family", "signal family", "exit family", "reap family"]
+    );
     let exit = watch.wait_for("exit", |event| event["pid"] == pid);
     assert_fits(&exit, json!({"signal": "SIGTERM", "sender": {"pid": std::process::id()}}));
 

@@ -1,14 +1,15 @@
 #!/bin/bash
 # PID 1 of the test node, already in namespaces of its own. It hides every part of the machine
-# that a kubelet or a container engine would write to. Usage: init.sh SCRATCH NODE_ADDRESS
+# that a kubelet or a container engine would write to. Usage: init.sh SCRATCH NODE_NUMBER
 set -euo pipefail
 [ $$ = 1 ] || { echo "only for cargo xtask e2e, as PID 1 of a new namespace" >&2; exit 2; }
-scratch=$1 address=$2
+scratch=$1 number=$2
 
 make_network() {
-    echo node1 >/proc/sys/kernel/hostname
-    ip link add pods type bridge
-    ip address add "$address/24" dev pods
+    echo "node$number" >/proc/sys/kernel/hostname
+    # Else its address would change as pods come and go.
+    ip link add pods address "02:00:00:00:00:0$number" type bridge
+    ip address add "10.88.0.$number/24" dev pods
     ip link set pods up
 }
 
@@ -70,7 +71,7 @@ hide_files() {
     if [ -e /dev/kmsg ]; then mount --bind /dev/null /dev/kmsg; fi
     mount -t overlay -o "lowerdir=/etc,upperdir=$scratch/etc/upper,workdir=$scratch/etc/work" overlay /etc
     rm -rf /etc/{hosts,resolv.conf,machine-id,docker,containers,cni}
-    echo "127.0.0.1 localhost node1" >/etc/hosts
+    echo "127.0.0.1 localhost node$number" >/etc/hosts
     touch /etc/resolv.conf
     tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
 }

@@ -34,20 +34,38 @@ pub fn start(node: &Node, pod_pids_limit: u32) -> Result<()> {
         "--flex-volume-plugin-dir=/var/lib/volume-plugins",
     ];
     node.serve("kube-controller-manager", &[alone, controllers].concat())?;
-    let config = format!("--config={}", write_kubelet_config(node, &identity, pod_pids_limit)?);
-    node.serve("kubelet", &[&config, &kubeconfig, &format!("--node-ip={ADDRESS}")])?;
+    start_kubelet(node, node, pod_pids_limit)?;
+    let objects = ["get", "serviceaccount/default", "configmap/kube-root-ca.crt"];
+    wait_for("the cluster to take pods", || node.run("kubectl", &objects)).map(drop)
+}
+
+pub fn join(first: &Node, second: &Node, pod_pids_limit: u32) -> Result<()> {
+    start_containerd(second)?;
+    start_kubelet(first, second, pod_pids_limit)
+}
+
+fn start_kubelet(first: &Node, node: &Node, pod_pids_limit: u32) -> Result<()> {
+    let config = write_kubelet_config(node, &Identity::of(first), pod_pids_limit)?;
+    let kubeconfig = format!("--kubeconfig={}", first.scratch(super::KUBECONFIG));
+    let address = format!("--node-ip=10.88.0.{}", node.number);
+    node.serve("kubelet", &[&format!("--config={config}"), &kubeconfig, &address])?;
     wait_for("the node to take pods", || {
         let state =
             "--output=jsonpath={.status.conditions[?(@.type=='Ready')].status}{.spec.taints}";
-        let state = node.run("kubectl", &["get", "node/node1", state])?;
+        let state = first.run("kubectl", &["get", &format!("node/node{}", node.number), state])?;
         ensure!(state == "True", "its readiness and taints are {state}");
-        node.run("kubectl", &["get", "serviceaccount/default", "configmap/kube-root-ca.crt"])
+        Ok(())
     })
-    .map(drop)
+}
+
+impl Identity {
+    fn of(first: &Node) -> Self {
+        Self { certificate: first.scratch("admin.crt"), key: first.scratch("admin.key") }
+    }
 }
 
 fn make_identity(node: &Node) -> Result<Identity> {
-    let (certificate, key) = (node.scratch("admin.crt"), node.scratch("admin.key"));
+    let Identity { certificate, key } = Identity::of(node);
     let addresses = format!("subjectAltName=IP:127.0.0.1,IP:{ADDRESS}");
     let request = ["req", "-x509", "-newkey", "rsa:2048", "-noenc", "-days", "2"];
     let subject = ["-subj", "/O=system:masters/CN=admin", "-addext", &addresses];
@@ -60,7 +78,8 @@ fn make_identity(node: &Node) -> Result<Identity> {
 
 /// In the node's home folder, where kubectl and Helm look.
 fn write_kubeconfig(node: &Node, Identity { certificate, key }: &Identity) -> Result<String> {
-    let cluster = json!({"server": "https://127.0.0.1:6443", "certificate-authority": certificate});
+    let cluster =
+        json!({"server": format!("https://{ADDRESS}:6443"), "certificate-authority": certificate});
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -94,7 +113,10 @@ fn start_api_server(node: &Node, Identity { certificate, key }: &Identity) -> Re
 }
 
 fn start_containerd(node: &Node) -> Result<()> {
-    let addresses = json!({"type": "host-local", "subnet": SUBNET});
+    let (start, end) = [("10.88.0.3", "10.88.0.127"), ("10.88.0.128", "10.88.0.254")]
+        [usize::from(node.number - 1)];
+    let addresses =
+        json!({"type": "host-local", "subnet": SUBNET, "rangeStart": start, "rangeEnd": end});
     let bridge = json!({"type": "bridge", "bridge": "pods", "ipam": addresses});
     let network = json!({"cniVersion": "0.4.0", "name": "pods", "plugins": [bridge]});
     node.write("cni/pods.conflist", network.to_string())?;
@@ -121,7 +143,8 @@ cni = {{ bin_dir = {:?}, conf_dir = {:?} }}
     archives.iter().try_for_each(|archive| import(node, archive))
 }
 
-pub fn import(node: &Node, archive: &str) -> Result<()> {
+pub fn import(node: &Node, archive: impl AsRef<std::path::Path>) -> Result<()> {
+    let archive = &archive.as_ref().display().to_string();
     node.run("ctr", &["--namespace=k8s.io", "images", "import", archive]).map(drop)
 }
 

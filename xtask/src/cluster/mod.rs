@@ -1,5 +1,4 @@
-//! A real one-node Kubernetes cluster, contained in a [`Node`]. It has no DNS, kube-proxy or
-//! registry.
+//! A real Kubernetes cluster, contained in one [`Node`] or two. It has no DNS, kube-proxy or registry.
 
 pub mod images;
 mod kubernetes;
@@ -10,11 +9,12 @@ mod prometheus;
 mod wait;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+pub use self::kubernetes::import as import_image;
 pub use self::node::Node;
 pub use self::pod::Pod;
 pub use self::prometheus::{Prometheus, Sample};
@@ -22,8 +22,9 @@ pub use self::wait::{catch_interrupts, wait_for, wait_long_for};
 use crate::deploy;
 
 /// Within the node's scratch folder.
-const KUBECONFIG: &str = ".kube/config";
-const REAPER_NAMESPACE: &str = "--namespace=reaper";
+pub const KUBECONFIG: &str = ".kube/config";
+pub const REAPER_NAMESPACE: &str = "--namespace=reaper";
+pub const REAPER_PODS: &str = "--selector=app.kubernetes.io/name=reaper";
 
 pub struct Cluster<'a> {
     pub node: &'a Node,
@@ -45,23 +46,49 @@ impl Cluster<'_> {
         })
     }
 
+    /// Runs `scenario` while the cluster has a second node, which it is given.
+    pub fn with_second_node(
+        &self,
+        pod_pids_limit: u32,
+        scenario: impl FnOnce(&Node) -> Result<()>,
+    ) -> Result<()> {
+        self.node.with_neighbour(|second| {
+            let outcome =
+                kubernetes::join(self.node, second, pod_pids_limit).and_then(|()| scenario(second));
+            self.save_logs();
+            outcome
+        })
+    }
+
     /// Gives its stdout, trimmed.
     pub fn kubectl(&self, arguments: &[&str]) -> Result<String> {
         self.node.run("kubectl", arguments)
     }
 
-    pub fn import_image(&self, archive: &Path) -> Result<()> {
-        kubernetes::import(self.node, &archive.display().to_string())
+    /// Installs a chart with these values, and waits until the daemons are ready. They are always
+    /// confined to their nodes' cgroups.
+    pub fn install_chart(&self, chart: &str, mut values: Value) -> Result<()> {
+        values["cgroup"] = self.node.whole_cgroup()?.into();
+        self.helm(&["install", "reaper", chart, "--create-namespace"], &values)
     }
 
-    /// Installs or upgrades the chart with these values, and waits until the daemon is ready.
-    /// The daemon is always confined to the node's cgroup.
-    pub fn install_chart(&self, values: Value) -> Result<()> {
+    /// To today's chart, with these values over the earlier ones.
+    pub fn upgrade_chart(&self, values: Value) -> Result<()> {
+        self.helm(&["upgrade", "reaper", deploy::CHART, "--reuse-values"], &values)
+    }
+
+    fn helm(&self, command: &[&str], values: &Value) -> Result<()> {
         let values = format!("--values={}", self.node.write("values.json", values.to_string())?);
-        let scope = format!("--set=cgroup={}", self.node.whole_cgroup()?);
-        let install = ["upgrade", "--install", "reaper", deploy::CHART, "--create-namespace"];
-        self.node.run("helm", &[&install[..], &[REAPER_NAMESPACE, &values, &scope]].concat())?;
+        self.node.run("helm", &[command, &[REAPER_NAMESPACE, &values]].concat())?;
         self.wait_for_reaper()
+    }
+
+    /// The chart's `kube`. With no kube-proxy, the sidecar needs the API server's own address.
+    pub fn sidecar_values() -> Value {
+        let variables = [("HOST", node::ADDRESS), ("PORT", "6443")].map(
+            |(name, value)| json!({"name": format!("KUBERNETES_SERVICE_{name}"), "value": value}),
+        );
+        json!({"enabled": true, "extraEnv": variables})
     }
 
     /// Replaces reaper's pod. The first one's log is kept.
@@ -87,11 +114,24 @@ impl Cluster<'_> {
     }
 
     fn save_logs(&self) {
+        if self.node.logs().join("pods.txt").exists() {
+            return;
+        }
         for (file, arguments) in [
-            ("pods.txt", ["describe", "pods", "--all-namespaces"]),
-            ("reaper.log", ["logs", "daemonset/reaper", REAPER_NAMESPACE]),
+            ("pods.txt", &["describe", "pods", "--all-namespaces"][..]),
+            (
+                "reaper.log",
+                &[
+                    "logs",
+                    REAPER_PODS,
+                    REAPER_NAMESPACE,
+                    "--all-containers",
+                    "--prefix",
+                    "--tail=-1",
+                ],
+            ),
         ] {
-            let text = self.kubectl(&[&arguments[..], &["--request-timeout=10s"]].concat());
+            let text = self.kubectl(&[arguments, &["--request-timeout=10s"]].concat());
             let text = text.unwrap_or_else(|error| format!("{error:#}"));
             if let Err(error) = fs::write(self.node.logs().join(file), text) {
                 eprintln!("cannot save {file}: {error}");

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use super::wait::{catch_interrupts, wait_for};
 use crate::shell::{self, Run};
 
+/// The first node's.
 pub const ADDRESS: &str = "10.88.0.1";
 pub const SUBNET: &str = "10.88.0.0/24";
 const MAX_TASKS: u32 = 4096;
@@ -28,6 +29,8 @@ pub struct Node {
     scratch: TempDir,
     logs: PathBuf,
     search_path: OsString,
+    /// 1 or 2, as in its name and its address.
+    pub number: u8,
 }
 
 impl Node {
@@ -38,11 +41,33 @@ impl Node {
         folders: &[PathBuf],
         scenario: impl FnOnce(&Self) -> Result<()>,
     ) -> Result<()> {
-        let node = Self::start(name, folders)?;
-        scenario(&node).context(format!("logs are in {}", node.logs.display())).and(node.stop())
+        Self::start(name, folders, 1)?.host(scenario)
     }
 
-    fn start(name: &str, folders: &[PathBuf]) -> Result<Self> {
+    /// The same with a second node, on this one's network.
+    pub fn with_neighbour(&self, scenario: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let folders: Vec<_> = std::env::split_paths(&self.search_path).collect();
+        let logs = self.logs.join("node2").display().to_string();
+        Self::start(&logs, &folders, 2)?.host(|second| {
+            // From the first node's network, but with the machine's PIDs.
+            let mut ip = shell::command("nsenter");
+            ip.arg(format!("--target={}", self.container.pid())).arg("--net");
+            ip.args([
+                "ip", "link", "add", "cable", "type", "veth", "peer", "name", "cable", "netns",
+            ]);
+            ip.arg(second.container.pid().to_string()).run()?;
+            for node in [self, second] {
+                node.run("ip", &["link", "set", "cable", "master", "pods", "up"])?;
+            }
+            scenario(second)
+        })
+    }
+
+    fn host(self, scenario: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        scenario(&self).context(format!("logs are in {}", self.logs.display())).and(self.stop())
+    }
+
+    fn start(name: &str, folders: &[PathBuf], number: u8) -> Result<Self> {
         ensure!(shell::is_root(), "the test node needs root; try `sudo -E env PATH=\"$PATH\" ...`");
         catch_interrupts()?;
         let scratch = tempfile::Builder::new().prefix("reaper-node-").tempdir()?;
@@ -66,7 +91,7 @@ impl Node {
         let mut init = shell::command("unshare");
         init.env_clear().env("PATH", &search_path);
         init.args(["--cgroup", "--ipc", "--uts", "bash", "xtask/src/cluster/init.sh"]);
-        init.arg(scratch.path()).arg(ADDRESS);
+        init.arg(scratch.path()).arg(number.to_string());
         log_to(&mut init, &logs.join("init.log"))?;
         let mut container = Container::start(&cgroup, init)?;
         let is_ready = wait_for("the node's init", || match container.init.try_wait()? {
@@ -75,7 +100,7 @@ impl Node {
         })?;
         ensure!(is_ready, "the node did not start: {}", fs::read_to_string(logs.join("init.log"))?);
         let services = cgroup.child("services")?;
-        Ok(Self { container, services, cgroup, scratch, logs, search_path })
+        Ok(Self { container, services, cgroup, scratch, logs, search_path, number })
     }
 
     /// A command that runs on the node, at the top of the checkout, in a bare environment.

@@ -13,10 +13,11 @@ const KUBERNETES: &str = "1.34";
 /// Where a node looks for programs first.
 pub type Folders = Vec<PathBuf>;
 
-/// Folders with containerd, Kubernetes, Helm and Prometheus.
+/// Folders with containerd, Kubernetes, Helm, Prometheus and its Alertmanager.
 pub fn for_kubernetes() -> Result<Folders> {
     let mut folders = for_any_node()?;
     network_plugins()?;
+    folders.push(alertmanager()?.join("bin"));
     folders.extend(deploy::helm()?.parent().map(PathBuf::from));
     for (package, version) in [
         ("kubernetes-client", KUBERNETES),
@@ -50,6 +51,10 @@ pub fn for_engines() -> Result<Folders> {
 
 pub(super) fn network_plugins() -> Result<PathBuf> {
     Ok(unpacked("containernetworking-plugins")?.join("usr/lib/cni"))
+}
+
+pub(super) fn alertmanager() -> Result<PathBuf> {
+    Ok(unpacked("prometheus-alertmanager")?.join("usr"))
 }
 
 pub(super) fn busybox() -> Result<PathBuf> {

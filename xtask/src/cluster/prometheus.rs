@@ -11,6 +11,8 @@ use crate::{deploy, shell};
 
 const CONFIG: &str = "prometheus.yaml";
 const ADDRESS: &str = "127.0.0.1:9090";
+const ALERTMANAGER: &str = "127.0.0.1:9093";
+
 /// A test cannot wait out a rule's `for`, so its minutes become seconds. Nothing else is changed.
 fn hasten(line: &str) -> Result<String> {
     let Some((indent, hold)) = line.split_once("  for: ") else { return Ok(format!("{line}\n")) };
@@ -46,8 +48,11 @@ impl<'a> Prometheus<'a> {
         let discovery =
             format!("- role: pod\n        kubeconfig_file: {}", node.scratch(KUBECONFIG));
         let scrape = read("deploy/prometheus/scrape.yaml")?.replace("- role: pod", &discovery);
+        let alerting = format!(
+            "alerting: {{alertmanagers: [{{static_configs: [{{targets: ['{ALERTMANAGER}']}}]}}]}}"
+        );
         let global = "global: {scrape_interval: 1s, evaluation_interval: 1s}";
-        let config = format!("{global}\nrule_files: [{rules}]\n{scrape}");
+        let config = format!("{global}\n{alerting}\nrule_files: [{rules}]\n{scrape}");
         let config = format!("--config.file={}", node.write(CONFIG, config)?);
         let listen = format!("--web.listen-address={ADDRESS}");
         node.serve(
@@ -57,6 +62,24 @@ impl<'a> Prometheus<'a> {
         let prometheus = Self { node };
         wait_for("Prometheus", || prometheus.query("vector(1)"))?;
         Ok(prometheus)
+    }
+
+    pub fn start_alertmanager(&self) -> Result<()> {
+        // Debian's build has its templates' path compiled in. The mount is the node's own.
+        let layers =
+            format!("lowerdir={}/share:/usr/share", super::programs::alertmanager()?.display());
+        self.node.run("mount", &["-t", "overlay", "-o", &layers, "overlay", "/usr/share"])?;
+        let config = "route: {receiver: nobody}\nreceivers: [{name: nobody}]";
+        let config = format!("--config.file={}", self.node.write("alertmanager.yaml", config)?);
+        let listen = format!("--web.listen-address={ALERTMANAGER}");
+        let alone = ["--cluster.listen-address=", "--storage.path=/run/alertmanager"];
+        self.node.serve("prometheus-alertmanager", &[&[&*config, &listen], &alone[..]].concat())
+    }
+
+    /// Those that the Alertmanager has.
+    pub fn delivered_alerts(&self) -> Result<Value> {
+        let url = format!("http://{ALERTMANAGER}/api/v2/alerts");
+        Ok(serde_json::from_str(&self.node.run("curl", &["--silent", "--fail", &url])?)?)
     }
 
     pub fn scrape_every(&self, interval: &str) -> Result<()> {

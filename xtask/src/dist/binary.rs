@@ -9,6 +9,9 @@ use anyhow::{Context, Result, bail};
 use crate::shell::{self, Run};
 use crate::{ebpf, tools};
 
+const FLAGS: &str = "CARGO_ENCODED_RUSTFLAGS";
+const STATIC: &str = "-Ctarget-feature=+crt-static";
+
 /// Spelt as Debian and OCI both do.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Arch {
@@ -47,8 +50,16 @@ impl fmt::Display for Arch {
 }
 
 pub fn build(arch: Arch) -> Result<PathBuf> {
-    static_cargo("build", arch)?.args(["--release", "--package=reaper-user"]).run()?;
-    Ok(shell::target_directory().join(arch.target()).join("release/reaper"))
+    build_alone("reaper-user", "reaper", arch)
+}
+
+/// In one build with `reaper-kube`, the daemon would get its libraries' features, and grow by a tenth.
+pub fn build_alone(package: &str, binary: &str, arch: Arch) -> Result<PathBuf> {
+    let mut cargo = static_cargo("build", arch)?;
+    // A stripped binary that aborts on a panic has no use for them.
+    cargo.env(FLAGS, format!("{STATIC}\x1f-Cforce-unwind-tables=no"));
+    cargo.args(["--release", "--package", package]).run()?;
+    Ok(shell::target_directory().join(arch.target()).join("release").join(binary))
 }
 
 /// A cargo command whose programs are static, and for `arch`.
@@ -56,7 +67,7 @@ pub fn static_cargo(subcommand: &str, arch: Arch) -> Result<Command> {
     let mut cargo = shell::cargo();
     cargo.args([subcommand, "--locked", "--target", &arch.target()]);
     // No other source of flags outranks this one, so none can make the binary dynamic.
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
+    cargo.env(FLAGS, STATIC);
     if arch != Arch::native()? {
         cross(&mut cargo, arch, &arch.target())?;
     }

@@ -33,11 +33,13 @@ pub struct Packages {
     pub tarball: PathBuf,
     pub deb: PathBuf,
     pub image: PathBuf,
+    pub plugin: PathBuf,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let Packages { tarball, deb, image, .. } = build(args.arch.map_or_else(Arch::native, Ok)?)?;
-    for package in [tarball, deb, image] {
+    let Packages { tarball, deb, image, plugin, .. } =
+        build(args.arch.map_or_else(Arch::native, Ok)?)?;
+    for package in [tarball, deb, image, plugin] {
         println!("{:>9} bytes  {}", fs::metadata(&package)?.len(), package.display());
     }
     Ok(())
@@ -57,6 +59,7 @@ pub fn build(arch: Arch) -> Result<Packages> {
         tarball: folder.join(format!("{stem}.tar.gz")),
         deb: folder.join(format!("reaper_{VERSION}_{arch}.deb")),
         image: folder.join(format!("{stem}.image.tar")),
+        plugin: folder.join(format!("kubectl-{stem}")),
     };
 
     // One tree grows: the image's files, then the tarball's, then the .deb's.
@@ -67,11 +70,16 @@ pub fn build(arch: Arch) -> Result<Packages> {
     for licence in LICENCES {
         install(Path::new(licence), &usr.join("share/doc/reaper").join(licence), 0o644)?;
     }
+    let kube = binary::build_alone("reaper-kube", "reaper-kube", arch)?;
+    let kube_in_image = usr.join("bin/reaper-kube");
+    install(&kube, &packages.plugin, 0o755)?;
+    install(&kube, &kube_in_image, 0o755)?;
     let name = image_name();
     Image { name: &name, arch, entrypoint: &["reaper"], command: &["daemon"] }
         .write(&root, &packages.image)?;
     let size = fs::metadata(&packages.image)?.len();
     ensure!(size <= MAX_IMAGE_BYTES, "the image is {size} bytes; {MAX_IMAGE_BYTES} is the most");
+    fs::remove_file(kube_in_image)?;
 
     shell::command(example("manual")?).arg(usr.join("share")).run()?;
     let mut gzip = shell::command("gzip");
@@ -84,7 +92,7 @@ pub fn build(arch: Arch) -> Result<Packages> {
     deb::write(&root, arch, &packages.deb)?;
 
     let mut sums = String::new();
-    for package in [&packages.tarball, &packages.deb, &packages.image] {
+    for package in [&packages.tarball, &packages.deb, &packages.image, &packages.plugin] {
         let name = package.strip_prefix(&folder)?.display();
         sums += &format!("{}  {name}\n", sha256(&fs::read(package)?));
     }

@@ -1,6 +1,7 @@
 //! `cargo xtask e2e`: the packages, on real runtimes.
 
 mod engines;
+mod fleet;
 mod host;
 mod kubernetes;
 mod packages;
@@ -24,10 +25,11 @@ struct Part {
 /// These run only when named. The first is only a measurement, and the second is slow.
 const FULL_NODE: &str = "full-node";
 const SYSTEMD_VM: &str = "systemd-vm";
-static PARTS: [Part; 6] = [
+static PARTS: [Part; 7] = [
     Part { name: "packages", programs: programs::for_any_node, run: packages::run },
     Part { name: "engines", programs: programs::for_engines, run: engines::run },
     Part { name: "kubernetes", programs: programs::for_kubernetes, run: kubernetes::run },
+    Part { name: "fleet", programs: programs::for_kubernetes, run: fleet::run },
     Part { name: "systemd", programs: || Ok(Folders::new()), run: systemd::in_namespaces },
     Part { name: SYSTEMD_VM, programs: || Ok(Folders::new()), run: systemd::under_qemu },
     Part { name: FULL_NODE, programs: programs::for_kubernetes, run: kubernetes::fill_a_node },

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use crate::diagnose::{Census, Model, Probed, origins};
-use crate::ids::WorkloadKind;
 use crate::lineage::{Adoption, Ending, Process, Sender, Signalled, Table};
 use crate::report::{self, Death, DeathCause, KeptDeath, Origin, ParentDeath};
 use crate::signal;
@@ -58,7 +57,7 @@ impl Scene<'_> {
     fn sender(self, sender: &Sender) -> report::Sender {
         let workload = sender.workload.and_then(|id| self.workloads.get(id));
         // A container has its own names for users.
-        let is_contained = workload.is_some_and(|one| one.kind == WorkloadKind::Container)
+        let is_contained = workload.is_some_and(|one| !one.has_the_hosts_users())
             || sender.process.pid != sender.process.ns_pid;
         let user = match sender.uid {
             0 => Some("root".into()),

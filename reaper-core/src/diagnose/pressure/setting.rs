@@ -50,7 +50,6 @@ fn is_systemds_default(max: u64, host: HostLimits) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ids::WorkloadId;
 
     #[test]
     fn the_setting_follows_the_place_and_the_value_of_the_limit() {
@@ -72,20 +71,10 @@ mod tests {
             ("/jobs/42", 40, Setting::PidsMax),
         ] {
             let path = path.replace("ID", &id);
-            let workload = Workload {
-                id: WorkloadId(1),
-                kind: WorkloadKind::Container,
-                cgroup: path.clone(),
-                container_id: Some(id.clone()),
-                nested_id: None,
-                is_delegated: false,
-                unit: None,
-                user: None,
-                is_personal: false,
-                names: None,
-                pids: <_>::default(),
-                ended: None,
-            };
+            let stored = serde_json::json!({
+                "id": 1, "kind": WorkloadKind::Container, "cgroup": path, "container_id": id, "is_delegated": false,
+            });
+            let workload: Workload = serde_json::from_value(stored).unwrap();
             let limit = Limit::of_cgroup(path.as_str().into(), max, 0);
             assert_eq!(of(&limit, host, &workload), expected, "{path}");
         }

@@ -203,7 +203,9 @@ impl Review<'_> {
                 let is_as_full = state.limit.current * 10 >= earlier.limit.current * 9;
                 let is_same = now.culprit.as_ref().map(|it| &it.name)
                     == earlier.culprit.as_ref().map(|it| &it.name);
-                is_as_full && (has_news || is_same || earlier.users == PidUsers::Unknown)
+                // A burst can come and go between the reading and the census.
+                let is_newer = has_news && now.users != PidUsers::Unknown;
+                is_as_full && (is_newer || is_same || earlier.users == PidUsers::Unknown)
             })
         };
         let (now, is_past) = match now.filter(is_still_so) {
@@ -349,7 +351,10 @@ impl Verdict {
         // No one session is to blame for what each has left.
         let is_watched =
             model.workloads.scope_filter().is_none_or(|scope| is_within(&place, &scope));
-        if holders.workloads > 2 && limit.cgroup.is_some() && is_watched {
+        // A pod's containers and their restarts have one owner, who knows the pod by its name.
+        let is_of_pod = workload.pod().is_some()
+            && workload.cgroup.rsplit_once('/').is_some_and(|(pod, _)| pod == place);
+        if holders.workloads > 2 && limit.cgroup.is_some() && is_watched && !is_of_pod {
             facts.workload = place
                 .rsplit('/')
                 .next()
@@ -361,10 +366,11 @@ impl Verdict {
                 .as_ref()
                 .filter(|user| place.ends_with(&format!("/user-{}.slice", user.uid)));
             facts.user = slice_user.map(ToString::to_string);
-            if let Some(user) = slice_user {
+            if let Some(user) = slice_user.and_then(|user| user.name.as_ref()) {
                 facts.workload = format!("{user}/{}", facts.workload);
             }
             facts.cgroup = place;
+            facts.owner = None;
         }
         facts.user = user.map(|user| user.to_string()).or(facts.user.take());
         facts.severity = severity;

@@ -7,7 +7,7 @@ mod zombies;
 use rustc_hash::FxHashSet;
 
 use super::guards::GuardContext;
-use crate::config::Rule;
+use crate::config::{Mode, Rule};
 use crate::diagnose::{Finding, Model};
 use crate::ids::Identity;
 use crate::kind::Remedy;
@@ -44,6 +44,18 @@ pub struct Planned {
 }
 
 pub fn make(model: &Model, finding: &Finding, request: &PlanRequest<'_>) -> Planned {
+    let mut planned = of_kind(model, finding, request);
+    // A dry run needs no privilege, and shows what more access would bring.
+    let is_dry_run =
+        matches!(request.authority, Authority::Rule(_)) && model.config.enforce.mode != Mode::On;
+    let action = planned.plan.action.filter(|_| !is_dry_run);
+    if let Some(refusal) = action.and_then(|action| model.config.access.refusal(action)) {
+        planned.plan.refusal = Some(refusal);
+    }
+    planned
+}
+
+fn of_kind(model: &Model, finding: &Finding, request: &PlanRequest<'_>) -> Planned {
     let Some(workload) = model.workloads.get(finding.workload) else {
         return Planned::refusal(finding, "its workload has ended");
     };

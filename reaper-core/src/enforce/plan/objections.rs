@@ -54,6 +54,12 @@ impl Suspect<'_> {
         if self.guards.needs_application_ancestor {
             return self.protection_by_ancestors();
         }
+        // A finding can have this tree under any of its ancestors' names.
+        if context.is_by_pid
+            && let Some(ignored) = self.ignored_ancestor()
+        {
+            return Some(ignored);
+        }
         if self.finding.facts.culprit.is_some() {
             return self.protection_by_culprit();
         }
@@ -75,7 +81,7 @@ impl Suspect<'_> {
 
     /// Any of them can be the culprit, from the parent up to the nearest that is alive.
     fn protection_by_ancestors(&self) -> Option<Protection> {
-        let Self { model, context, root, .. } = *self;
+        let Self { model, root, .. } = *self;
         let ancestry = Ancestry::of(&model.table, root);
         let living = ancestry.living.map(|one| one.process).filter(|one| one.has_same_owner(root));
         if living.is_some_and(|living| living.role().is_runtime()) {
@@ -87,6 +93,13 @@ impl Suspect<'_> {
             Some(Role::Init | Role::ServiceManager) => return Some(Protection::MayBeHandover),
             _ => {}
         }
+        self.ignored_ancestor()
+    }
+
+    fn ignored_ancestor(&self) -> Option<Protection> {
+        let Self { model, context, root, .. } = *self;
+        let ancestry = Ancestry::of(&model.table, root);
+        let living = ancestry.living.map(|one| one.process).filter(|one| one.has_same_owner(root));
         if ancestry.living.is_none() && model.config.ignore.select_by_name() {
             return Some(Protection::Ignored(Cover::UnknownName));
         }

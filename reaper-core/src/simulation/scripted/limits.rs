@@ -143,6 +143,21 @@ fn a_crash_loop_under_a_pods_limit_is_one_finding_and_never_about_the_sidecar() 
 }
 
 #[test]
+fn a_crash_loop_is_never_put_on_an_idle_sandbox() {
+    let mut machine = Machine::calm("");
+    machine.kernel.limits.insert(Group::Lab, 50);
+    for pause in [30, 13, 21, 47] {
+        machine.run_for(pause * SECOND);
+        let app = machine.kernel.start_container(Group::Container(1), "import.py");
+        machine.kernel[app].habit = Habit::NeverWaits;
+        machine.kernel.fork_until_refused(app, 0);
+        machine.kernel.end(app, FAILURE);
+        machine.run_for(7 * SECOND);
+        assert_eq!(machine.blame(Kind::PidPressure), ["import.py", "import.py"]);
+    }
+}
+
+#[test]
 fn a_refusal_that_ends_the_container_is_counted_and_told() {
     let mut machine = Machine::with_limit(30);
     machine.kernel[APP].habit = Habit::NeverWaits;

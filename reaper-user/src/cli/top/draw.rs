@@ -10,9 +10,9 @@ use ratatui::text::{Line, Text};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, Wrap};
 
 use super::board::{Board, Order, Screen};
-use crate::cli::render::{Page, Siblings, totals};
 use reaper_core::duration::brief;
 use reaper_core::report::{AnsweredBy, Severity, Workload};
+use reaper_output::{Page, Siblings, totals};
 
 /// In the order of [`Order::ALL`]. The name takes what is left.
 const COLUMNS: [(&str, u16); 7] = [

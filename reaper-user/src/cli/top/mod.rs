@@ -20,8 +20,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::client::{Alone, Client};
 use super::options::Options;
-use super::render::color_is_wanted;
-use crate::serve::protocol::Request;
+use reaper_core::protocol::Request;
+use reaper_output::color_is_wanted;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(200);
 

@@ -7,14 +7,20 @@ use ratatui::style::Color;
 
 use super::board::{Board, KeyAction, Screen};
 use super::draw;
-use crate::cli::render::samples;
 
 /// After twenty updates in which the first workload's zombies grew.
+const STATUS: &str = include_str!("../../../../reaper-output/src/samples/status.json");
+const TREE: &str = include_str!("../../../../reaper-output/src/samples/tree.json");
+
+fn sample<T: serde::de::DeserializeOwned>(json: &str) -> T {
+    serde_json::from_str(json).unwrap()
+}
+
 fn board(has_color: bool) -> Board {
-    let mut board = Board::new(samples::status(), Duration::from_secs(1), has_color);
+    let mut board = Board::new(sample(STATUS), Duration::from_secs(1), has_color);
     board.trends.clear();
     for fewer in (0..20).rev() {
-        let mut status = samples::status();
+        let mut status: reaper_core::report::Status = sample(STATUS);
         let leaking = status.workloads.iter_mut().max_by_key(|workload| workload.zombies).unwrap();
         leaking.zombies = leaking.zombies.saturating_sub(fewer);
         board.update(status);
@@ -40,7 +46,7 @@ fn each_screen_fits_80_by_24() {
     board.press(KeyCode::Enter.into());
     insta::assert_snapshot!("findings", screen(&mut board, 80, 24));
     assert_eq!(board.press(KeyCode::Char('t').into()), KeyAction::Tree);
-    board.screen = Screen::Tree(Some(Ok(samples::tree())));
+    board.screen = Screen::Tree(Some(Ok(sample(TREE))));
     insta::assert_snapshot!("tree", screen(&mut board, 80, 24));
 }
 
@@ -81,7 +87,7 @@ fn any_key_works_at_any_size_even_when_the_workloads_have_gone() {
             press(&mut board, keys);
             screen(&mut board, width, height);
         }
-        board.update(reaper_core::report::Status { workloads: Vec::new(), ..samples::status() });
+        board.update(reaper_core::report::Status { workloads: Vec::new(), ..sample(STATUS) });
         screen(&mut board, width, height);
         board.press(KeyCode::Esc.into());
         press(&mut board, "jf<");

@@ -13,15 +13,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use reaper_core::config::NamePaths;
-use reaper_core::workload::names::{Names, Runtime};
+use reaper_core::workload::names::{Names, Runtime, SANDBOX};
 
 use self::host::Host;
 use reaper_core::text::printable;
 
 /// The longest name that Kubernetes allows. Longer ones are cut, before escaping.
 const MAX_NAME_BYTES: usize = 253;
-/// What CRI-O, cri-dockerd and cAdvisor call a pod's sandbox. No real container has capitals.
-const SANDBOX: &str = "POD";
 
 type Found = Vec<(String, Names)>;
 pub type Ids = BTreeSet<String>;

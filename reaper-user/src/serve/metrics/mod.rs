@@ -10,7 +10,7 @@ use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
-use row::Row;
+use row::{INFO_LABELS, Row};
 
 use reaper_core::Core;
 use reaper_core::config::Mode;
@@ -22,7 +22,18 @@ type Sample<'a> = &'a mut dyn FnMut(&[(&str, &str)], u64);
 type Family = (&'static str, MetricType, &'static str, fn(&Row, Sample<'_>));
 
 /// The encoder adds `_total` to a counter's name.
-const OF_WORKLOADS: [Family; 15] = [
+const OF_WORKLOADS: [Family; 17] = [
+    ("reaper_workload_info", Gauge, "Always 1: whose the workload is.", |row, sample| {
+        if let Some(values) = &row.info {
+            let values = values.iter().map(String::as_str);
+            sample(&INFO_LABELS.into_iter().zip(values).collect::<Vec<_>>(), 1);
+        }
+    }),
+    ("reaper_pod_gone", Gauge, "Always 1: its pod has finished or was deleted.", |row, sample| {
+        if row.is_pod_gone {
+            sample(&[], 1);
+        }
+    }),
     ("reaper_forks", Counter, "Processes started, without threads.", |row, sample| {
         sample(&[], row.counts.forks)
     }),
@@ -126,7 +137,7 @@ const OF_WORKLOADS: [Family; 15] = [
 #[derive(Debug)]
 struct Scrape {
     rows: Vec<Row>,
-    own: [(&'static str, MetricType, &'static str, u64); 8],
+    own: [(&'static str, MetricType, &'static str, u64); 9],
     deaths: [u64; 3],
     mode: Mode,
 }
@@ -177,6 +188,12 @@ pub fn render(core: &Core) -> Result<String, fmt::Error> {
             Gauge,
             "Processes in the table, dead ancestors included.",
             core.model.table.size() as u64,
+        ),
+        (
+            "reaper_known_pods",
+            Gauge,
+            "Pods that the sidecar has told of.",
+            core.pods.count() as u64,
         ),
         (
             "reaper_config_last_reload_successful",

@@ -6,12 +6,15 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use reaper_core::Core;
+use reaper_core::config::Exported;
 use reaper_core::counters::{Counts, Series};
 use reaper_core::diagnose::{Finding, Model, Tally};
 use reaper_core::finding::Facts;
 use reaper_core::lineage::Cause;
 use reaper_core::report::{Kind, ProcessRef, Severity};
+use reaper_core::workload::Workload;
 
+pub const INFO_LABELS: [&str; 5] = ["owner_kind", "owner_name", "image", "user", "unit"];
 /// No cgroup's path can be this, since each starts with a slash.
 const OVERFLOW: &str = "overflow";
 /// A rule can end a finding between two scrapes, and the alert about that must still name a culprit.
@@ -21,6 +24,9 @@ const BLAME_OUTLASTS_ACTION_BY: Duration = Duration::from_secs(300);
 pub struct Row {
     /// Cgroup, namespace, pod and container.
     pub labels: [String; 4],
+    /// The values of [`INFO_LABELS`]. `None` for the overflow series.
+    pub info: Option<[String; 5]>,
+    pub is_pod_gone: bool,
     pub counts: Counts,
     pub zombies: [u64; 3],
     pub oldest_zombie: Duration,
@@ -66,7 +72,10 @@ pub fn all(core: &Core) -> Vec<Row> {
     let mut overflow =
         counters.closed_overflow().map(|counts| Row { counts: counts.clone(), ..new_overflow() });
     let mut rows = Vec::new();
-    for workload in model.workloads.iter() {
+    let is_exported = |workload: &&Workload| {
+        model.config.metrics.series == Exported::All || counters.has_had_trouble(workload.id)
+    };
+    for workload in model.workloads.iter().filter(is_exported) {
         let tally = model.census.of(workload.id);
         let row = match counters.series(workload.id) {
             None => continue,
@@ -76,6 +85,8 @@ pub fn all(core: &Core) -> Vec<Row> {
                     [workload.namespace(), workload.pod(), workload.container()]
                         .map(Option::unwrap_or_default);
                 let mut row = labelled([&workload.cgroup, namespace, pod, container]);
+                row.info = Some(info_of(workload));
+                row.is_pod_gone = workload.is_pod_gone;
                 if let Some(gauge) = core.pressure.of(workload.id).filter(|_| tally.is_some()) {
                     row.time_to_refusal = gauge.time_to_refusal;
                     row.limit = gauge.notable_limit().map(|limit| Limit {
@@ -102,6 +113,13 @@ pub fn all(core: &Core) -> Vec<Row> {
     }
     rows.extend(overflow);
     rows
+}
+
+fn info_of(workload: &Workload) -> [String; 5] {
+    let (kind, name) = workload.owner.clone().map(|owner| (owner.kind, owner.name)).unzip();
+    let user = workload.user.as_ref().map(ToString::to_string);
+    [kind, name, workload.image().map(Into::into), user, workload.unit.clone()]
+        .map(Option::unwrap_or_default)
 }
 
 impl Row {

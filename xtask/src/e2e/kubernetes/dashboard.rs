@@ -17,28 +17,41 @@ const OF_LIVE_ORPHANS: [&str; 3] =
     ["Live orphans", "Memory held by orphans", "Actions in the last hour"];
 
 /// Needs a leak of each kind, an action, and forks refused in `leaking` within the last minute.
-pub fn shows_the_leaks(Stage { prometheus, .. }: &Stage<'_>, leaking: &Pod) -> Result<()> {
+pub(super) fn shows_the_leaks(Stage { prometheus, .. }: &Stage<'_>, leaking: &Pod) -> Result<()> {
     let all = [".*"; 3];
     wait_for("every panel to show something", || run_queries(prometheus, all, &[]))?;
     let narrowed = ["node1", leaking.namespace, leaking.name];
     wait_for("the pod's panels", || run_queries(prometheus, narrowed, &OF_LIVE_ORPHANS))
 }
 
+/// What the panels about owners show, in their order. They need the sidecar.
+pub fn of_owners(prometheus: &Prometheus<'_>) -> Result<Vec<Vec<Sample>>> {
+    let dashboard = load([".*"; 3])?;
+    let panels = list(&dashboard["panels"]).filter(|panel| is_of_owners(panel));
+    panels.map(|panel| prometheus.query(text(&panel["targets"][0]["expr"])?)).collect()
+}
+
+fn is_of_owners(panel: &Value) -> bool {
+    panel["targets"].to_string().contains("reaper_workload_info")
+}
+
 /// `selection` is the node, namespace and pod.
+fn load(selection: [&str; 3]) -> Result<Value> {
+    let mut source = fs::read_to_string(shell::root().join(deploy::DASHBOARD))?;
+    source = source.replace("$__rate_interval", "1m").replace("$owner", ".*");
+    for (variable, value) in ["$instance", "$namespace", "$pod"].into_iter().zip(selection) {
+        source = source.replace(variable, value);
+    }
+    Ok(serde_json::from_str(&source)?)
+}
+
 fn run_queries(
     prometheus: &Prometheus<'_>,
     selection: [&str; 3],
     may_be_empty: &[&str],
 ) -> Result<()> {
-    let mut source = fs::read_to_string(shell::root().join(deploy::DASHBOARD))?;
-    source = source.replace("$__rate_interval", "1m");
-    for (variable, value) in ["$instance", "$namespace", "$pod"].into_iter().zip(selection) {
-        source = source.replace(variable, value);
-    }
-    let dashboard: Value = serde_json::from_str(&source)?;
-
-    let mut queries = 0;
-    for panel in list(&dashboard["panels"]) {
+    let (dashboard, mut queries) = (load(selection)?, 0);
+    for panel in list(&dashboard["panels"]).filter(|panel| !is_of_owners(panel)) {
         let title = text(&panel["title"])?;
         for target in list(&panel["targets"]) {
             queries += 1;
@@ -51,7 +64,9 @@ fn run_queries(
     ensure!(queries > 0, "the dashboard has no query");
 
     let variables = list(&dashboard["templating"]["list"]);
-    for variable in variables.filter(|variable| variable["type"] == "query") {
+    for variable in
+        variables.filter(|variable| variable["type"] == "query" && variable["name"] != "owner")
+    {
         let query = text(&variable["query"])?;
         let inside = query.strip_prefix("label_values(").and_then(|rest| rest.strip_suffix(')'));
         let parts = inside.and_then(|inside| inside.rsplit_once(", "));

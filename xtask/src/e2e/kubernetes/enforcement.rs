@@ -95,7 +95,7 @@ pub fn ends_only_the_selected_trees(stage: &Stage<'_>, trees: &Trees) -> Result<
     let blame = format!(r#"reaper_finding_info{{{labels},kind="abandoned",culprit="sh"}}"#);
     let outlasts = format!("{blame} unless on () reaper_finding_processes{{{labels}}}");
     wait_for("the resolved finding's culprit", || stage.prometheus.one(&outlasts))?;
-    monitoring::firing(stage, "ReaperEnforcingRepeatedly", &trees.repeated, "Culprit: sh.")?;
+    monitoring::firing(stage, "ReaperEnforcingRepeatedly", &trees.repeated, "At fault: sh.")?;
 
     let status = stage.status()?;
     let finding =

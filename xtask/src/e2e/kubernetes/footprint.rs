@@ -15,13 +15,15 @@ use crate::e2e::status::find;
 const MAX_PODS: usize = 110;
 const MEASURE_FOR: Duration = Duration::from_secs(90);
 /// Under a PID limit, with enforcement on.
-const SERIES_OF_A_CONTAINER: f64 = 20.0;
+const SERIES_OF_A_CONTAINER: f64 = 21.0;
+const MOST_WHEN_TROUBLED: u32 = 200;
+const MAX_SIDECAR_MIB: f64 = 16.0;
 const ALL_SERIES: &str = r#"__name__=~"reaper_.+""#;
 
 /// Fills the node with idle pods, of which every tenth has an exec probe, and measures.
 pub fn fill_a_node(packages: &Packages, programs: &Folders) -> Result<()> {
     Cluster::with("full-node", programs, POD_PIDS_LIMIT, |cluster| {
-        let stage = &Stage::set(cluster, packages, "")?;
+        let stage = &Stage::set(cluster, packages, json!({"kube": Cluster::sidecar_values()}))?;
         let names: Vec<_> = (1..MAX_PODS).map(|number| format!("web-{number}")).collect();
         let spec = |number: usize| match specs::under_tini("app", specs::IDLE) {
             app if number.is_multiple_of(10) => specs::pod(&[specs::probed(app, "true", 10, 60)]),
@@ -49,7 +51,14 @@ pub fn fill_a_node(packages: &Packages, programs: &Folders) -> Result<()> {
         status
             .every_finding()
             .try_for_each(|finding| anyhow::bail!("a false finding: {finding}"))?;
-        fits_the_request(stage)
+        fits_the_request(stage)?;
+        the_sidecar_is_small(stage)?;
+
+        cluster.upgrade_chart(json!({"config": "[metrics]\nseries = 'troubled'"}))?;
+        let few = format!("count({{{ALL_SERIES}}}) <= {MOST_WHEN_TROUBLED}");
+        let series = wait_for("the reload", || stage.prometheus.one(&few))?.value;
+        stage.passed(&format!("with series = \"troubled\" there are {series}"));
+        Ok(())
     })
 }
 
@@ -62,6 +71,27 @@ pub fn fits_the_request(stage: &Stage<'_>) -> Result<()> {
     let used = bytes / f64::from(1 << 20);
     ensure!(used <= request, "the daemon uses {used:.1} MiB, and requests {request}");
     stage.passed(&format!("the daemon's working set is {used:.1} MiB"));
+    Ok(())
+}
+
+/// After a restart too, when it takes in the whole list at once.
+fn the_sidecar_is_small(stage: &Stage<'_>) -> Result<()> {
+    for moment in ["as the pods came", "after a restart"] {
+        let known = format!("reaper_known_pods >= {MAX_PODS}");
+        wait_for("the sidecar's pods", || stage.prometheus.one(&known))?;
+        let pid = wait_for("the sidecar", || stage.cluster.node.run("pidof", &["reaper-kube"]))?;
+        let peak = stage
+            .cluster
+            .node
+            .run("awk", &["/VmHWM/ { print $2 }", &format!("/proc/{pid}/status")])?;
+        let peak = peak.parse::<f64>()? / 1024.0;
+        ensure!(peak <= MAX_SIDECAR_MIB, "the sidecar had {peak:.1} MiB {moment}");
+        stage.passed(&format!("the sidecar had at most {peak:.1} MiB {moment}"));
+        stage.cluster.restart_reaper()?;
+        let is_told =
+            || stage.cluster.kubectl(&["logs", "daemonset/reaper", "--namespace=reaper", "-ckube"]);
+        wait_for("its list", || is_told()?.contains("watching").then_some(()).context("not yet"))?;
+    }
     Ok(())
 }
 

@@ -24,7 +24,7 @@ pub fn zombie_finding(stage: &Stage<'_>, pod: &Pod) -> Result<Value> {
 }
 
 pub fn is_forecast_before_a_refusal(stage: &Stage<'_>, pod: &Pod) -> Result<()> {
-    let alert = monitoring::firing(stage, "ReaperForkRefusalSoon", pod, "Culprit: tail.")?;
+    let alert = monitoring::firing(stage, "ReaperForkRefusalSoon", pod, "At fault: tail.")?;
     ensure!(!stage.cluster.was_refused_a_fork(pod)?, "a fork was refused before the forecast");
     expect(&alert["labels"], json!({"limit_cgroup": pod.pod_cgroup, "severity": "critical"}))
 }
@@ -77,12 +77,17 @@ fn sandbox(pod: &Pod) -> Value {
 }
 
 pub fn fires_its_alerts(stage: &Stage<'_>, pod: &Pod) -> Result<()> {
-    monitoring::firing(stage, "ReaperReparentRateHigh", pod, "Culprit: tail. Source: sh > sleep.")?;
-    monitoring::firing(stage, "ReaperZombiesGrowing", pod, "Culprit: tail, which")?;
+    monitoring::firing(
+        stage,
+        "ReaperReparentRateHigh",
+        pod,
+        "At fault: tail. Source: sh > sleep.",
+    )?;
+    monitoring::firing(stage, "ReaperZombiesGrowing", pod, "At fault: tail.")?;
     wait_long_for(TIME_TO_FILL, "the kernel to refuse a fork", || {
         stage.cluster.was_refused_a_fork(pod)?.then_some(()).context("the pod has room")
     })?;
-    monitoring::firing(stage, "ReaperForksRefused", pod, "Culprit: tail.").map(drop)
+    monitoring::firing(stage, "ReaperForksRefused", pod, "At fault: tail.").map(drop)
 }
 
 pub fn is_cleaned_without_a_restart(stage: &Stage<'_>, pod: &Pod) -> Result<()> {

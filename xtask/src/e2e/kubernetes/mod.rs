@@ -1,26 +1,26 @@
 //! The chart on a real cluster, scraped by a real Prometheus. One story, whose steps overlap:
 //! everything else happens in the five minutes that a deleted pod's series take to go.
 
-mod dashboard;
+pub mod dashboard;
 mod enforcement;
 mod footprint;
 mod leak;
 mod lifetime;
 mod monitoring;
 mod quiet;
-mod specs;
+pub mod specs;
 mod stops;
 
 use std::time::Instant;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use self::footprint::fill_a_node;
 use super::expect_version;
 use super::status::Status;
 use crate::cluster::programs::Folders;
-use crate::cluster::{Cluster, Prometheus};
+use crate::cluster::{Cluster, Prometheus, import_image};
 use crate::deploy;
 use crate::dist::Packages;
 
@@ -34,8 +34,12 @@ struct Stage<'a> {
 
 pub fn run(packages: &Packages, programs: &Folders) -> Result<()> {
     Cluster::with("kubernetes", programs, POD_PIDS_LIMIT, |cluster| {
-        let stage =
-            &Stage::set(cluster, packages, &[enforcement::CONFIG, lifetime::CONFIG].concat())?;
+        let config = [enforcement::CONFIG, lifetime::CONFIG].concat();
+        let stage = &Stage::set(
+            cluster,
+            packages,
+            json!({"config": config, "dashboard": {"enabled": true}}),
+        )?;
         let deleted = lifetime::delete_a_leaking_pod(stage)?;
         let leaking = leak::start(stage)?;
         let healthy = quiet::start(stage)?;
@@ -79,10 +83,10 @@ pub fn run(packages: &Packages, programs: &Folders) -> Result<()> {
 }
 
 impl<'a> Stage<'a> {
-    fn set(cluster: &'a Cluster<'a>, packages: &Packages, config: &str) -> Result<Self> {
+    fn set(cluster: &'a Cluster<'a>, packages: &Packages, values: Value) -> Result<Self> {
         let (began, prometheus) = (Instant::now(), Prometheus::start(cluster)?);
-        cluster.import_image(&packages.image)?;
-        cluster.install_chart(json!({"config": config, "dashboard": {"enabled": true}}))?;
+        import_image(cluster.node, &packages.image)?;
+        cluster.install_chart(deploy::CHART, values)?;
         Ok(Self { cluster, prometheus, began })
     }
 

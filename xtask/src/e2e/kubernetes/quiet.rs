@@ -10,13 +10,19 @@ use crate::e2e::status::text;
 
 /// All that may ever be found or alerted on, by container.
 const OF_THE_LEAKS: [(&str, &[&str]); 6] = [
-    ("stopping/deaf/app", &["stop-ignored"]),
+    ("stopping/deaf/app", &["stop-ignored", "ReaperStopIgnored"]),
     ("old/job/app", &["unreaped-orphans"]),
     ("lab/worker/app", &["abandoned", "ReaperAbandonedTrees"]),
     ("shop/worker/app", &["abandoned", "ReaperAbandonedTrees"]),
     (
         "shop/repeater/app",
-        &["abandoned", "output-held", "ReaperAbandonedTrees", "ReaperEnforcingRepeatedly"],
+        &[
+            "abandoned",
+            "output-held",
+            "ReaperAbandonedTrees",
+            "ReaperOrphanBlocksOthers",
+            "ReaperEnforcingRepeatedly",
+        ],
     ),
     (
         "web/monitor/app",
@@ -25,6 +31,7 @@ const OF_THE_LEAKS: [(&str, &[&str]); 6] = [
             "pid-pressure",
             "ReaperReparentRateHigh",
             "ReaperZombiesGrowing",
+            "ReaperForkRefusalWithinADay",
             "ReaperForkRefusalSoon",
             "ReaperForksRefused",
         ],

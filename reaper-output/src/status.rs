@@ -159,6 +159,7 @@ impl Page {
         let is_news =
             |user: &&String| *user != "root" && finding.workload.split('/').next() != Some(user);
         finding.user.iter().filter(is_news).for_each(|user| self.field("user", user));
+        finding.owner.iter().for_each(|owner| self.field("owner", owner.to_string()));
         finding.at_fault.iter().for_each(|process| self.field("at fault", process.to_string()));
         self.field("fix", &finding.fix);
         finding.will_not_help.iter().for_each(|text| self.field("will not help", text));

@@ -1,14 +1,17 @@
-//! The control socket's messages, one JSON line each. They are no interface: both ends are reaper.
+//! The messages of the daemon's sockets, one JSON line each. They are no interface: both ends are reaper.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use reaper_core::input::Approval;
-use reaper_core::report::Daemon;
-use reaper_core::views::Selection;
+use crate::input::Approval;
+use crate::report::Daemon;
+use crate::views::Selection;
+use crate::workload::Pod;
 
 pub const MAX_REQUEST_BYTES: u64 = 4 << 20;
+/// Of one node. The kubelet's default is 110.
+pub const MAX_PODS: usize = 4096;
 
 /// Each is answered with a `Result<_, String>`.
 #[derive(Serialize, Deserialize)]
@@ -35,6 +38,28 @@ pub enum Request {
     Watch { all: bool, args: bool },
     /// Gives an `Action`: only the plan, unless that is `approved`.
     Clean { finding: String, force: bool, approved: Option<Approval> },
+    /// From the sidecar: all the pods of this node. Gives `()`.
+    Pods { pods: Vec<Pod> },
+    /// From the sidecar. Gives a list of `Notice`.
+    Notices,
+}
+
+impl Request {
+    /// Whether `kubectl reaper` may send it. None of these changes anything, or shows arguments.
+    pub fn is_for_readers(&self) -> bool {
+        match self {
+            Self::Hello { .. }
+            | Self::Status { .. }
+            | Self::Explain { .. }
+            | Self::History { .. } => true,
+            Self::Tree { .. }
+            | Self::Reload
+            | Self::Watch { .. }
+            | Self::Clean { .. }
+            | Self::Pods { .. }
+            | Self::Notices => false,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,4 +75,5 @@ pub struct Welcome {
     pub daemon: Option<Daemon>,
     pub state_dir: Option<String>,
     pub state_trouble: Option<String>,
+    pub kernel: Option<String>,
 }

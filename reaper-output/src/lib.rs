@@ -1,11 +1,13 @@
-//! Documents as people read them. Every name in them is printable already.
+//! What reaper's programs print: documents as people read them, and the log. Every name in a
+//! document is printable already.
 
 mod action;
 mod death;
 mod history;
+pub mod logger;
 mod markdown;
 #[cfg(test)]
-pub mod samples;
+mod samples;
 mod status;
 mod story;
 #[cfg(test)]
@@ -17,17 +19,24 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
+use clap::builder::BoolishValueParser;
 use serde::Serialize;
 pub use status::totals;
 pub use tree::Siblings;
 
-use super::options::Format;
 use reaper_core::report::{Checkup, Event, EventKind, Severity, Verdict};
 use reaper_core::time::time_of_day;
 
 /// Where the text of a labelled line starts.
 const TEXT_COLUMN: usize = 16;
 const NARROWEST_TEXT: usize = 24;
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long, env = "REAPER_JSON", value_parser = BoolishValueParser::new())]
+    pub json: bool,
+}
 
 /// stdout was closed, as by `head`.
 #[derive(Debug)]
@@ -42,7 +51,7 @@ impl Display for ReaderLeft {
 impl std::error::Error for ReaderLeft {}
 
 #[derive(Clone, Copy)]
-enum Color {
+pub enum Color {
     Bold,
     Dim,
     Red,
@@ -142,11 +151,11 @@ impl Page {
         }
     }
 
-    fn line(&mut self, text: impl Display) {
+    pub fn line(&mut self, text: impl Display) {
         let _ = writeln!(self.text, "{text}");
     }
 
-    fn colored(&self, color: Color, text: impl Display) -> String {
+    pub fn colored(&self, color: Color, text: impl Display) -> String {
         let style = if self.has_color { color.style() } else { Style::new() };
         format!("{style}{text}{style:#}")
     }
@@ -160,19 +169,24 @@ impl Page {
         self.line(textwrap::wrap(text, options).join(&format!("\n{:column$}", "")));
     }
 
-    fn paragraph(&mut self, indent: usize, text: &str) {
+    pub fn paragraph(&mut self, indent: usize, text: &str) {
         self.push(&" ".repeat(indent));
         self.flow(indent, text);
     }
 
-    fn field(&mut self, label: &str, text: impl AsRef<str>) {
+    pub fn field(&mut self, label: &str, text: impl AsRef<str>) {
         let label = self.colored(Color::Dim, format!("  {label:0$} ", TEXT_COLUMN - 3));
         self.push(&label);
         self.flow(TEXT_COLUMN, text.as_ref());
     }
 
     /// The label goes only on the first line, and a long list is cut.
-    fn fields(&mut self, label: &str, texts: impl ExactSizeIterator<Item = String>, most: usize) {
+    pub fn fields(
+        &mut self,
+        label: &str,
+        texts: impl ExactSizeIterator<Item = String>,
+        most: usize,
+    ) {
         let more = texts.len().saturating_sub(most);
         let shown = texts.take(most).chain((more > 0).then(|| format!("and {more} more")));
         for (index, text) in shown.enumerate() {
