@@ -85,6 +85,7 @@ facts! {
         MemoryArgumentsEnd = Member("mm_struct", "arg_end", 8),
         PidLevel = Member("pid", "level", 4),
         PidNumbers = Member("pid", "numbers", 0),
+        PidSize = Size("pid"),
         PidTasks = Member("pid", "tasks", 0),
         UpidNumber = Member("upid", "nr", 4),
         UpidNamespace = Member("upid", "ns", 8),

@@ -43,11 +43,6 @@ impl<const TYPED: bool> CgroupSet<TYPED> {
     }
 
     #[inline(always)]
-    pub fn untyped(self) -> CgroupSet {
-        CgroupSet(if TYPED { plain_number(self.0) } else { self.0 })
-    }
-
-    #[inline(always)]
     pub fn ids(self) -> [u64; 2] {
         [self.unified().id(), if scope::has_pids_v1() { self.pids().id() } else { 0 }]
     }

@@ -40,7 +40,7 @@ pub struct FileContext {
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task_file")]
 fn descriptors(context: &FileContext) -> i32 {
-    let Some((task, output)) = context.task.open() else { return 0 };
+    let Some((task, output)) = context.task.open::<false>() else { return 0 };
     if is_reported_by_another_thread(task) {
         return 0;
     }

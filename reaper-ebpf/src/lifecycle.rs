@@ -49,7 +49,7 @@ fn send_fork<const TYPED: bool>(child: Task<TYPED>) {
     // Higher up, the parent's namespace is the root or the child's own.
     let for_parent =
         if task.level > 1 { child.pid().number(child.parent().pid().level) } else { 0 };
-    Ring.send(&Change { header: header(kind::FORK, for_parent), task });
+    Ring::send_routine(&Change { header: header(kind::FORK, for_parent), task }, task.key);
 }
 
 #[raw_tracepoint]
@@ -125,7 +125,7 @@ fn send_exit<const TYPED: bool>(task: Task<TYPED>) {
     let (status, flags) = task.ending(&change.task);
     change.header.value = status;
     change.task.flags |= flags;
-    Ring.send(&change);
+    Ring::send_routine(&change, change.task.key);
 }
 
 /// Runs a grace period after the reap, when the task has no PID any more.
@@ -140,9 +140,9 @@ fn report_free<const TYPED: bool>(task: Task<TYPED>) {
     // Only the helper may read such memory.
     let parent = task.parent().untyped();
     let mut last_parent = Key::default();
-    if parent.leader() == parent && parent.can_adopt() {
+    if parent.can_adopt() && parent.leader() == parent {
         let key = parent.key();
-        if parent.leader() == parent {
+        if parent.leader() == parent && parent.can_adopt() {
             last_parent = key;
             if parent.exit_state() == 0 {
                 scope::introduce_parent(task, Ring);

@@ -7,7 +7,8 @@ use reaper_common::layout::Fact::*;
 use reaper_common::record::{Allowance, Refusals, kind};
 
 use crate::cgroup::{Cgroup, CgroupSet};
-use crate::memory::{fact, has, member, pointer, read};
+use crate::credentials::{CAP_SYS_ADMIN, Credentials};
+use crate::memory::{fact, has, load, member, pointer, read};
 use crate::output::{Output, Ring, header};
 use crate::scope;
 use crate::task::Task;
@@ -17,7 +18,7 @@ const SEARCHED_LEVELS: u32 = 12;
 /// What `max` in `pids.max` stands for.
 const NO_LIMIT: u64 = (4 << 20) + 1;
 const RLIMIT_NPROC: u64 = 6;
-const CAP_SYS_ADMIN_OR_RESOURCE: u32 = 1 << 21 | 1 << 24;
+const CAP_SYS_ADMIN_OR_RESOURCE: u32 = 1 << CAP_SYS_ADMIN | 1 << 24;
 
 /// The cgroups and counts that were last sent at an exit. A collision or a race costs a repeat.
 static mut SENT: [(u64, u64); 256] = [(0, 0); 256];
@@ -27,9 +28,9 @@ static mut SENT: [(u64, u64); 256] = [(0, 0); 256];
 pub fn refusals<const TYPED: bool>(cgroups: CgroupSet<TYPED>) -> u64 {
     const FORK_FAILURES: u64 = 8;
     if has(PidsLocalEvents) {
-        read(cgroups.untyped().pids_state() + fact(PidsLocalEvents) + FORK_FAILURES)
+        read(cgroups.pids_state() + fact(PidsLocalEvents) + FORK_FAILURES)
     } else if has(PidsRefusals) {
-        member(cgroups.untyped().pids_state(), PidsRefusals)
+        member(cgroups.pids_state(), PidsRefusals)
     } else {
         0
     }
@@ -78,16 +79,16 @@ pub fn report_refusals(task: Task, count: u64, output: impl Output) {
 }
 
 #[inline(never)]
-pub fn report_in_snapshot(task: Task, output: impl Output) {
+pub fn report_in_snapshot<const TYPED: bool>(task: Task<TYPED>, output: impl Output) {
     let count = refusals(task.cgroups());
     if count != 0 {
-        report_refusals(task, count, output);
+        report_refusals(task.untyped(), count, output);
     }
-    let credentials = pointer(task.0, TaskCredentials);
-    let uid: u32 = member(credentials, CredentialsUid);
+    let Some(credentials) = task.credentials() else { return };
+    let uid = credentials.uid();
     if uid != 0 && !is_above_limits(credentials) {
-        let max = read(task.signal() + fact(SignalLimits) + RLIMIT_NPROC * 16);
-        report_allowance(kind::USER_LIMIT, uid, task, max, tasks_of_user(credentials), output);
+        let max = load::<TYPED, _>(task.signal() + fact(SignalLimits) + RLIMIT_NPROC * 16);
+        report_allowance(kind::USER_LIMIT, uid, task, max, tasks_of_user(credentials.0), output);
     }
     let pid = task.pid();
     if has(PidNamespaceMax) && pid.number(pid.level) == 1 && scope::observed_number(pid) != 1 {
@@ -101,16 +102,22 @@ pub fn report_in_snapshot(task: Task, output: impl Output) {
 }
 
 #[inline(always)]
-fn report_allowance(kind: u32, id: u32, task: Task, max: u64, current: u64, output: impl Output) {
+fn report_allowance<const TYPED: bool>(
+    kind: u32,
+    id: u32,
+    task: Task<TYPED>,
+    max: u64,
+    current: u64,
+    output: impl Output,
+) {
     if current * 20 >= max {
         output.send(&Allowance { header: header(kind, id), process: task.key(), max, current });
     }
 }
 
 #[inline(always)]
-fn is_above_limits(credentials: u64) -> bool {
-    member::<u32>(credentials, CredentialsCapabilities) & CAP_SYS_ADMIN_OR_RESOURCE != 0
-        && member::<u32>(pointer(credentials, CredentialsNamespace), UserNamespaceLevel) == 0
+fn is_above_limits<const TYPED: bool>(credentials: Credentials<TYPED>) -> bool {
+    credentials.capabilities() & CAP_SYS_ADMIN_OR_RESOURCE != 0 && credentials.level() == 0
 }
 
 #[inline(always)]

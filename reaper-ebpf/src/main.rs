@@ -8,6 +8,7 @@
 #![no_main]
 
 mod cgroup;
+mod credentials;
 mod descriptors;
 mod lifecycle;
 mod limits;

@@ -59,7 +59,14 @@ pub fn load<const TYPED: bool, T: Plain>(address: u64) -> T {
     if TYPED { unsafe { (address as *const T).read_volatile() } } else { read(address) }
 }
 
-/// The verifier allows no arithmetic on a typed pointer, but does on a copy that a helper made.
+/// 1 for a kernel address, and 0 for null. A branch would multiply the verifier's work, but it
+/// allows no shift of a typed pointer.
+#[inline(always)]
+pub fn is_set<const TYPED: bool>(pointer: u64) -> u32 {
+    if TYPED { (pointer != 0).into() } else { (pointer >> 63) as u32 }
+}
+
+/// The verifier forgets the type of a copy that a helper made.
 #[inline(always)]
 pub fn plain_number(typed_pointer: u64) -> u64 {
     read(&raw const typed_pointer as u64)

@@ -19,6 +19,9 @@ static SCOPE_ID: Global<u64> = Global::new(0);
 static SCOPE_HIERARCHY: Global<u64> = Global::new(0);
 #[unsafe(no_mangle)]
 static HAS_PIDS_V1: Global<u64> = Global::new(0);
+/// Spares the usual observer a read of the two below, whose page is cold after each fork and exit.
+#[unsafe(no_mangle)]
+static IS_IN_ROOT_NAMESPACE: Global<u64> = Global::new(0);
 
 /// Set once by the `locate` program, before any other runs. The root namespace is level 0.
 static mut OBSERVER_LEVEL: u32 = 0;
@@ -36,6 +39,13 @@ pub fn set_observer(pid: Pid) {
         OBSERVER_LEVEL = pid.level;
         OBSERVER_NAMESPACE = member(pid.namespace(pid.level), PidNamespaceInode);
     }
+}
+
+/// Whether the observer is below the root PID namespace.
+#[inline(always)]
+pub fn is_nested() -> bool {
+    // SAFETY: nothing writes this any more.
+    IS_IN_ROOT_NAMESPACE.load() == 0 && unsafe { OBSERVER_LEVEL != 0 }
 }
 
 /// The PID that `ps` shows beside the observer, or 0 if it shows none.
@@ -77,9 +87,7 @@ fn is_near_the_root_above(scope: u64, deep: Cgroup) -> bool {
 /// Whether it is a user process with a number in the observer's namespace.
 #[inline(always)]
 pub fn is_visible<const TYPED: bool>(task: Task<TYPED>) -> bool {
-    // SAFETY: nothing writes this any more.
-    let is_nested = unsafe { OBSERVER_LEVEL != 0 };
-    if is_nested { observed_number(task.pid()) != 0 } else { task.flags() & PF_KTHREAD == 0 }
+    if is_nested() { observed_number(task.pid()) != 0 } else { task.flags() & PF_KTHREAD == 0 }
 }
 
 #[inline(always)]

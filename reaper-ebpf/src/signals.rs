@@ -1,11 +1,11 @@
 //! Who sent a signal that may end a process, and who adopts a child that is already dead.
 
-use aya_ebpf::macros::raw_tracepoint;
-use aya_ebpf::programs::RawTracePointContext;
+use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
+use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use reaper_common::layout::Fact::*;
 use reaper_common::record::{Link, Signal, kind, signal_flag};
 
-use crate::memory::member;
+use crate::memory::{member, plain_number};
 use crate::output::{Output, Ring, header};
 use crate::task::{PF_EXITING, SIGCHLD, Task};
 use crate::{lifecycle, scope, signal_rate};
@@ -28,22 +28,35 @@ const PASSED_ON_WITHIN: u64 = 10_000_000_000;
 /// When each signal was last sent to an init from outside.
 static mut SENT_TO_AN_INIT: [u64; 64] = [0; 64];
 
+#[btf_tracepoint]
+fn typed_signal_generate(context: BtfTracePointContext) -> i32 {
+    let (number, target) = (context.arg(0), Task::<true>(context.arg(2)));
+    // Nearly every signal is a SIGCHLD for an ordinary parent. An init that exits has lost its mark.
+    if number != SIGCHLD || target.can_adopt() || target.is_group_exiting() {
+        report(number, plain_number(context.arg(1)), target.untyped(), context.arg(4));
+    }
+    0
+}
+
 #[raw_tracepoint]
 fn signal_generate(context: RawTracePointContext) -> i32 {
-    let (number, info, target) = (context.arg::<u32>(0), context.arg(1), Task(context.arg(2)));
+    report(context.arg(0), context.arg(1), Task(context.arg(2)), context.arg(4));
+    0
+}
+
+#[inline(always)]
+fn report(number: u32, info: u64, target: Task, result: u32) {
     if number == SIGCHLD {
-        report_adoption(info, target);
-        return 0;
+        return report_adoption(info, target);
     }
-    let is_dropped = match context.arg(4) {
+    let is_dropped = match result {
         DELIVERED | DELIVERED_WITHOUT_INFO => false,
         IGNORED => true,
-        _ => return 0,
+        _ => return,
     };
     if !is_among(number, NEVER_OF_INTEREST) && is_worth_a_record(number, info, target, is_dropped) {
         report_signal(number, info, target, is_dropped);
     }
-    0
 }
 
 #[inline(never)]

@@ -5,7 +5,7 @@ use reaper_common::layout::Fact::*;
 use reaper_common::record::{Observer, Sighting, flag, kind};
 
 use crate::cgroup::CgroupSet;
-use crate::memory::{fact, member, plain_number, pointer, read};
+use crate::memory::{fact, load, member, plain_number, pointer};
 use crate::output::{IteratorFile, Output, header};
 use crate::task::{Pid, SIGCHLD, Task};
 use crate::{limits, scope};
@@ -32,10 +32,10 @@ pub struct TaskContext {
 impl TaskContext {
     /// Nothing in the last call of a pass.
     #[inline(always)]
-    pub fn open(&self) -> Option<(Task, IteratorFile)> {
+    pub fn open<const TYPED: bool>(&self) -> Option<(Task<TYPED>, IteratorFile)> {
         // SAFETY: the kernel always passes a meta record, whose first member is the file.
         let file = IteratorFile(unsafe { *self.meta });
-        let task = plain_number(self.task);
+        let task = if TYPED { self.task } else { plain_number(self.task) };
         (task != 0).then_some((Task(task), file))
     }
 }
@@ -45,7 +45,7 @@ impl TaskContext {
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 fn locate(context: &TaskContext) -> i32 {
-    let Some((task, file)) = context.open() else { return 0 };
+    let Some((task, file)) = context.open::<false>() else { return 0 };
     let observer = Task::current();
     if task == observer {
         let pid = observer.pid();
@@ -63,8 +63,19 @@ fn locate(context: &TaskContext) -> i32 {
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
+fn typed_snapshot(context: &TaskContext) -> i32 {
+    report_task::<true>(context)
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
 fn snapshot(context: &TaskContext) -> i32 {
-    let Some((task, file)) = context.open() else { return 0 };
+    report_task::<false>(context)
+}
+
+#[inline(always)]
+fn report_task<const TYPED: bool>(context: &TaskContext) -> i32 {
+    let Some((task, file)) = context.open::<TYPED>() else { return 0 };
     if !task.is_leader() || task.exit_state() == EXIT_DEAD || !scope::is_watched(task) {
         return 0;
     }
@@ -80,16 +91,16 @@ fn snapshot(context: &TaskContext) -> i32 {
 }
 
 #[inline(never)]
-fn report_sighting(task: Task, file: IteratorFile) {
+fn report_sighting<const TYPED: bool>(task: Task<TYPED>, file: IteratorFile) {
     let mut sighting = Sighting::default();
     if let Some(tracer) = task.tracer() {
         sighting.tracer = tracer.leader().key();
     }
     sighting.header = header(kind::SIGHTING, 0);
     sighting.task = task.describe();
-    let (signal, level) = (task.signal(), sighting.task.level.into());
-    sighting.threads = member(signal, SignalThreads);
-    sighting.session = Pid::at(read(signal + fact(SignalPids) + PIDTYPE_SID * 8)).number(level);
+    let level = sighting.task.level.into();
+    sighting.threads = task.signal_member(SignalThreads);
+    sighting.session = Pid::at::<TYPED>(pid_of_type(task, PIDTYPE_SID)).number(level);
     sighting.pid_namespace = member(task.pid().namespace(level), PidNamespaceInode);
     sighting.uid = task.uid();
     sighting.task.flags |= if task.is_group_exiting() {
@@ -104,13 +115,18 @@ fn report_sighting(task: Task, file: IteratorFile) {
     file.send(&sighting);
 }
 
-/// By arithmetic alone, because each branch here would double the verifier's work.
 #[inline(always)]
-fn habit_flags(task: Task) -> u32 {
-    let pids = task.signal() + fact(SignalPids);
-    let (group, session): (u64, u64) =
-        (read(pids + PIDTYPE_PGID * 8), read(pids + PIDTYPE_SID * 8));
-    let folders = pointer(task.0, TaskFolders);
+fn pid_of_type<const TYPED: bool>(task: Task<TYPED>, index: u64) -> u64 {
+    load::<TYPED, _>(task.signal() + fact(SignalPids) + index * 8)
+}
+
+/// By arithmetic alone, because each branch here would double the verifier's work. Subtraction is
+/// the only kind that it allows between typed pointers.
+#[inline(always)]
+fn habit_flags<const TYPED: bool>(task: Task<TYPED>) -> u32 {
+    let (group, session) = (pid_of_type(task, PIDTYPE_PGID), pid_of_type(task, PIDTYPE_SID));
+    let folders: u64 = task.member(TaskFolders);
+    let folder = |which| load::<TYPED, u64>(folders + fact(which));
     let flag_if_zero = |value: u64, flag: u32| {
         let is_not_zero = core::hint::black_box(value | value.wrapping_neg()) >> 63;
         (is_not_zero as u32 ^ 1) * flag
@@ -118,19 +134,19 @@ fn habit_flags(task: Task) -> u32 {
     flag_if_zero(task.handler(SIGHUP) ^ SIG_IGN, flag::IGNORES_HANGUP)
         | (flag_if_zero(task.handler(SIGCHLD) >> 1, flag::HANDLES_SIGCHLD) ^ flag::HANDLES_SIGCHLD)
         | task.sigchld_mask()
-        | flag_if_zero(group ^ pointer(task.0, TaskPid), flag::GROUP_LEADER)
+        | flag_if_zero(group.wrapping_sub(task.member(TaskPid)), flag::GROUP_LEADER)
         | flag_if_zero(pointer(group, PidTasks), flag::GROUP_LOST_LEADER)
-        | flag_if_zero(group ^ session, flag::GROUP_IS_SESSION)
+        | flag_if_zero(group.wrapping_sub(session), flag::GROUP_IS_SESSION)
         | flag_if_zero((!task.flags() & PF_FORKNOEXEC).into(), flag::ONLY_FORKED)
         | flag_if_zero(
-            pointer(folders, FoldersRoot) ^ pointer(folders, FoldersCurrent),
+            folder(FoldersRoot).wrapping_sub(folder(FoldersCurrent)),
             flag::WORKS_IN_ROOT_FOLDER,
         )
 }
 
 #[inline(always)]
-fn state_flags(task: Task) -> u32 {
-    match member::<u32>(task.0, TaskState) {
+fn state_flags<const TYPED: bool>(task: Task<TYPED>) -> u32 {
+    match task.member::<u32>(TaskState) {
         state if state & TASK_STOPPED_OR_TRACED != 0 => flag::STOPPED,
         state if state & TASK_NOLOAD != 0 => 0,
         state if state & TASK_UNINTERRUPTIBLE_OR_FROZEN != 0 => flag::BLOCKED,
@@ -139,9 +155,9 @@ fn state_flags(task: Task) -> u32 {
 }
 
 #[inline(always)]
-fn birth_flags(task: Task) -> u32 {
-    let at_birth: u64 = member(task.0, TaskParentExecId);
-    let of_parent: u64 = member(task.parent().0, TaskSelfExecId);
+fn birth_flags<const TYPED: bool>(task: Task<TYPED>) -> u32 {
+    let at_birth: u64 = task.member(TaskParentExecId);
+    let of_parent: u64 = task.parent().member(TaskSelfExecId);
     match at_birth {
         _ if at_birth > of_parent => flag::FOREIGN_BIRTH,
         _ if at_birth < of_parent => flag::PREDATES_PARENT_EXEC,

@@ -5,7 +5,8 @@ use reaper_common::layout::Fact::{self, *};
 use reaper_common::record::{self, Key, flag};
 
 use crate::cgroup::CgroupSet;
-use crate::memory::{Plain, fact, load, member, plain_number, pointer, read};
+use crate::credentials::Credentials;
+use crate::memory::{Plain, fact, is_set, load, member, plain_number, pointer};
 use crate::scope;
 
 pub const PF_EXITING: u32 = 0x4;
@@ -28,18 +29,32 @@ pub struct Pid {
 
 impl Pid {
     #[inline(always)]
-    pub fn at(address: u64) -> Self {
-        Self { address, level: member(address, PidLevel) }
+    pub fn at<const TYPED: bool>(address: u64) -> Self {
+        Self { address, level: load::<TYPED, _>(address + fact(PidLevel)) }
     }
 
+    /// The offset varies, so only a helper can read there. The mask bounds it for the verifier.
     #[inline(always)]
     fn entry(self, level: u32) -> u64 {
-        self.address + fact(PidNumbers) + u64::from(level) * fact(UpidSize)
+        self.address + ((fact(PidNumbers) + u64::from(level) * fact(UpidSize)) & 0xffff)
     }
 
     #[inline(always)]
     pub fn number(self, level: u32) -> u32 {
         if level > self.level { 0 } else { member(self.entry(level), UpidNumber) }
+    }
+
+    /// In its own namespace. Since Linux 6.5 the array has no fixed length, and so may be loaded from.
+    #[inline(always)]
+    fn own_number<const TYPED: bool>(self) -> u32 {
+        let first = fact(PidNumbers) + fact(UpidNumber);
+        match self.level {
+            0 if TYPED => load::<TYPED, _>(self.address + first),
+            1 if TYPED && fact(PidSize) <= fact(PidNumbers) => {
+                load::<TYPED, _>(self.address + (first + fact(UpidSize)))
+            }
+            level => self.number(level),
+        }
     }
 
     #[inline(always)]
@@ -55,37 +70,15 @@ impl Task {
         Self(unsafe { bpf_get_current_task() })
     }
 
-    /// [`flag::ADMIN`] and [`flag::HOST_ADMIN`], by arithmetic alone.
-    #[inline(always)]
-    pub fn privilege(self) -> u32 {
-        const CAP_SYS_ADMIN: u32 = 21;
-        let credentials = pointer(self.0, TaskCredentials);
-        let is_admin = member::<u32>(credentials, CredentialsCapabilities) >> CAP_SYS_ADMIN & 1;
-        let level: u32 = member(pointer(credentials, CredentialsNamespace), UserNamespaceLevel);
-        let is_on_host = level.wrapping_sub(1) >> 31;
-        is_admin * (flag::ADMIN | (is_on_host * flag::HOST_ADMIN))
-    }
-
-    /// [`flag::BLOCKS_SIGCHLD`], or 0.
-    #[inline(always)]
-    pub fn sigchld_mask(self) -> u32 {
-        (member::<u32>(self.0, TaskBlockedSignals) >> (SIGCHLD - 1) & 1) * flag::BLOCKS_SIGCHLD
-    }
-
     #[inline(always)]
     pub fn is_live_init(self) -> bool {
         member::<u32>(self.signal(), SignalFlags) & SIGNAL_UNKILLABLE != 0
-    }
-
-    #[inline(always)]
-    pub fn uid(self) -> u32 {
-        member(pointer(self.0, TaskCredentials), CredentialsUid)
     }
 }
 
 impl<const TYPED: bool> Task<TYPED> {
     #[inline(always)]
-    fn member<T: Plain>(self, member: Fact) -> T {
+    pub fn member<T: Plain>(self, member: Fact) -> T {
         load::<TYPED, T>(self.0 + fact(member))
     }
 
@@ -113,7 +106,7 @@ impl<const TYPED: bool> Task<TYPED> {
 
     #[inline(always)]
     pub fn tracer(self) -> Option<Task> {
-        (member::<u32>(self.0, TaskPtrace) != 0).then(|| Task(pointer(self.0, TaskParent)))
+        (self.member::<u32>(TaskPtrace) != 0).then(|| Task(pointer(self.0, TaskParent)))
     }
 
     /// Holds even after the leader's release, and never for a leader that an exec displaced.
@@ -144,7 +137,30 @@ impl<const TYPED: bool> Task<TYPED> {
 
     #[inline(always)]
     pub fn pid(self) -> Pid {
-        Pid::at(pointer(self.0, TaskPid))
+        Pid::at::<TYPED>(self.member(TaskPid))
+    }
+
+    /// Some verifiers want a typed pointer that RCU protects to be checked for null.
+    #[inline(always)]
+    pub fn credentials(self) -> Option<Credentials<TYPED>> {
+        let address = self.member(TaskCredentials);
+        (!TYPED || address != 0).then_some(Credentials(address))
+    }
+
+    #[inline(always)]
+    pub fn uid(self) -> u32 {
+        self.credentials().map_or(0, Credentials::uid)
+    }
+
+    #[inline(always)]
+    pub fn privilege(self) -> u32 {
+        self.credentials().map_or(0, Credentials::privilege)
+    }
+
+    /// [`flag::BLOCKS_SIGCHLD`], or 0.
+    #[inline(always)]
+    pub fn sigchld_mask(self) -> u32 {
+        (self.member::<u32>(TaskBlockedSignals) >> (SIGCHLD - 1) & 1) * flag::BLOCKS_SIGCHLD
     }
 
     /// Only of a leader.
@@ -153,6 +169,7 @@ impl<const TYPED: bool> Task<TYPED> {
         Key { started: self.member(TaskStarted), tgid: self.member::<u32>(TaskTgid).into() }
     }
 
+    /// Always by helper: some verifiers take a handler for a pointer, and allow no arithmetic on it.
     #[inline(always)]
     pub fn handler(self, signal: u32) -> u64 {
         let actions = pointer(self.0, TaskSighand) + fact(SighandActions);
@@ -161,16 +178,16 @@ impl<const TYPED: bool> Task<TYPED> {
 
     #[inline(always)]
     pub fn is_group_exiting(self) -> bool {
-        let signal = self.signal();
-        member::<u32>(signal, SignalFlags) & SIGNAL_GROUP_EXIT != 0
-            || member::<u32>(signal, SignalLive) == 0
+        self.signal_member::<u32>(SignalFlags) & SIGNAL_GROUP_EXIT != 0
+            || self.signal_member::<u32>(SignalLive) == 0
     }
 
     /// Whether its process is a subreaper or a namespace's init.
     #[inline(always)]
     pub fn can_adopt(self) -> bool {
         let signal = self.signal();
-        (member::<u32>(signal, SignalFlags) & SIGNAL_UNKILLABLE) | subreaper_bit(signal) != 0
+        let flags: u32 = load::<TYPED, _>(signal + fact(SignalFlags));
+        (flags & SIGNAL_UNKILLABLE) | subreaper_bit::<TYPED>(signal) != 0
     }
 
     /// What a wait will report, and the flags that explain it.
@@ -199,27 +216,38 @@ impl<const TYPED: bool> Task<TYPED> {
     #[inline(always)]
     pub fn describe(self) -> record::Task {
         let (leader, signal) = (self.leader(), self.signal());
-        let pid = leader.pid();
+        let (pid, key) = (leader.pid(), leader.key());
         record::Task {
-            key: leader.key(),
+            key,
             parent: leader.parent().leader().key(),
             cgroups: self.cgroups().ids(),
-            pid: scope::observed_number(pid),
-            ns_pid: pid.number(pid.level),
+            pid: if scope::is_nested() { scope::observed_number(pid) } else { key.tgid as u32 },
+            ns_pid: pid.own_number::<TYPED>(),
             level: pid.level as u16,
             execs: leader.member::<u64>(TaskSelfExecId) as u16,
             // Arithmetic, because each branch here would multiply the verifier's work.
-            flags: (subreaper_bit(signal) * flag::SUBREAPER)
+            flags: (subreaper_bit::<TYPED>(signal) * flag::SUBREAPER)
                 | ((load::<TYPED, u32>(signal + fact(SignalSessionLeader)) & 1)
                     * flag::SESSION_LEADER)
-                | ((pointer(signal, SignalTerminal) >> 63) as u32 * flag::TERMINAL),
-            comm: member(leader.0, TaskComm),
+                | (is_set::<TYPED>(load::<TYPED, _>(signal + fact(SignalTerminal)))
+                    * flag::TERMINAL),
+            comm: leader.comm(),
         }
+    }
+
+    #[inline(always)]
+    fn comm(self) -> [u8; 16] {
+        if !TYPED {
+            return member(self.0, TaskComm);
+        }
+        let start = self.0 + fact(TaskComm);
+        let halves: [u64; 2] = [load::<TYPED, _>(start), load::<TYPED, _>(start + 8)];
+        (u128::from(halves[1]) << 64 | u128::from(halves[0])).to_le_bytes()
     }
 }
 
 #[inline(always)]
-fn subreaper_bit(signal: u64) -> u32 {
+fn subreaper_bit<const TYPED: bool>(signal: u64) -> u32 {
     let bit = fact(SignalSubreaper);
-    (read::<u8>(signal + bit / 8) >> (bit % 8) & 1).into()
+    (load::<TYPED, u8>(signal + bit / 8) >> (bit % 8) & 1).into()
 }

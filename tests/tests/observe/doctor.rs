@@ -26,7 +26,8 @@ fn it_loads_the_programs_and_finds_the_daemon() {
     needs!();
     let lab = Lab::default().with_families();
     let _workload = lab.family("one", "reaping", "stay");
-    let _daemon = lab.daemon();
+    let daemon = lab.daemon();
+    assert!(!daemon.log().contains("slower program"), "{}", daemon.log());
     let (status, checks) = examine(&mut lab.reaper(&["doctor"]));
     assert_eq!(status, 0, "{checks}");
     for expected in [

@@ -67,6 +67,7 @@ const WITH_FULL_PREEMPTION: &[&str] = &[
 /// Between them they run every kernel program.
 pub const QUICK_TESTS: &[&str] = &[
     "counts::a_count_falls_short",
+    "doctor::it_loads",
     "leaks::each_way",
     "nested::it_reports",
     "remedies::",

@@ -29,8 +29,7 @@ const TRACEPOINTS: [&str; 6] = [
     "sched_process_exec",
     "sched_process_fork",
 ];
-const ITERATORS: [(&str, &str); 3] =
-    [("locate", "task"), ("snapshot", "task"), ("descriptors", "task_file")];
+const ITERATORS: [(&str, &str); 2] = [("locate", "task"), ("descriptors", "task_file")];
 
 /// This process may not load eBPF programs.
 #[derive(Debug)]
@@ -51,6 +50,8 @@ pub struct Programs {
     ebpf: Ebpf,
     /// For each of [`TRACEPOINTS`], the program that was loaded.
     loaded: Vec<String>,
+    /// The same for snapshots.
+    snapshot: String,
     pub ring: Ring,
     lost: PerCpuArray<MapData, u64>,
 }
@@ -86,6 +87,7 @@ impl Programs {
             .override_global("SCOPE_ID", &id, true)
             .override_global("SCOPE_HIERARCHY", &hierarchy, true)
             .override_global("HAS_PIDS_V1", &u64::from(mounts.has_pids_v1), true)
+            .override_global("IS_IN_ROOT_NAMESPACE", &u64::from(is_in_root_namespace()), true)
             .override_global("WAKE_AT", &u64::from(RING_BYTES / 4), true)
             .override_global(aya_log::LEVEL, &(log::max_level() as u8), true)
             .map_max_entries("RECORDS", RING_BYTES)
@@ -96,13 +98,16 @@ impl Programs {
         for (name, target) in ITERATORS {
             program::<Iter>(&mut ebpf, name)?.load(target, &btf).context(name)?;
         }
+        let snapshot = load_either("snapshot", |name| {
+            Ok(program::<Iter>(&mut ebpf, name)?.load("task", &btf)?)
+        })?;
         let loaded = TRACEPOINTS.iter().map(|name| load_for_tracepoint(&mut ebpf, name, &btf));
         let loaded = loaded.collect::<Result<_>>()?;
         drop(btf);
         let mut map = |name| ebpf.take_map(name).with_context(|| format!("no map {name}"));
         let (records, lost) = (map("RECORDS")?.try_into()?, map("LOST")?.try_into()?);
         let ring = Ring { records, diagnostics, taken_up_to: Moment(0) };
-        Ok(Self { ebpf, loaded, ring, lost })
+        Ok(Self { ebpf, loaded, snapshot, ring, lost })
     }
 
     fn locate(&mut self) -> Result<Viewpoint> {
@@ -120,7 +125,8 @@ impl Programs {
     }
 
     pub fn snapshot(&mut self, each: impl FnMut(Record<'_>)) -> Result<()> {
-        read_all(self.open_iterator("snapshot")?, each).context("cannot list the processes")
+        let name = self.snapshot.clone();
+        read_all(self.open_iterator(&name)?, each).context("cannot list the processes")
     }
 
     pub fn descriptors(&mut self) -> Result<DescriptorPass> {
@@ -148,6 +154,11 @@ impl Programs {
     }
 }
 
+fn is_in_root_namespace() -> bool {
+    const ROOT_PID_NAMESPACE: u64 = 0xefff_fffc;
+    rustix::fs::stat("/proc/self/ns/pid").is_ok_and(|it| it.st_ino == ROOT_PID_NAMESPACE)
+}
+
 struct Until(File, Moment);
 
 impl Read for Until {
@@ -156,19 +167,27 @@ impl Read for Until {
     }
 }
 
-/// Prefers the typed twin, where there is one and the verifier takes it. Gives the one's name.
 fn load_for_tracepoint(ebpf: &mut Ebpf, tracepoint: &str, btf: &Btf) -> Result<String> {
-    let typed = format!("typed_{tracepoint}");
-    match program::<BtfTracePoint>(ebpf, &typed).map(|twin| twin.load(tracepoint, btf)) {
-        Ok(Ok(())) => return Ok(typed),
-        Ok(Err(error)) => {
-            log::info!("this kernel refuses {typed}, so a slower program does its work");
-            log::debug!("{error}");
-        }
-        Err(_) => {}
+    let has_twin = ebpf.program(&format!("typed_{tracepoint}")).is_some();
+    let mut load = |name: &str| match name == tracepoint {
+        true => Ok(program::<RawTracePoint>(ebpf, name)?.load()?),
+        false => Ok(program::<BtfTracePoint>(ebpf, name)?.load(tracepoint, btf)?),
+    };
+    if has_twin {
+        return load_either(tracepoint, load);
     }
-    program::<RawTracePoint>(ebpf, tracepoint)?.load().context(tracepoint.to_owned())?;
+    load(tracepoint).context(tracepoint.to_owned())?;
     Ok(tracepoint.into())
+}
+
+/// Prefers the program's typed twin, if the verifier takes that. Gives the name of the one loaded.
+fn load_either(name: &str, mut load: impl FnMut(&str) -> Result<()>) -> Result<String> {
+    let typed = format!("typed_{name}");
+    let Err(error) = load(&typed) else { return Ok(typed) };
+    log::info!("this kernel refuses {typed}, so a slower program does its work");
+    log::debug!("{error:#}");
+    load(name).context(name.to_owned())?;
+    Ok(name.into())
 }
 
 fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
