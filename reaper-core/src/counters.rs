@@ -19,6 +19,10 @@ pub struct Counters {
     with_own_series: usize,
     /// What its former members added to the overflow series, whose counters must not fall.
     closed_overflow: Option<Counts>,
+    /// Rises with each refusal, and each orphan of a parent that was killed or failed.
+    pub alarms: u64,
+    /// Exits less reaps.
+    pub unreaped: i64,
 }
 
 #[derive(Default)]
@@ -68,7 +72,11 @@ impl Counters {
         account.is_active = true;
         match transition {
             Transition::Fork => account.counts.forks += 1,
-            Transition::Exit => account.counts.exits += 1,
+            Transition::Exit => {
+                account.counts.exits += 1;
+                self.unreaped += 1;
+            }
+            Transition::Reap => self.unreaped -= 1,
             Transition::Reparent(reparent) => {
                 let Some(cause) =
                     Cause::OF_ORPHANS.iter().position(|&one| one == reparent.adoption.cause)
@@ -76,12 +84,16 @@ impl Counters {
                     return;
                 };
                 account.counts.reparents[cause] += 1;
+                self.alarms += u64::from(matches!(
+                    reparent.adoption.cause,
+                    Cause::ParentKilled | Cause::ParentFailed
+                ));
                 account.has_had_trouble |= reparent.adoption.cause != Cause::Detached;
                 account.counts.reparents_to_init +=
                     u64::from(reparent.to.is_some_and(|adopter| adopter.is_init()));
                 self.export(workload);
             }
-            Transition::Exec(_) | Transition::Signal { .. } | Transition::Reap => {}
+            Transition::Exec(_) | Transition::Signal { .. } => {}
         }
     }
 
@@ -96,6 +108,7 @@ impl Counters {
         if refused > 0 {
             let counts = &mut self.accounts.entry(workload).or_default().counts;
             counts.refused = counts.refused.saturating_add(refused);
+            self.alarms += 1;
             self.note_trouble(workload);
             self.export(workload);
         }

@@ -10,9 +10,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use reaper_output::OWN_FAILURE;
 
-/// As `reaper` has it.
-const OWN_FAILURE: u8 = 3;
 /// On the loopback of reaper's pod, which only a port-forward reaches.
 const READING_PORT: u16 = 9848;
 

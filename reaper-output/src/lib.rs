@@ -24,6 +24,11 @@ use serde::Serialize;
 pub use status::totals;
 pub use tree::Siblings;
 
+/// The exit status of a command that found something wrong, refused, or left something undone.
+pub const NOT_WELL: u8 = 1;
+/// That of a command that failed itself. clap gives 2 for wrong usage.
+pub const OWN_FAILURE: u8 = 3;
+
 use reaper_core::report::{Checkup, Event, EventKind, Severity, Verdict};
 use reaper_core::time::time_of_day;
 

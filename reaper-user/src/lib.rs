@@ -16,6 +16,7 @@ pub use cli::main;
 /// For the build's helper programs in `examples/`, and the tests' in `tests/src/bin`.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::allocator::configure as configure_allocator;
     pub use crate::cli::Cli;
     pub use crate::host::collect::{Job, Refusal, check, collect};
 }

@@ -48,6 +48,7 @@ pub struct Channels {
     newest_clients: FxHashMap<Key, Client>,
     /// The pipes whose reading end is open.
     read_pipes: FxHashSet<u64>,
+    classes: FxHashSet<u16>,
     /// Sorted by holder.
     descriptors: Vec<OpenFile>,
     /// Places in `descriptors`.
@@ -119,6 +120,10 @@ impl Channels {
             cut,
             newest_clients: FxHashMap::default(),
             read_pipes: readers.map(|reader| reader.inode).collect(),
+            classes: descriptors.iter().fold(FxHashSet::default(), |mut classes, one| {
+                classes.insert(one.class);
+                classes
+            }),
             descriptors,
             by_channel,
         }
@@ -151,7 +156,8 @@ impl Channels {
 
     /// The internet ports that it listens on.
     pub fn ports(&self, holder: Key) -> impl Iterator<Item = u16> {
-        let listeners = self.held_by(holder).iter().filter(|held| held.class == class::LISTENER);
+        let held = if self.has_any(class::LISTENER) { self.held_by(holder) } else { &[] };
+        let listeners = held.iter().filter(|held| held.class == class::LISTENER);
         listeners.map(|held| held.port).filter(|&port| port != 0)
     }
 
@@ -178,8 +184,13 @@ impl Channels {
     /// Of a process that is no subject, only some.
     pub fn held_by(&self, holder: Key) -> &[OpenFile] {
         let start = self.descriptors.partition_point(|one| one.holder < holder);
-        let end = self.descriptors.partition_point(|one| one.holder <= holder);
-        &self.descriptors[start..end]
+        let rest = &self.descriptors[start..];
+        &rest[..rest.iter().take_while(|one| one.holder == holder).count()]
+    }
+
+    /// Whether any descriptor is of this class. If none is, thousands of searches can be spared.
+    pub fn has_any(&self, class: u16) -> bool {
+        self.classes.contains(&class)
     }
 
     pub fn is_held_by(&self, channel: Channel, holder: Key) -> bool {

@@ -15,6 +15,9 @@ use crate::report::Kind;
 
 pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding> {
     let channels = &view.model.probed.channels;
+    if !channels.has_any(class::LOCK_HOLDER) {
+        return Vec::new();
+    }
     // The first descriptor of each lock, and the trees that hold it.
     let mut locks: BTreeMap<u64, (&OpenFile, Vec<&OrphanTree>)> = BTreeMap::new();
     for tree in trees.iter().filter(|tree| view.tally.orphans.binary_search(&tree.root).is_ok()) {

@@ -43,7 +43,7 @@ pub use unreaped::CollectObstacle;
 
 use std::collections::BTreeMap;
 
-use crate::lineage::{Key, Process};
+use crate::lineage::{Cause, Key, Process, WorkloadId};
 use crate::workload::Workload;
 
 /// One workload within the model.
@@ -65,13 +65,20 @@ impl<'a> WorkloadView<'a> {
     }
 }
 
-/// Every finding that is true now.
-pub fn diagnose(model: &Model, pressure: &mut Pressure) -> Vec<Finding> {
+/// The PSS of each workload's orphans and their descendants, by why they were orphaned.
+pub type OrphanMemory = BTreeMap<WorkloadId, BTreeMap<Cause, u64>>;
+
+/// Every finding that is true now. It also renews `memory`, since it has the trees at hand.
+pub fn diagnose(model: &Model, pressure: &mut Pressure, memory: &mut OrphanMemory) -> Vec<Finding> {
     let mut findings = Vec::new();
+    memory.clear();
     for workload in model.workloads.iter() {
         let Some(tally) = model.census.of(workload.id) else { continue };
         let view = WorkloadView { model, workload, tally };
         let (old, young) = trees::by_grace(view);
+        if !tally.orphans.is_empty() {
+            memory.insert(workload.id, trees::memory_by_cause(view, old.iter().chain(&young)));
+        }
         let held = output_held::find(view, &old);
         let mut own = unreaped::find(view, &held);
         own.extend(stuck_exit::find(view).into_iter().chain(held));

@@ -24,6 +24,8 @@ pub(super) struct Tracked {
     pub at: Moment,
     /// Whether the latest diagnosis found it.
     pub is_current: bool,
+    /// When a diagnosis first did not. Reviews can be far apart, and one must not resolve it.
+    pub missed_at: Moment,
     pub acted_at: Option<Moment>,
     /// As it was when the latest action began, since it dwindles during one.
     pub before_action: Option<Box<Facts>>,
@@ -69,6 +71,7 @@ impl Tracked {
         Self {
             at: model.now,
             is_current: true,
+            missed_at: Moment(0),
             acted_at: None,
             before_action: None,
             is_in_history: false,
@@ -158,7 +161,9 @@ impl Tracked {
         let is_unseen = properties.needs_descriptors
             && !model.probed.has_current_channels(self.finding.workload)
             && has_culprit;
-        !is_unseen && model.now - absent_since >= self.absence.max(properties.shortest_absence)
+        !is_unseen
+            && model.now - self.missed_at >= self.absence / 3
+            && model.now - absent_since >= self.absence.max(properties.shortest_absence)
     }
 
     fn is_ignored(&self, model: &Model) -> bool {
@@ -242,6 +247,7 @@ impl Tracked {
         Self {
             at: stored.at,
             is_current: false,
+            missed_at: Moment(0),
             acted_at: stored.acted_at,
             before_action: None,
             is_in_history: stored.is_in_history,

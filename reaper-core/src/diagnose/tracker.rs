@@ -59,7 +59,10 @@ impl Tracker {
         found.sort_by_key(|finding| {
             (!self.open.contains_key(&finding.facts.id), Reverse(finding.facts.severity))
         });
-        self.open.values_mut().for_each(|tracked| tracked.is_current = false);
+        for tracked in self.open.values_mut().filter(|tracked| tracked.is_current) {
+            tracked.is_current = false;
+            tracked.missed_at = model.now;
+        }
         let (mut changes, mut total) = (Vec::new(), 0);
         let mut counts: FxHashMap<_, usize> = FxHashMap::default();
         for finding in found {

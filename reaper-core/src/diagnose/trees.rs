@@ -1,5 +1,7 @@
 //! An orphan's tree: its living descendants, and the helpers that they detached.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::channels::Channel;
@@ -55,7 +57,7 @@ impl OrphanTree {
         let mut roots: Vec<_> = orphans.filter_map(|key| table.get(key)).collect();
         roots.retain(|root| root.is_alive());
         roots.sort_unstable_by_key(|root| root.key);
-        let (mut trees, mut taken) = (Vec::new(), FxHashSet::default());
+        let (mut trees, mut taken) = (Vec::with_capacity(roots.len()), FxHashSet::default());
         // A subreaper in a tree has orphans below it, which are younger.
         for root in roots {
             if !taken.contains(&root.key) {
@@ -80,9 +82,10 @@ pub fn orphaned_at(process: &Process) -> Moment {
 /// The trees that have outlasted the grace and the others, oldest first. No process is in two.
 pub(super) fn by_grace(view: WorkloadView<'_>) -> (Vec<OrphanTree>, Vec<OrphanTree>) {
     let Model { now, config, table, .. } = view.model;
-    let trees = of_workload(view.model, &view.tally.orphans, &view.tally.suspects);
+    let mut trees = of_workload(view.model, &view.tally.orphans, &view.tally.suspects);
     let is_old = |root: &Process| *now - orphaned_at(root) >= config.observe.orphan_grace;
-    trees.into_iter().partition(|tree| table.get(tree.root).is_some_and(is_old))
+    let young = trees.extract_if(.., |tree| !table.get(tree.root).is_some_and(is_old)).collect();
+    (trees, young)
 }
 
 impl Model {
@@ -92,9 +95,29 @@ impl Model {
     }
 }
 
+/// `trees` are those of [`by_grace`].
+pub(super) fn memory_by_cause<'a>(
+    view: WorkloadView<'_>,
+    trees: impl Iterator<Item = &'a OrphanTree>,
+) -> BTreeMap<Cause, u64> {
+    let (model, mut sums) = (view.model, BTreeMap::new());
+    let mut add = |tree: &OrphanTree| {
+        let adoption = model.table.get(tree.root).and_then(Process::orphaning);
+        if let Some((adoption, bytes)) = adoption.zip(tree.memory(&model.probed)) {
+            *sums.entry(adoption.cause).or_default() += bytes;
+        }
+    };
+    // A suspect's tree can have taken in an orphan.
+    match view.tally.suspects.is_empty() {
+        true => trees.for_each(add),
+        false => model.trees(&view.tally.orphans).iter().for_each(&mut add),
+    }
+    sums
+}
+
 fn of_workload(model: &Model, orphans: &[Key], suspects: &[Key]) -> Vec<OrphanTree> {
     let trees = OrphanTree::all_under(&model.table, orphans.iter().chain(suspects).copied());
-    let mut tree_of = FxHashMap::default();
+    let mut tree_of = FxHashMap::with_capacity_and_hasher(trees.len(), <_>::default());
     for (index, tree) in trees.iter().enumerate() {
         tree_of.extend(tree.members.iter().map(|&member| (member, index)));
     }

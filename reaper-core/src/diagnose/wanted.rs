@@ -8,8 +8,7 @@ use crate::finding::Wanted;
 use crate::lineage::{Ending, Marks, Process};
 use crate::program::known::{is_remote_login, is_scheduler};
 use crate::record::Flags;
-
-const SIGKILL: u32 = 9;
+use crate::signal::SIGKILL;
 
 pub(super) fn sign(view: WorkloadView<'_>, root: &Process, tree: &OrphanTree) -> Option<Wanted> {
     let was_sigkilled = parent_ending(root).is_some_and(|one| one.fatal_signal() == Some(SIGKILL));

@@ -13,6 +13,7 @@ mod pods;
 mod probes;
 mod remembering;
 mod review;
+mod review_pace;
 mod schedule;
 mod signalling;
 mod table_updates;
@@ -32,12 +33,13 @@ use probes::Probes;
 use remembering::Memory;
 pub use remembering::Restored;
 use review::Reviews;
+use review_pace::ReviewPace;
 use schedule::{Timer, Timers};
 use table_updates::TableUpdates;
 
 use crate::config::Config;
 use crate::counters::Counters;
-use crate::diagnose::{Census, Coverage, Deaths, Model, Pressure, Probed, Tracker};
+use crate::diagnose::{Census, Coverage, Deaths, Model, OrphanMemory, Pressure, Probed, Tracker};
 use crate::input::Input;
 use crate::lineage::Table;
 use crate::output::Output;
@@ -61,6 +63,7 @@ pub struct Setup {
 pub struct Core {
     pub model: Model,
     pub pressure: Pressure,
+    pub orphan_memory: OrphanMemory,
     pub tracker: Tracker,
     pub deaths: Deaths,
     pub counters: Counters,
@@ -76,6 +79,7 @@ pub struct Core {
     timers: Timers,
     updates: TableUpdates,
     reviews: Reviews,
+    pace: ReviewPace,
     probes: Probes,
     limit_reads: limits::LimitReads,
     actions: Actions,
@@ -122,6 +126,7 @@ impl Core {
         let mut core = Self {
             model,
             pressure: <_>::default(),
+            orphan_memory: <_>::default(),
             tracker: <_>::default(),
             deaths: <_>::default(),
             counters: <_>::default(),
@@ -137,6 +142,7 @@ impl Core {
             timers: <_>::default(),
             updates: <_>::default(),
             reviews: <_>::default(),
+            pace: <_>::default(),
             probes: <_>::default(),
             limit_reads: <_>::default(),
             actions: <_>::default(),
@@ -215,6 +221,7 @@ impl Core {
         self.model.now = now;
         self.model.calendar = calendar;
         self.cpu = cpu;
+        self.note_review_cost();
     }
 
     fn fire_timers(&mut self) {
@@ -236,7 +243,7 @@ impl Core {
                 self.stop_action_unless_allowed_by(&config);
                 self.model.config = *config;
                 self.reload.error = None;
-                self.reviews.end_rest();
+                self.note_news();
             }
             Err(error) => self.reload.error = Some(error),
         }

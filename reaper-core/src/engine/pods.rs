@@ -50,7 +50,7 @@ impl Core {
         let has_changed = by_name != self.pods.by_name;
         self.pods = Pods { by_name, told_at: self.model.now };
         if has_changed {
-            self.reviews.end_rest();
+            self.note_news();
             // A new label can make an ignore entry cover what is about to be signalled.
             if self.is_acting() {
                 self.assign_pods();

@@ -35,6 +35,8 @@ pub struct Probes {
     /// A hash of the orphans that the latest scan was for.
     scanned: u64,
     memory: LastRun,
+    /// A hash of the trees, if the latest look found none of their members unmeasured.
+    measured: u64,
     pub users_read_at: Option<Moment>,
     pub containers: LookUps,
 }
@@ -107,7 +109,7 @@ impl Core {
             probes.scanned = 0;
             return;
         }
-        let hash = roots.iter().map(|root| FxBuildHasher.hash_one(root)).fold(0, u64::wrapping_add);
+        let hash = hash_of(roots.iter());
         let has_news = hash != probes.scanned || model.probed.scan_failure.is_some();
         if depth == Depth::Routine && !probes.descriptors.is_due(has_news, model.now) {
             return;
@@ -155,8 +157,16 @@ impl Core {
             Depth::Routine => model.config.observe.orphan_grace.min(MEASURE_AFTER),
         };
         let roots = orphans_older_than(model, age);
-        let piled = self.tracker.current().flat_map(|finding| &finding.piled);
-        let all = members(model, &roots).chain(piled.filter_map(|&key| model.table.get(key)));
+        let piled = || self.tracker.current().flat_map(|finding| &finding.piled);
+        let with_orphans =
+            model.census.tallies().filter(|it| it.orphans.len() + it.suspects.len() > 0);
+        let live = with_orphans.flat_map(|tally| &tally.live);
+        let hash = hash_of(live.chain(piled())).wrapping_add(hash_of(roots.iter()));
+        let is_due = last_run.is_due(depth == Depth::Fresh, model.now);
+        if !is_due && hash == self.probes.measured {
+            return;
+        }
+        let all = members(model, &roots).chain(piled().filter_map(|&key| model.table.get(key)));
         let mut wanted: Vec<_> = all
             .filter(|one| one.is_alive())
             .map(|one| (one.workload(), one.key, one.pid))
@@ -164,7 +174,7 @@ impl Core {
         let known = &mut model.probed.memory;
         known.retain(|&key, _| model.table.get(key).is_some_and(Process::is_alive));
         known.shrink_to(known.len() * 4);
-        if last_run.is_due(depth == Depth::Fresh, model.now) {
+        if is_due {
             last_run.at = model.now;
             wanted.sort_by_key(|(_, key, _)| known.contains_key(key));
         } else {
@@ -181,6 +191,7 @@ impl Core {
         for &(_, key, _) in &wanted {
             known.entry(key).or_default();
         }
+        self.probes.measured = if wanted.is_empty() { hash } else { 0 };
         if !wanted.is_empty() {
             self.outputs.push_back(Output::MeasureMemory(wanted));
         }
@@ -222,6 +233,11 @@ impl Core {
         self.model.probed.memory.extend(sizes);
         self.reviews.note_probe_answered();
     }
+}
+
+/// The same in any order.
+fn hash_of<'a>(keys: impl Iterator<Item = &'a Key>) -> u64 {
+    keys.map(|key| FxBuildHasher.hash_one(key)).fold(0, u64::wrapping_add)
 }
 
 /// Suspects included.

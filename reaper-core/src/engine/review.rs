@@ -3,20 +3,11 @@
 use std::time::Duration;
 
 use super::Core;
-use super::schedule::Timer;
 use crate::diagnose::{Census, Change, Coverage, diagnose};
 use crate::finding::Leak;
 use crate::input::Ticket;
 use crate::output::Output;
 use crate::report::EventKind;
-
-const SHORTEST_PERIOD: Duration = Duration::from_millis(200);
-const USUAL_PERIOD: Duration = Duration::from_secs(1);
-const LONGEST_PERIOD: Duration = Duration::from_secs(10);
-/// The pause after a routine review is this many times its cost.
-const PAUSE_PER_COST: u32 = 30;
-/// How many reviews in a row are left out while nothing happens.
-const SKIPPED_AT_REST: u32 = 4;
 
 #[derive(Default)]
 pub struct Reviews {
@@ -24,9 +15,6 @@ pub struct Reviews {
     /// Those that wait together share one review, which begins after they all have asked.
     waiting: Vec<Waiter>,
     is_routine_due: bool,
-    routine_cost: Duration,
-    skips_left: u32,
-    events_at_last: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,10 +56,6 @@ enum Step {
 }
 
 impl Reviews {
-    pub fn end_rest(&mut self) {
-        self.skips_left = 0;
-    }
-
     pub fn note_probe_answered(&mut self) {
         if let Some(review) = &mut self.running {
             review.probes_awaited = review.probes_awaited.saturating_sub(1);
@@ -86,26 +70,17 @@ impl Core {
         self.begin_review(Depth::Routine, vec![Waiter::Start]);
     }
 
+    #[cfg(test)]
+    pub fn is_reviewing(&self) -> bool {
+        self.reviews.running.is_some()
+    }
+
     pub(super) fn ask_for_review(&mut self, waiter: Waiter) {
         self.reviews.waiting.push(waiter);
     }
 
     pub(super) fn on_review_timer(&mut self) {
-        let reviews = &mut self.reviews;
-        if reviews.skips_left > 0 && reviews.events_at_last == self.totals.events {
-            reviews.skips_left -= 1;
-            return self.set_review_timer();
-        }
-        reviews.events_at_last = self.totals.events;
-        reviews.is_routine_due = true;
-    }
-
-    fn set_review_timer(&mut self) {
-        let observe = self.model.config.observe;
-        let half_a_grace = observe.zombie_grace.min(observe.orphan_grace) / 2;
-        let period = half_a_grace.clamp(SHORTEST_PERIOD, USUAL_PERIOD);
-        let pause = (self.reviews.routine_cost * PAUSE_PER_COST).clamp(period, LONGEST_PERIOD);
-        self.timers.set(Timer::Review, self.model.now + pause);
+        self.reviews.is_routine_due = self.is_review_due();
     }
 
     /// Says whether there was a step to take.
@@ -230,6 +205,7 @@ impl Core {
     }
 
     fn tell(&mut self, change: Change) {
+        self.note_news();
         let about = (change.facts.cgroup.clone(), change.facts.workload.clone());
         let finding = Box::new(change.facts.report());
         self.publish(Some(about), EventKind::Finding { change: change.change, finding });
@@ -240,7 +216,7 @@ impl Core {
         self.assign_users();
         self.assign_pods();
         self.take_incidents();
-        let found = diagnose(&self.model, &mut self.pressure);
+        let found = diagnose(&self.model, &mut self.pressure, &mut self.orphan_memory);
         self.tracker.update(&self.model, found).into_iter().for_each(|change| self.tell(change));
         self.remember_deaths();
         self.log_overflows();
@@ -258,9 +234,7 @@ impl Core {
                     }
                 }
                 Waiter::Schedule => {
-                    self.reviews.routine_cost = self.cpu.saturating_sub(review.cpu_before);
-                    self.reviews.skips_left = if self.is_at_rest() { SKIPPED_AT_REST } else { 0 };
-                    self.set_review_timer();
+                    self.pace_after_review(review.cpu_before);
                     self.give_rules_a_turn();
                 }
                 Waiter::Client(ticket) => {

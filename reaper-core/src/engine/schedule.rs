@@ -10,6 +10,11 @@ const SNAPSHOT_WITH_ZOMBIES: Duration = Duration::from_secs(5);
 const SHORTEST_SNAPSHOT_PAUSE: Duration = Duration::from_millis(100);
 /// By then an orphan has called setsid and exec, and one snapshot confirms its adoption.
 const CONFIRM_AFTER: Duration = Duration::from_millis(60);
+const CONFIRM_WITHIN: Duration = Duration::from_secs(5);
+/// The pause after a snapshot that can wait is this many times its cost.
+const PAUSE_PER_COST: u32 = 1500;
+/// How far snapshots that confirm adoptions may run ahead of those pauses.
+const CONFIRMING_CREDIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub enum Timer {
@@ -58,37 +63,56 @@ impl Core {
 
     /// Whether an adoption or a gap has waited long enough for one.
     pub(super) fn is_snapshot_wanted(&self) -> bool {
-        let is_ripe = |since| self.model.now - since >= CONFIRM_AFTER;
-        self.can_afford_snapshot(50) && self.model.table.wants_snapshot_since().is_some_and(is_ripe)
+        let (now, table) = (self.model.now, &self.model.table);
+        let Some(since) = table.wants_snapshot_since() else { return false };
+        let is_prompt = || {
+            self.updates.snapshots_paid_until - now < CONFIRMING_CREDIT
+                || table.is_in_gap()
+                || table.has_pending_orphan_of_a_failure()
+        };
+        self.can_afford_snapshot(50)
+            && now - since >= CONFIRM_AFTER
+            && (now - since >= CONFIRM_WITHIN.min(self.shorter_grace() / 3) || is_prompt())
+    }
+
+    /// A few adoptions are confirmed at once. In a stream of them each waits, and an orphan that
+    /// ends meanwhile needs no snapshot.
+    pub(super) fn pay_for_wanted_snapshot(&mut self) {
+        let (now, updates) = (self.model.now, &mut self.updates);
+        let pause = updates.snapshot_cost * PAUSE_PER_COST;
+        let paid_until = now.max(updates.snapshots_paid_until) + pause;
+        updates.snapshots_paid_until = paid_until.min(now + CONFIRMING_CREDIT * 2);
     }
 
     pub(super) fn is_snapshot_due(&self) -> bool {
         let model = &self.model;
-        let is_changing = self.has_dead() || self.pressure.needs_frequent_snapshots();
-        let period = if is_changing { SNAPSHOT_WITH_ZOMBIES } else { SNAPSHOT_WHEN_QUIET };
-        if model.now - self.updates.snapshot_tried_at >= period {
+        if model.now - self.updates.snapshot_tried_at >= self.snapshot_period() {
             return true;
         }
         let is_past_grace = |ended| model.now - ended >= model.config.observe.zombie_grace;
         let has_zombie_to_count = model.census.oldest_unconfirmed.is_some_and(is_past_grace);
-        (has_zombie_to_count || model.workloads.cgroups.has_doubled())
+        let has_exit_to_judge =
+            model.census.tallies().flat_map(|tally| &tally.exiting).any(|&key| {
+                let due = model.table.get(key).and_then(|one| one.exiting_since);
+                let due = due.map(|since| since + model.config.observe.orphan_grace);
+                due.is_some_and(|due| model.snapshot_at < due && due <= model.now)
+            });
+        (has_zombie_to_count || has_exit_to_judge || model.workloads.cgroups.has_doubled())
             && self.can_afford_snapshot(50)
     }
 
-    /// Whether only the passing of time could change the findings, and no such change is near.
-    pub(super) fn is_at_rest(&self) -> bool {
-        let model = &self.model;
-        let mut running = model.workloads.iter().filter(|one| one.ended.is_none());
-        !self.has_dead()
-            && model.census.oldest_unconfirmed.is_none()
-            && model.table.wants_snapshot_since().is_none()
-            && !self.pressure.wants_snapshot
-            && !self.deaths.is_waiting()
-            && self.tracker.open().next().is_none()
-            && running.all(|one| self.pressure.of(one.id).is_some_and(|gauge| gauge.is_steady()))
+    fn snapshot_period(&self) -> Duration {
+        if !self.has_dead() && !self.pressure.needs_frequent_snapshots() {
+            return SNAPSHOT_WHEN_QUIET;
+        }
+        if self.pressure.is_pressing() {
+            return SNAPSHOT_WITH_ZOMBIES;
+        }
+        let pause = self.updates.snapshot_cost * PAUSE_PER_COST;
+        pause.clamp(SNAPSHOT_WITH_ZOMBIES, SNAPSHOT_WHEN_QUIET)
     }
 
-    fn has_dead(&self) -> bool {
+    pub(super) fn has_dead(&self) -> bool {
         let mut tallies = self.model.census.tallies();
         tallies.any(|tally| !tally.zombies.is_empty() || !tally.exiting.is_empty())
     }

@@ -17,7 +17,8 @@ use crate::time::Moment;
 /// Waking for each record would cost eight times as much.
 const BATCH: Duration = Duration::from_millis(100);
 const BATCH_IN_A_STORM: Duration = Duration::from_millis(10);
-const STORM_RECORDS: u64 = 2000;
+/// About a quarter of the ring.
+const STORM_RECORDS: u64 = 5000;
 
 #[derive(Default)]
 pub struct TableUpdates {
@@ -27,6 +28,8 @@ pub struct TableUpdates {
     cpu_before_walk: Duration,
     pub snapshot_cost: Duration,
     pub snapshot_tried_at: Moment,
+    /// When the pauses that wanted snapshots have earned would be over.
+    pub snapshots_paid_until: Moment,
     /// Why the latest snapshot failed.
     pub failure: Option<String>,
     /// A process that the table has as surely alive was so at this moment or later, with the name
@@ -105,9 +108,13 @@ impl Core {
         match step {
             Step::Drain => self.outputs.push_back(Output::Drain),
             Step::SnapshotsIfWanted if !self.is_snapshot_wanted() => {}
+            Step::SnapshotsIfWanted => {
+                self.pay_for_wanted_snapshot();
+                self.updates.steps.push_front(Step::Snapshots);
+            }
             Step::SnapshotsUnlessCurrentAsOf(moment)
                 if self.updates.current_as_of >= moment && self.has_events() => {}
-            Step::Snapshots | Step::SnapshotsIfWanted | Step::SnapshotsUnlessCurrentAsOf(_) => {
+            Step::Snapshots | Step::SnapshotsUnlessCurrentAsOf(_) => {
                 self.updates.steps.push_front(Step::Walk);
                 if self.model.table.is_in_gap() {
                     self.updates.steps.push_front(Step::Walk);

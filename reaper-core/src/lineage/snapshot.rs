@@ -42,6 +42,13 @@ impl Table {
         self.pending.values().map(|pending| pending.since).chain(self.snapshot_wanted_since).min()
     }
 
+    /// Such an orphan can become a finding, so its adoption must not wait.
+    pub fn has_pending_orphan_of_a_failure(&self) -> bool {
+        let mut endings =
+            self.pending.values().filter_map(|one| self.get(one.from)?.ending.as_ref());
+        endings.any(|ending| ending.is_failure())
+    }
+
     pub fn sight(&mut self, snapshot: &mut Snapshot, listener: &mut impl Listener) {
         for outsider in &snapshot.outsiders {
             self.meet_outsider(outsider);

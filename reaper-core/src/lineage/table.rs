@@ -229,6 +229,10 @@ impl Table {
     fn leave_parent(&mut self, key: Key, parent: Key) {
         if let Some(process) = self.get_mut(parent) {
             process.children.remove(&key);
+            // An emptied set keeps its last node, which is most of what a dead ancestor would cost.
+            if process.children.is_empty() && process.ending.is_some() {
+                process.children = <_>::default();
+            }
             if process.standing == Standing::Gone {
                 self.forget_if_unneeded(parent);
             }

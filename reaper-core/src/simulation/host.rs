@@ -30,6 +30,9 @@ pub struct Faults {
     pub fails_limits: bool,
     /// How long each signal takes.
     pub signal_time: u64,
+    /// The CPU that a snapshot takes, and that a review takes besides, as on a node with many processes.
+    pub snapshot_cost: u64,
+    pub review_cost: u64,
     pub race: Option<Race>,
 }
 
@@ -258,6 +261,9 @@ impl Machine {
     }
 
     pub fn drain(&mut self) {
+        if self.core.is_reviewing() {
+            self.kernel.cpu += self.faults.review_cost;
+        }
         let began = clocks(&mut self.kernel).now;
         self.give(Input::DrainBegan { lost: self.kernel.lost_since_attach() });
         if !self.kernel.ring.is_empty() {
@@ -283,6 +289,7 @@ impl Machine {
         }
         let began = self.kernel.now;
         self.daemon.snapshot_at = began;
+        self.kernel.cpu += self.faults.snapshot_cost;
         self.kernel.narrate(format_args!("  a snapshot begins"));
         if let Some(race) = self.faults.race.take() {
             race(&mut self.kernel);

@@ -47,6 +47,8 @@ pub struct Kernel {
     pub setting: Setting,
     pub dice: Dice,
     pub now: u64,
+    /// What the daemons have used.
+    pub cpu: u64,
     pub tasks: Vec<Task>,
     /// Those that hold a PID.
     pub present: BTreeSet<Id>,
@@ -138,6 +140,7 @@ impl Kernel {
             setting,
             dice: Dice(seed),
             now: 2 * SECOND,
+            cpu: 0,
             tasks: vec![init],
             present: [0].into(),
             namespaces: vec![Namespace {

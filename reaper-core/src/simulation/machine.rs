@@ -180,7 +180,7 @@ impl Machine {
 
 pub fn clocks(kernel: &mut Kernel) -> Clocks {
     let calendar = Calendar { booted: BOOTED, namespace_offset: 0 };
-    Clocks { now: Moment(kernel.tick()), cpu: Duration::ZERO, calendar }
+    Clocks { now: Moment(kernel.tick()), cpu: Duration::from_nanos(kernel.cpu), calendar }
 }
 
 fn parse(config: &str) -> Config {

@@ -55,6 +55,8 @@ pub fn run(seed: u64, is_narrated: bool, score: Rc<RefCell<Score>>) {
     let mut machine = Machine::new(kernel, &rules::config(plot.mode, &rules));
     machine.faults.unrest = plot.unrest;
     machine.faults.failures = plot.failures;
+    machine.faults.snapshot_cost = dice.pick(&[0, 0, 30 * MILLISECOND]);
+    machine.faults.review_cost = machine.faults.snapshot_cost / 2;
     machine.trial = Some((seed, rules.clone(), score));
     machine.wait_until_ready();
     (0..ROUNDS).for_each(|_| round(&mut machine, plot, &rules));

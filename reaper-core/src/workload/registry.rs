@@ -60,6 +60,11 @@ impl Workloads {
         self.by_id.get(&id)
     }
 
+    /// How many there have been.
+    pub fn made(&self) -> u64 {
+        self.last_id
+    }
+
     pub fn user(&self, uid: u32) -> User {
         User { uid, name: self.user_names.get(&uid).cloned() }
     }

@@ -10,9 +10,7 @@ pub mod status;
 mod target;
 
 use reaper_core::report::Finding;
-
-/// As `reaper` has it: something was found, refused or left undone.
-const NOT_WELL: u8 = 1;
+use reaper_output::NOT_WELL;
 
 /// Turns the command that gives relief into one for a workstation.
 fn point_at_node(finding: &mut Finding, node: &str) {

@@ -17,13 +17,9 @@ mod watch;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use reaper_output::{NOT_WELL, OWN_FAILURE};
 
 use crate::host::collect;
-
-/// The command found something wrong, refused, or left something undone.
-const NOT_WELL: u8 = 1;
-/// The command itself failed. clap gives 2 for wrong usage.
-const OWN_FAILURE: u8 = 3;
 
 /// Finds out who leaks processes, and what to change.
 #[derive(Parser)]

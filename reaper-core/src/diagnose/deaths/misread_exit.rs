@@ -170,7 +170,8 @@ impl Adopters {
         target: &Process,
         sent: &Signalled,
     ) -> Option<()> {
-        let is_to_own_child = sent.caller()?.key() == target.parent && target.adoption.is_none();
+        let is_to_own_child =
+            sent.caller()?.key() == target.parent && is_own_child(scene.table, target);
         let parent =
             scene.table.parent_of(target).filter(|_| is_to_own_child && sent.number != SIGHUP)?;
         let adopter = self.watch(parent)?;
@@ -296,7 +297,7 @@ impl Adopter {
             || ending.at - self.own_child_ended_at < EXPLAINS_FOR
             || ending.at - self.signalled_at < EXPLAINS_FOR;
         // One that waits until it has no child left is right to end.
-        let has_work_left = children().any(|one| one.is_alive() && one.adoption.is_none());
+        let has_work_left = children().any(|one| one.is_alive() && is_own_child(table, one));
         let severity = if ending.is_failure() { Severity::Warning } else { Severity::Info };
         (is_own_choice && !is_explained && has_work_left)
             .then(|| failure.into_incident(Reaction::Ended(ending.into()), ending.at, severity))
@@ -333,4 +334,8 @@ fn was_asked(process: &Process, now: Moment) -> bool {
     from_others.any(|one| {
         now - one.at < if means_stop(one.number) { STOP_EXPLAINS_FOR } else { EXPLAINS_FOR }
     })
+}
+
+fn is_own_child(table: &Table, child: &Process) -> bool {
+    child.adoption.is_none() && !table.has_pending_adoption(child.key)
 }

@@ -103,9 +103,9 @@ impl Deaths {
         self.adopters.note_gap();
     }
 
-    /// Whether something waits only for time to pass.
+    /// Whether something waits only for a review, or for time to pass.
     pub fn is_waiting(&self) -> bool {
-        self.stops.is_holding() || self.adopters.is_waiting()
+        !self.incidents.is_empty() || self.stops.is_holding() || self.adopters.is_waiting()
     }
 
     /// For each review: the incidents since the last.

@@ -10,6 +10,7 @@ use crate::workload::limits::{Limit, LimitKey};
 const MAX_SHRINKS: usize = 5;
 /// However quickly leaked processes have been going, they may pause for so long.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(15);
+const PRESSING_WITHIN: Duration = Duration::from_secs(3600);
 
 pub struct Gauge {
     /// The one that it is heading for, or else the one with the least room.
@@ -58,6 +59,11 @@ impl Gauge {
     /// Whether it can be read less often. Threads come and go with no event.
     pub fn is_steady(&self) -> bool {
         self.read_at - self.changed_at >= Duration::from_secs(10) && self.time_to_refusal.is_none()
+    }
+
+    pub(super) fn is_pressing(&self) -> bool {
+        self.time_to_refusal.is_some_and(|time| time <= PRESSING_WITHIN)
+            || (self.limit.used() >= 0.5 && !self.is_steady())
     }
 
     pub(super) fn note_oldest_leak(&mut self, oldest: Option<Moment>, now: Moment) {

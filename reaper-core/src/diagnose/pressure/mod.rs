@@ -88,6 +88,11 @@ impl Pressure {
         self.gauges.values().any(|gauge| gauge.time_to_refusal.is_some())
     }
 
+    /// Whether a limit is near enough that its samples must not be spaced out.
+    pub fn is_pressing(&self) -> bool {
+        self.wants_snapshot || self.gauges.values().any(Gauge::is_pressing)
+    }
+
     /// Only snapshots count threads, and a user's or a namespace's tasks.
     pub fn needs_frequent_snapshots(&self) -> bool {
         let is_sighted_and_used =

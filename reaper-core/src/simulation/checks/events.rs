@@ -60,12 +60,15 @@ impl Judge<'_> {
     fn exactness(&self, id: Id, first: &Move, last: &Move, event: &Reported) {
         let (child, parent) = (&self.kernel[id], &self.kernel[first.from]);
         let is_clear = self.was_in_plain_view(id, first);
-        let is_prompt = last.at - first.at
-            < if is_clear && first.at - parent.exited_at < SECOND / 2 {
-                SECOND
-            } else {
-                SNAPSHOT_PERIOD
-            };
+        let is_seen_at_once = is_clear && first.at - parent.exited_at < SECOND / 2;
+        let window = match (is_seen_at_once, self.machine.faults.snapshot_cost > 0) {
+            (true, false) => SECOND,
+            (false, false) => SNAPSHOT_PERIOD,
+            // Snapshots and reviews are spaced out by their cost.
+            (true, true) => 7 * SECOND,
+            (false, true) => SNAPSHOT_PERIOD + 30 * SECOND,
+        };
+        let is_prompt = last.at - first.at < window;
         let is_unreadable = first.was_dead && !first.was_announced;
         self.require(
             "only moves in quick succession are one event",

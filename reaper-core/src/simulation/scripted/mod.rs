@@ -7,6 +7,7 @@ mod guards;
 mod incidents;
 mod limits;
 mod live;
+mod pace;
 mod pods;
 mod populations;
 mod races;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use reaper_core::Core;
 use reaper_core::config::Exported;
 use reaper_core::counters::{Counts, Series};
-use reaper_core::diagnose::{Finding, Model, Tally};
+use reaper_core::diagnose::{Finding, Tally};
 use reaper_core::finding::Facts;
 use reaper_core::lineage::Cause;
 use reaper_core::report::{Kind, ProcessRef, Severity};
@@ -99,7 +99,10 @@ pub fn all(core: &Core) -> Vec<Row> {
             }
         };
         counters.counts(workload.id).inspect(|counts| row.counts.add(counts));
-        tally.inspect(|tally| row.add_tally(model, tally));
+        tally.inspect(|tally| row.add_tally(tally));
+        for (&cause, bytes) in core.orphan_memory.get(&workload.id).into_iter().flatten() {
+            *row.memory.entry(cause).or_default() += bytes;
+        }
         findings
             .get(&workload.id)
             .into_iter()
@@ -123,18 +126,12 @@ fn info_of(workload: &Workload) -> [String; 5] {
 }
 
 impl Row {
-    fn add_tally(&mut self, model: &Model, tally: &Tally) {
+    fn add_tally(&mut self, tally: &Tally) {
         self.zombies = std::array::from_fn(|parentage| {
             self.zombies[parentage] + tally.counted_zombies[parentage] as u64
         });
         self.oldest_zombie = self.oldest_zombie.max(tally.oldest_zombie);
         self.orphans += tally.orphans.len() as u64;
-        for tree in model.trees(&tally.orphans) {
-            let adoption = model.table.get(tree.root).and_then(|root| root.orphaning());
-            if let Some((adoption, bytes)) = adoption.zip(tree.memory(&model.probed)) {
-                *self.memory.entry(adoption.cause).or_default() += bytes;
-            }
-        }
     }
 
     fn add_finding(&mut self, finding: &Finding) {
