@@ -49,11 +49,17 @@ fn number(text: &str, field: &str) -> Option<u64> {
 
 /// The kernel times every eBPF program for as long as this is open.
 pub fn time_programs() -> OwnedFd {
-    const BPF_ENABLE_STATS: libc::c_long = 32;
-    let run_time = 0u32;
-    // SAFETY: the kernel reads the four bytes that it is told of.
-    let result = unsafe { libc::syscall(libc::SYS_bpf, BPF_ENABLE_STATS, &raw const run_time, 4) };
-    assert!(result >= 0, "BPF_ENABLE_STATS: {}", std::io::Error::last_os_error());
+    const BPF_ENABLE_STATS: u32 = 32;
+    open_bpf(BPF_ENABLE_STATS, &[0])
+}
+
+/// For a command that only reads its attributes, and gives a descriptor.
+pub fn open_bpf(command: u32, attributes: &[u64]) -> OwnedFd {
+    // SAFETY: the kernel reads no more than the slice, and checks each pointer in it.
+    let result = unsafe {
+        libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(attributes))
+    };
+    assert!(result >= 0, "bpf command {command}: {}", std::io::Error::last_os_error());
     // SAFETY: the descriptor is new, and nothing else owns it.
     unsafe { OwnedFd::from_raw_fd(result as i32) }
 }

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::shell::{self, Run};
 use crate::tools;
@@ -16,13 +17,16 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("make", "make"),
     ("prometheus-process-exporter", "prometheus-process-exporter"),
     ("unshare", "util-linux"),
+    ("valgrind", "valgrind"),
 ];
+const FIRST_RUN: &str = "first-run";
 
 #[derive(clap::Args)]
 pub struct Measures {
     /// Only this measure
     #[arg(value_parser = [
-        "lifecycle", "exec", "threads", "build", "scrape", "idle", "growth", "start", "run",
+        "lifecycle", "exec", "threads", "build", "scrape", "idle", "standing", "double-forks",
+        "growth", "core", "start", "run", FIRST_RUN,
     ])]
     name: Option<String>,
 
@@ -49,12 +53,32 @@ struct Subject {
 
 pub fn measure(Measures { name, subject }: Measures) -> Result<()> {
     let run_overhead = || cargo_bench("run_overhead")?.run();
-    if name.as_deref() == Some("run") {
-        return run_overhead();
+    match name.as_deref() {
+        Some("run") => return run_overhead(),
+        Some(FIRST_RUN) => return first_run(),
+        _ => {}
     }
     tools::from_debian(PROGRAMS)?;
     let daemon = subject.bench("cost")?.args(&name).run();
-    if name.is_none() { daemon.and(run_overhead()) } else { daemon }
+    if name.is_none() { daemon.and(run_overhead()).and(first_run()) } else { daemon }
+}
+
+/// Each build starts with an empty target folder, and with the crates already downloaded.
+fn first_run() -> Result<()> {
+    shell::cargo().args(["fetch", "--locked"]).run()?;
+    let seconds = |arguments: &[&str]| {
+        let (target, start) = (tempfile::tempdir_in(shell::target_directory())?, Instant::now());
+        shell::cargo().args(arguments).env("CARGO_TARGET_DIR", target.path()).read()?;
+        anyhow::Ok(start.elapsed().as_secs_f64())
+    };
+    let first = seconds(&["xtask", "run", "--", "--help"])?;
+    let release = seconds(&["build", "--quiet", "--release", "--package", "reaper-user"])?;
+    let share = first / release;
+    println!(
+        "\n{FIRST_RUN}\n  {first:.0} s, which is {share:.2} of a release build's {release:.0} s"
+    );
+    ensure!(share <= 0.5, "missed: the first run takes more than half of a release build's time");
+    Ok(())
 }
 
 pub fn soak(Soaks { name, subject }: Soaks) -> Result<()> {

@@ -34,7 +34,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let reaper = args
         .reaper
-        .map_or_else(crate::run::build_release, |given| Ok(std::path::absolute(given)?))?;
+        .map_or_else(|| crate::run::build(false), |given| Ok(std::path::absolute(given)?))?;
     if !shell::is_root() {
         let mut again = shell::as_root(std::env::current_exe()?)?;
         return Err(again.args(["demo", "--reaper"]).arg(reaper).exec())

@@ -10,19 +10,25 @@ use crate::shell::{self, Run};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Optimise it, which takes twice as long to build
+    #[arg(long)]
+    release: bool,
+
     /// Passed to `reaper daemon`
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut daemon = shell::as_root(build_release()?)?;
+    let mut daemon = shell::as_root(build(args.release)?)?;
     daemon.current_dir(std::env::current_dir()?).arg("daemon").args(args.arguments);
     Err(daemon.exec()).context("cannot start the daemon")
 }
 
 /// Builds the `reaper` binary and gives its path.
-pub fn build_release() -> Result<PathBuf> {
-    shell::cargo().args(["build", "--release", "--locked", "--package", "reaper-user"]).run()?;
-    Ok(shell::target_directory().join("release/reaper"))
+pub fn build(is_release: bool) -> Result<PathBuf> {
+    let profile = if is_release { "release" } else { "quick" };
+    let mut cargo = shell::cargo();
+    cargo.args(["build", "--locked", "--package", "reaper-user", "--profile", profile]).run()?;
+    Ok(shell::target_directory().join(profile).join("reaper"))
 }

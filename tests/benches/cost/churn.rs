@@ -14,10 +14,11 @@ const ROUNDS: usize = 5;
 const AFTERMATH: Duration = Duration::from_millis(300);
 
 pub fn lifecycle(selection: &Selection, report: &mut Report) {
-    let tools = ["reaper", "exitsnoop", "bpftrace", "forkstat"];
-    let [reaper, exitsnoop, bpftrace, forkstat] =
+    let tools = ["reaper", "exitsnoop", "empty programs", "bpftrace", "forkstat"];
+    let [reaper, exitsnoop, empty, bpftrace, forkstat] =
         per_cycle(selection, report, tools, "fork", 40_000);
-    report.at_least("exitsnoop / reaper", exitsnoop / reaper, "x", 3.0);
+    report.at_least("exitsnoop / reaper", exitsnoop / reaper, "x", 8.0);
+    report.figure("reaper / empty programs", reaper / empty, "x");
     report.figure("bpftrace / reaper", bpftrace / reaper, "x");
     report.figure("forkstat / reaper", forkstat / reaper, "x");
 }
@@ -45,12 +46,11 @@ fn per_cycle<const TOOLS: usize>(
     let mut storm = lab.storm();
     let mut measure = |name| {
         let tracer = Tracer::start(name, &lab, &mut storm);
-        let used = || [usage::cpu(tracer.pid()), usage::programs_cpu(tracer.pid())];
         sleep(AFTERMATH);
-        let before = used();
+        let before = tracer.used();
         storm.run(&format!("{order} {cycles}"));
         sleep(AFTERMATH);
-        let after = used();
+        let after = tracer.used();
         if let Tracer::Reaper(daemon) = &tracer {
             assert_eq!(daemon.metrics().sum("reaper_events_lost_total", &[]), Some(0));
         }

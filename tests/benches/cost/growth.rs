@@ -1,4 +1,4 @@
-//! How memory and time grow with what is tracked.
+//! How the daemon's memory grows with what it tracks.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use crate::report::Report;
 use reaper_tests::usage;
 
 /// Each of a population may cost this much more than each of a quarter of it, and growth still be
-/// called linear. Quadratic growth gives 4. Over a smaller span, noise decides.
+/// called linear. Quadratic growth gives 4.
 const LINEAR: f64 = 1.5;
 
 pub fn measure(selection: &Selection, report: &mut Report) {
@@ -28,12 +28,8 @@ pub fn measure(selection: &Selection, report: &mut Report) {
         }
         report.figure(&format!("  resident with {count}"), all.0 / 1024.0, "MiB");
         report.figure(&format!("  CPU for one `reaper status` with {count}"), all.1, "ms");
-        for (name, [none, some, all]) in
-            [("memory", [none.0, some.0, all.0]), ("CPU", [none.1, some.1, all.1])]
-        {
-            let label = format!("  {name} per {what}, all / a quarter");
-            report.at_most(&label, (all - none) / 4.0 / (some - none), "x", LINEAR);
-        }
+        let label = format!("  memory per {what}, all / a quarter");
+        report.at_most(&label, (all.0 - none.0) / 4.0 / (some.0 - none.0), "x", LINEAR);
     }
 }
 

@@ -1,6 +1,9 @@
 //! What the daemon costs, beside its peers. `docs/performance.md` gives the method.
 
 mod churn;
+mod core_alone;
+mod crowded;
+mod empty;
 mod growth;
 mod peers;
 mod report;
@@ -13,14 +16,17 @@ use report::Report;
 
 type Measure = fn(&Selection, &mut Report);
 
-const MEASURES: [(&str, Measure); 8] = [
+const MEASURES: [(&str, Measure); 11] = [
     ("lifecycle", churn::lifecycle),
     ("exec", churn::exec),
     ("threads", churn::threads),
     ("build", churn::build),
     ("scrape", steady::scrape),
     ("idle", steady::idle),
+    ("standing", crowded::standing),
+    ("double-forks", crowded::double_forks),
     ("growth", growth::measure),
+    ("core", core_alone::measure),
     ("start", steady::start),
 ];
 

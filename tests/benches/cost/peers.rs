@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 
@@ -23,6 +23,7 @@ const WITH_TRACEFS: &str =
 pub enum Tracer {
     Reaper(Daemon),
     Peer(Peer),
+    Empty { _programs: Vec<OwnedFd> },
 }
 
 pub struct Peer(Child);
@@ -39,6 +40,7 @@ impl Tracer {
     pub fn start(name: &str, lab: &Lab, storm: &mut Storm) -> Self {
         let arguments: &[&str] = match name {
             "reaper" => return Self::Reaper(lab.daemon_with(&[])),
+            "empty programs" => return Self::Empty { _programs: crate::empty::attach() },
             "bpftrace" => &["-e", BPFTRACE],
             "forkstat" => &["-c", "-e", "fork,exec,exit"],
             _ => &[],
@@ -59,11 +61,14 @@ impl Tracer {
         Self::Peer(peer)
     }
 
-    pub fn pid(&self) -> u32 {
-        match self {
+    /// Seconds of CPU: its process's, and its eBPF programs'.
+    pub fn used(&self) -> [f64; 2] {
+        let pid = match self {
             Self::Reaper(daemon) => daemon.process.id(),
             Self::Peer(peer) => peer.0.id(),
-        }
+            Self::Empty { .. } => return [0.0, usage::programs_cpu(std::process::id())],
+        };
+        [usage::cpu(pid), usage::programs_cpu(pid)]
     }
 }
 

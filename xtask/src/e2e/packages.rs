@@ -50,8 +50,8 @@ fn install_last_commit() -> Result<TempDir> {
     cargo.arg(format!("file://{}", shell::root().display())).arg("--root").arg(prefix.path());
     // Without the commit in its source's name, cargo would reuse the crates of an older one.
     cargo.arg("--rev").arg(shell::command("git").args(["rev-parse", "HEAD"]).read()?.trim());
-    // Unoptimised and beside the other builds, it reuses most of their libraries.
-    cargo.args(["--quiet", "--debug", "--target-dir"]).arg(shell::target_directory()).run()?;
+    cargo.args(["--quiet", "--profile=quick", "--target-dir"]);
+    cargo.arg(shell::target_directory()).run()?;
     Ok(prefix)
 }
 

@@ -7,6 +7,7 @@ use std::fs;
 use std::io::{self, BufRead};
 use std::os::fd::FromRawFd;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 fn main() {
     if let [_, order, count] = &std::env::args().collect::<Vec<_>>()[..]
@@ -26,6 +27,15 @@ fn main() {
             "fork" => in_two_workers(count, || wait(fork(|| ()))),
             "exec" => in_two_workers(count, || wait(fork(exec_true))),
             "thread" => in_two_workers(count, || std::thread::spawn(|| ()).join().unwrap()),
+            "forks" => paced(count, words[2], || wait(fork(|| ()))),
+            "double-forks" => {
+                let life = Duration::from_millis(words[2].parse().unwrap());
+                paced(count, words[3], || {
+                    wait(fork(|| _ = fork(|| std::thread::sleep(life))));
+                    // SAFETY: a null status is allowed.
+                    while unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } > 0 {}
+                });
+            }
             "sleepers" => (0..count).for_each(|_| _ = fork(sleep)),
             "orphans" => wait(fork(|| (0..count).for_each(|_| _ = fork(sleep)))),
             "zombies" => (0..count).for_each(|_| _ = fork(|| ())),
@@ -87,6 +97,15 @@ fn in_two_workers(cycles: u32, cycle: fn()) {
     [(); 2].map(|()| fork(|| (0..cycles / 2).for_each(|_| cycle()))).into_iter().for_each(wait);
 }
 
+fn paced(per_second: u32, seconds: &str, cycle: impl Fn()) {
+    let start = Instant::now();
+    for done in 1..=per_second * seconds.parse::<u32>().unwrap() {
+        cycle();
+        let due = Duration::from_secs(done.into()) / per_second;
+        std::thread::sleep(due.saturating_sub(start.elapsed()));
+    }
+}
+
 /// Each link forks the next and exits. The next waits for that, so all but the first are orphans.
 fn chain(links: u32) {
     fork(|| {
@@ -104,8 +123,8 @@ fn chain(links: u32) {
 
 /// Every process forks until it is refused and then exits, until the time is up.
 fn bomb(milliseconds: u32) {
-    let end = std::time::Instant::now() + std::time::Duration::from_millis(milliseconds.into());
-    let goes_on = || std::time::Instant::now() < end;
+    let end = Instant::now() + Duration::from_millis(milliseconds.into());
+    let goes_on = || Instant::now() < end;
     while goes_on() {
         fork(|| while goes_on() && try_fork().is_some() {});
         wait_for_all();
