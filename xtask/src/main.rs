@@ -5,6 +5,8 @@ mod cluster;
 mod demo;
 mod deploy;
 mod dist;
+#[cfg(test)]
+mod docs;
 mod e2e;
 mod ebpf;
 #[cfg(test)]
