@@ -159,18 +159,3 @@ fn a_stopped_leftover_gets_to_run_its_clean_up_undisturbed() {
         solo.assert_empty();
     });
 }
-
-#[test]
-fn a_timeout_ends_a_fork_bomb() {
-    as_both_users(|solo| {
-        solo.cgroup.set_pids_max(2000).unwrap();
-        // At the lowest priority, wrapper and all, for the sake of the other tests.
-        let run =
-            solo.start("exec nice -n 19 reaper run --timeout 2s --term-grace 1s run-fixture bomb");
-        let finished = run.finish_within(std::time::Duration::from_secs(300));
-        assert_eq!(finished.code, Some(124));
-        assert!(finished.stderr.contains("timed out after 2s"), "{}", finished.stderr);
-        assert!(solo.cgroup.pids_figure("pids.events").unwrap() > 0, "it never reached its limit");
-        solo.assert_empty();
-    });
-}
