@@ -30,7 +30,7 @@ pub(super) fn find(
     let (mut groups, mut others) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     let mut holders = LiveHolders::default();
     for mut tree in trees {
-        let Some(root) = table.get(tree.root) else { continue };
+        let Some(root) = table.get(tree.root()) else { continue };
         let Some(reason) = reason(view, root, &tree, &mut holders) else {
             others.push(tree);
             continue;
@@ -121,7 +121,7 @@ fn known(
     trees: Vec<OrphanTree>,
 ) -> Option<Finding> {
     let table = &view.model.table;
-    let roots: Vec<_> = trees.iter().filter_map(|tree| table.get(tree.root)).collect();
+    let roots: Vec<_> = trees.iter().filter_map(|tree| table.get(tree.root())).collect();
     let (oldest, newest) = (*roots.first()?, *roots.last()?);
     let evidence = roots.iter().map(|root| evidence_of_adoption(root)).max()?;
     let (circumstances, at_fault) = left_behind::circumstances(view, &roots, trees.last()?);
@@ -154,7 +154,7 @@ fn guessed(
     sign: Sign,
     trees: Vec<OrphanTree>,
 ) -> Option<Finding> {
-    let oldest = view.model.table.get(trees.first()?.root)?;
+    let oldest = view.model.table.get(trees.first()?.root())?;
     let age = view.model.now - oldest.started();
     let leak = Leak::MaybeAbandoned(MaybeAbandoned { oldest_root: oldest.into(), age, sign });
     let mut finding = Finding::new(view, leak, Subject::Named(subject), Evidence::Guessed);

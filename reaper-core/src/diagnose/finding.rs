@@ -147,7 +147,7 @@ impl Finding {
 
     pub(super) fn set_trees(&mut self, view: WorkloadView<'_>, trees: Vec<OrphanTree>) {
         let table = &view.model.table;
-        let rooted = || trees.iter().filter_map(|tree| Some((table.get(tree.root)?, tree)));
+        let rooted = || trees.iter().filter_map(|tree| Some((table.get(tree.root())?, tree)));
         let members: Vec<_> = trees.iter().flat_map(|tree| &tree.members).copied().collect();
         self.set_live_processes(view, &members);
         self.facts.origins =

@@ -36,16 +36,17 @@ pub fn join(
         let mut offspring = offspring_of(owner, detached_from);
         offspring.retain(|&index| !has_joined[index]);
         let helpers = sharing.helpers(&trees, owner, &offspring);
+        let mut spared = trees[owner].spared.to_vec();
         for index in offspring {
             has_joined[index] = helpers.contains(&index);
             if has_joined[index] {
                 let members = std::mem::take(&mut trees[index].members);
                 trees[owner].members.extend(members);
             } else {
-                let root = trees[index].root;
-                trees[owner].spared.push(root);
+                spared.push(trees[index].root());
             }
         }
+        trees[owner].spared = spared.into();
     }
     trees.into_iter().zip(has_joined).filter(|(_, joined)| !joined).map(|(tree, _)| tree).collect()
 }

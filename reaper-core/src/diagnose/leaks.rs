@@ -25,7 +25,7 @@ impl Leaks {
 }
 
 pub(super) fn of_tree(view: WorkloadView<'_>, tree: &OrphanTree) -> Option<(Moment, u64)> {
-    Some((trees::orphaned_at(view.model.table.get(tree.root)?), view.tasks(&tree.members)))
+    Some((trees::orphaned_at(view.model.table.get(tree.root())?), view.tasks(&tree.members)))
 }
 
 /// Gives each young tree to the finding that has trees of its name, and gives back the others.
@@ -34,7 +34,7 @@ pub(super) fn assign_young(
     findings: &mut [Finding],
     mut young: Vec<OrphanTree>,
 ) -> Vec<OrphanTree> {
-    let name = |tree: &OrphanTree| view.model.table.get(tree.root).map_or("", Process::name);
+    let name = |tree: &OrphanTree| view.model.table.get(tree.root()).map_or("", Process::name);
     let mut finding_of = FxHashMap::default();
     for (index, finding) in findings.iter().enumerate() {
         finding_of.extend(finding.trees.iter().map(|tree| (name(tree), index)));

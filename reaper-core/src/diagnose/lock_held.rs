@@ -20,7 +20,7 @@ pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding>
     }
     // The first descriptor of each lock, and the trees that hold it.
     let mut locks: BTreeMap<u64, (&OpenFile, Vec<&OrphanTree>)> = BTreeMap::new();
-    for tree in trees.iter().filter(|tree| view.tally.orphans.binary_search(&tree.root).is_ok()) {
+    for tree in trees.iter().filter(|tree| view.tally.orphans.binary_search(&tree.root()).is_ok()) {
         let files = tree.members.iter().flat_map(|&member| channels.held_by(member));
         let held: FxHashMap<_, _> = files
             .rev()
@@ -39,7 +39,7 @@ pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding>
 
 fn make(view: WorkloadView<'_>, file: &OpenFile, trees: &[&OrphanTree]) -> Option<Finding> {
     let (model, table) = (view.model, &view.model.table);
-    let (holder, root) = (table.get(file.holder)?, table.get(trees.first()?.root)?);
+    let (holder, root) = (table.get(file.holder)?, table.get(trees.first()?.root())?);
     let members: FxHashSet<Key> = trees.iter().flat_map(|tree| &tree.members).copied().collect();
     let (taker, waiter) = file.taker_and_waiter();
     let open = model.probed.channels.ends(Channel::LockedFile(file.inode));

@@ -79,7 +79,7 @@ fn lineage_of<'a>(
     holders: &mut LiveHolders,
 ) -> Option<Lineage<'a>> {
     let (table, channels) = (&view.model.table, &view.model.probed.channels);
-    let root = table.get(tree.root).filter(|root| !root.is_proven_runtime())?;
+    let root = table.get(tree.root()).filter(|root| !root.is_proven_runtime())?;
     let ancestry = Ancestry::of(table, root);
     let programs: Vec<_> = ancestry.programs().map(|one| &**one.name).collect();
     let living = ancestry.living.map(|living| living.process);
@@ -112,10 +112,10 @@ fn runs_containers(view: WorkloadView<'_>, ancestor: &Process, orphan: &Process)
 
 fn judge(view: WorkloadView<'_>, members: &Members<'_>) -> Option<Verdict> {
     let (model, table, count) = (view.model, &view.model.table, members.counted.len());
-    let oldest = table.get(members.counted.first()?.root)?;
-    let newest = table.get(members.counted.last()?.root)?;
+    let oldest = table.get(members.counted.first()?.root())?;
+    let newest = table.get(members.counted.last()?.root())?;
     let births = members.counted.iter().chain(members.young.iter().copied());
-    let births = births.map(|tree| crate::time::Moment(tree.root.started)).collect();
+    let births = births.map(|tree| crate::time::Moment(tree.root().started)).collect();
     let population = Population::new(model, newest, births, count);
 
     let ancestry = Ancestry::of(table, newest);
@@ -181,7 +181,7 @@ impl Members<'_> {
             if are_few {
                 tree.caution = Some(Caution::FewCopies);
             } else if verdict.severity == Severity::Info
-                && model.table.get(tree.root).is_none_or(is_recent)
+                && model.table.get(tree.root()).is_none_or(is_recent)
             {
                 tree.caution = Some(Caution::MayYetEnd);
             }
@@ -194,10 +194,10 @@ fn make(view: WorkloadView<'_>, lineages: Vec<(Verdict, Members<'_>)>) -> Option
     let young = members.iter().flat_map(|one| &one.young);
     let young = young.filter_map(|tree| leaks::of_tree(view, tree)).collect();
     let mut trees: Vec<_> = members.into_iter().flat_map(|one| one.counted).collect();
-    trees.sort_unstable_by_key(|tree| tree.root);
+    trees.sort_unstable_by_key(|tree| tree.root());
     let span = verdicts.iter().map(|one| one.leak.span).max()?;
     let worst = verdicts.into_iter().max_by_key(|one| (one.severity, one.leak.trees))?;
-    let roots = trees.iter().filter_map(|tree| view.model.table.get(tree.root));
+    let roots = trees.iter().filter_map(|tree| view.model.table.get(tree.root()));
     let evidence = match worst.leak.source {
         Source::Unknown => Evidence::Guessed,
         _ => roots.map(evidence_of_adoption).max()?,

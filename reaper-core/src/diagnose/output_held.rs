@@ -51,10 +51,11 @@ impl<'a> Ends<'a> {
 }
 
 pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding> {
-    let orphaned = trees.iter().filter(|tree| view.tally.orphans.binary_search(&tree.root).is_ok());
+    let orphaned =
+        trees.iter().filter(|tree| view.tally.orphans.binary_search(&tree.root()).is_ok());
     let root_of: FxHashMap<_, _> = orphaned
         .clone()
-        .flat_map(|tree| tree.members.iter().map(|&member| (member, tree.root)))
+        .flat_map(|tree| tree.members.iter().map(|&member| (member, tree.root())))
         .collect();
     // By names, so that the many leftovers of a runner, or of a pool of them, are one finding.
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -66,7 +67,7 @@ pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding>
         else {
             continue;
         };
-        if !view.ignores(Kind::OutputHeld, blocked.holder, view.model.table.get(tree.root)) {
+        if !view.ignores(Kind::OutputHeld, blocked.holder, view.model.table.get(tree.root())) {
             groups
                 .entry((blocked.reader.name(), blocked.holder.name()))
                 .or_default()
@@ -108,7 +109,7 @@ fn make(view: WorkloadView<'_>, group: Vec<(BlockedOutput<'_>, OrphanTree)>) -> 
     let evidence = match view.model.coverage {
         // Some of the pipe's holders may be hidden from this user.
         Coverage::Unprivileged => Evidence::Guessed,
-        _ => evidence_of_adoption(view.model.table.get(trees.first()?.root)?),
+        _ => evidence_of_adoption(view.model.table.get(trees.first()?.root())?),
     };
     let leak = Leak::OutputHeld(OutputHeld {
         trees: trees.len(),
@@ -117,7 +118,7 @@ fn make(view: WorkloadView<'_>, group: Vec<(BlockedOutput<'_>, OrphanTree)>) -> 
         is_socket: output.class == class::SOCKET_PAIR,
     });
     let mut finding = Finding::new(view, leak, Subject::Living(holder), evidence);
-    let root = view.model.table.get(trees.first()?.root)?;
+    let root = view.model.table.get(trees.first()?.root())?;
     if let Some(starter) = starter_of(&view.model.table, root) {
         finding.facts.at_fault = Some(starter.into());
     }

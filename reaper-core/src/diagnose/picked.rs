@@ -27,7 +27,7 @@ impl Finding {
             workload.and_then(|one| Some((one, model.census.of(one.id)?))).ok_or_else(unlisted)?;
         let mut trees = model.trees(&tally.orphans).into_iter();
         let tree = trees.find(|tree| tree.members.contains(&process.key)).ok_or_else(unlisted)?;
-        if let Some(root) = model.table.get(tree.root).filter(|root| root.key != process.key) {
+        if let Some(root) = model.table.get(tree.root()).filter(|root| root.key != process.key) {
             return Err(format!(
                 "PID {pid} is in the tree of the orphan {}; give that PID to end the whole tree",
                 ProcessRef::from(root)

@@ -3,21 +3,22 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::channels::Channel;
 use super::{Model, Probed, WorkloadView, helpers};
 use crate::lineage::{Adoption, Cause, Key, Process, Table};
 use crate::time::Moment;
 
+/// Kept small, since there can be 100,000 and most have one member.
 #[derive(Clone, Debug)]
 pub struct OrphanTree {
-    pub root: Key,
     /// The root first. All are alive and in the root's workload.
-    pub members: Vec<Key>,
+    pub members: SmallVec<[Key; 1]>,
     /// How many of the members are the root or below it. Helpers come after those.
-    pub descendants: usize,
+    pub descendants: u32,
     /// Descendants that detached and live a life of their own, or moved to another workload.
-    pub spared: Vec<Key>,
+    pub spared: Box<[Key]>,
     /// Set by the finding that it is in.
     pub caution: Option<Caution>,
 }
@@ -34,22 +35,25 @@ pub enum Caution {
 impl OrphanTree {
     /// Without helpers.
     pub fn under(table: &Table, root: &Process) -> Self {
-        let (members, spared) = (vec![root.key], Vec::new());
-        let mut tree = Self { root: root.key, members, descendants: 0, spared, caution: None };
+        let (mut members, mut spared) = (SmallVec::from([root.key]), Vec::new());
         let mut visited = 0;
-        while let Some(member) = tree.members.get(visited).and_then(|&key| table.get(key)) {
+        while let Some(member) = members.get(visited).and_then(|&key| table.get(key)) {
             // What was seen to be abandoned is no part of a tree that is only guessed to be.
             let belongs =
                 |child: &&Process| root.orphaning().is_some() || !child.has_failed_parent();
             for child in table.children(member).filter(|child| child.is_alive()).filter(belongs) {
-                let list =
-                    if child.place == root.place { &mut tree.members } else { &mut tree.spared };
-                list.push(child.key);
+                match child.place == root.place {
+                    true => members.push(child.key),
+                    false => spared.push(child.key),
+                }
             }
             visited += 1;
         }
-        tree.descendants = tree.members.len();
-        tree
+        Self { descendants: members.len() as u32, members, spared: spared.into(), caution: None }
+    }
+
+    pub fn root(&self) -> Key {
+        self.members[0]
     }
 
     /// The trees of these orphans, oldest first and without helpers. No process is in two.
@@ -84,7 +88,7 @@ pub(super) fn by_grace(view: WorkloadView<'_>) -> (Vec<OrphanTree>, Vec<OrphanTr
     let Model { now, config, table, .. } = view.model;
     let mut trees = of_workload(view.model, &view.tally.orphans, &view.tally.suspects);
     let is_old = |root: &Process| *now - orphaned_at(root) >= config.observe.orphan_grace;
-    let young = trees.extract_if(.., |tree| !table.get(tree.root).is_some_and(is_old)).collect();
+    let young = trees.extract_if(.., |tree| !table.get(tree.root()).is_some_and(is_old)).collect();
     (trees, young)
 }
 
@@ -102,7 +106,7 @@ pub(super) fn memory_by_cause<'a>(
 ) -> BTreeMap<Cause, u64> {
     let (model, mut sums) = (view.model, BTreeMap::new());
     let mut add = |tree: &OrphanTree| {
-        let adoption = model.table.get(tree.root).and_then(Process::orphaning);
+        let adoption = model.table.get(tree.root()).and_then(Process::orphaning);
         if let Some((adoption, bytes)) = adoption.zip(tree.memory(&model.probed)) {
             *sums.entry(adoption.cause).or_default() += bytes;
         }
@@ -124,12 +128,12 @@ fn of_workload(model: &Model, orphans: &[Key], suspects: &[Key]) -> Vec<OrphanTr
     let mut oldest_holders = FxHashMap::default();
     let mut detached_from: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
     for (index, tree) in trees.iter().enumerate() {
-        let Some(root) = model.table.get(tree.root) else { continue };
+        let Some(root) = model.table.get(tree.root()) else { continue };
         if let Some(starter) = starting_tree(model, root, index, &tree_of, &mut oldest_holders) {
             let is_guessed =
                 |one: &Process| one.orphaning().is_none() && !one.program.headless_browser;
             if !(root.has_failed_parent()
-                && model.table.get(trees[starter].root).is_some_and(is_guessed))
+                && model.table.get(trees[starter].root()).is_some_and(is_guessed))
             {
                 detached_from.entry(starter).or_default().push(index);
             }

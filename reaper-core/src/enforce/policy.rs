@@ -62,9 +62,9 @@ impl Policy {
             return verdict;
         }
         for finding in findings {
-            let roots = finding.trees.iter().filter(|tree| !self.pretended.contains(&tree.root));
+            let roots = finding.trees.iter().filter(|tree| !self.pretended.contains(&tree.root()));
             let roots: Vec<_> = roots
-                .filter_map(|tree| model.table.get(tree.root))
+                .filter_map(|tree| model.table.get(tree.root()))
                 .map(|root| model.identity_of(root))
                 .collect();
             for (number, rule) in (1..).zip(enforce.rules()) {

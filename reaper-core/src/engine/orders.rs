@@ -154,7 +154,7 @@ impl Core {
             let mut picked = Finding::of_orphan(&self.model, pid, order.within.as_deref())?;
             // So that a finding with this tree in it learns of the action.
             let has_it =
-                |one: &&Finding| one.trees.iter().any(|tree| tree.root == picked.trees[0].root);
+                |one: &&Finding| one.trees.iter().any(|tree| tree.root() == picked.trees[0].root());
             if let Some(finding) = self.tracker.current().find(has_it) {
                 picked.facts.id = finding.facts.id.clone();
             }

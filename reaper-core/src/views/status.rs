@@ -164,7 +164,7 @@ fn row(core: &Core, workload: &Workload, tally: &Tally) -> report::Workload {
 
 fn orphans(model: &Model, workload: &Workload, tally: &Tally) -> Vec<Orphan> {
     let describe = |tree: crate::diagnose::OrphanTree| {
-        let root = model.table.get(tree.root)?;
+        let root = model.table.get(tree.root())?;
         let was_seen = root.orphaning()?.parent_ending.is_some();
         Some(Orphan {
             process: root.into(),

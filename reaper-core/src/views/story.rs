@@ -152,7 +152,7 @@ fn not_found(Question { subject, inside }: &Question) -> String {
 
 /// One of a finding's processes.
 fn example<'a>(model: &'a Model, finding: &Finding) -> Option<&'a Process> {
-    let in_tree = finding.trees.last().map(|tree| tree.root);
+    let in_tree = finding.trees.last().map(|tree| tree.root());
     let key = finding.zombies.last().copied().or(in_tree).or(finding.piled.last().copied());
     model.table.get(key.or(finding.culprit)?)
 }

@@ -22,7 +22,7 @@ pub fn plan(
     planned.plan.action = Some(ActionKind::Terminate);
     let only: Option<FxHashSet<_>> = request.only.map(|roots| roots.iter().collect());
     for tree in &finding.trees {
-        let Some(root) = model.table.get(tree.root).filter(|root| root.is_surely_alive()) else {
+        let Some(root) = model.table.get(tree.root()).filter(|root| root.is_surely_alive()) else {
             continue;
         };
         let is_selected = match request.authority {
@@ -80,7 +80,7 @@ fn add(
     let (mut targets, mut sheltering) = (Vec::new(), FxHashSet::default());
     let doubtful: FxHashSet<_> = match model.probed.has_current_channels(context.workload.id) {
         true => FxHashSet::default(),
-        false => tree.members[tree.descendants..].iter().collect(),
+        false => tree.members[tree.descendants as usize..].iter().collect(),
     };
     for &member in members {
         let is_sheltered = sheltering.contains(&member.parent)

@@ -21,7 +21,7 @@ impl Judge<'_> {
             self.zombie_has_leaked(finding, kernel.id_of(zombie));
         }
         for tree in &finding.trees {
-            let root = kernel.id_of(tree.root);
+            let root = kernel.id_of(tree.root());
             let Some(first) = kernel[root].moves.first() else {
                 // Here an init starts many programs, which no real one does.
                 let is_fair_guess = facts.evidence == Evidence::Guessed
@@ -39,7 +39,7 @@ impl Judge<'_> {
                 }
                 Kind::Multiplying => {
                     let is_ancestor = |pid| {
-                        let roots = finding.trees.iter().map(|tree| kernel.id_of(tree.root));
+                        let roots = finding.trees.iter().map(|tree| kernel.id_of(tree.root()));
                         roots
                             .flat_map(|root| kernel.creators(root))
                             .any(|one| kernel.pid(one) == pid)

@@ -58,7 +58,7 @@ impl Judge<'_> {
 
     fn termination(&self, finding: &Finding, members: &[Id], caller: Id, is_blind: bool) {
         let (kernel, root) = (self.kernel, members[0]);
-        let tree = finding.trees.iter().find(|tree| tree.root == kernel[root].key);
+        let tree = finding.trees.iter().find(|tree| tree.root() == kernel[root].key);
         let kin: Vec<_> =
             tree.iter().flat_map(|tree| &tree.members).map(|&key| kernel.id_of(key)).collect();
         self.require("a plan's root is one of the finding's", root, tree.is_some());
