@@ -40,7 +40,8 @@ fn at_three_sizes(selection: &Selection, what: &str, quarter: u64, order: &str) 
     // Nearer the limit, the last size alone would have PID pressure to work out.
     lab.scope.set_pids_max(26_000).unwrap();
     let mut storm = lab.storm();
-    let daemon = lab.daemon();
+    // Past a short grace, the last size of one parent's children alone could be a pile-up.
+    let daemon = if what == "process" { lab.daemon_with(&[]) } else { lab.daemon() };
     let pid = daemon.process.id();
     [(0, 0), (1, 1), (3, 4)].map(|(added, quarters)| {
         (0..added).for_each(|_| storm.run(order));
