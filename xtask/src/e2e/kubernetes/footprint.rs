@@ -54,7 +54,9 @@ pub fn fill_a_node(packages: &Packages, programs: &Folders) -> Result<()> {
         fits_the_request(stage)?;
         the_sidecar_is_small(stage)?;
 
-        cluster.upgrade_chart(json!({"config": "[metrics]\nseries = 'troubled'"}))?;
+        // The only node has no room for the Job that checks the file.
+        let config = "[metrics]\nseries = 'troubled'";
+        cluster.upgrade_chart(json!({"config": config, "checkConfig": false}))?;
         let few = format!("count({{{ALL_SERIES}}}) <= {MOST_WHEN_TROUBLED}");
         let series = wait_for("the reload", || stage.prometheus.one(&few))?.value;
         stage.passed(&format!("with series = \"troubled\" there are {series}"));
