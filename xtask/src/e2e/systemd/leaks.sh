@@ -33,7 +33,7 @@ fill_a_user_slice() {
     local _
     echo 'setsid -f agent 600 </dev/null >/dev/null 2>&1' >/home/carol/.bashrc
     systemctl set-property "user-$(id -u carol).slice" TasksMax=20
-    for _ in $(seq 20); do timeout 5 ssh -q -o BatchMode=yes carol@localhost true 2>/dev/null || break; done
+    for _ in $(seq 20); do timeout 30 ssh -q -o BatchMode=yes carol@localhost true 2>/dev/null || break; done
 }
 
 planted_leaks_name_program_unit_and_user() {

@@ -12,11 +12,16 @@ install_and_restart_services() {
 
 # Types each argument into a login shell, and logs out.
 type_at_a_prompt() {
-    local line
-    for line in "$@" exit; do
-        sleep 1
-        echo "$line"
-    done | log_in alice -tt >/dev/null
+    local line mark=/home/alice/line-done
+    {
+        for line in "$@"; do
+            printf 'eval %q; : >%s\n' "$line" $mark
+            # sudo swallows whatever is typed while it runs.
+            await test -e $mark >&2
+            rm $mark
+        done
+        echo exit
+    } | log_in alice -tt >/dev/null
 }
 
 log_in_and_work() {
@@ -58,11 +63,12 @@ END
 
 an_ordinary_day_gives_no_warning() {
     reaper watch --json >/tmp/events &
-    local watcher=$!
-    install_and_restart_services
-    restart_a_unit_that_spares_its_jobs
-    stop_a_unit_full_of_zombies
-    log_in_and_work
+    local watcher=$! habit
+    for habit in install_and_restart_services restart_a_unit_that_spares_its_jobs \
+        stop_a_unit_full_of_zombies log_in_and_work; do
+        echo "next: ${habit//_/ }"
+        $habit
+    done
     # Whatever was left has outlasted the orphan grace by then.
     sleep 70
     kill $watcher

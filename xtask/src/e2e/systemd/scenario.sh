@@ -3,6 +3,8 @@
 set -euo pipefail
 [ "$(cat /etc/hostname)" = guest ] || { echo "only for the test guest" >&2; exit 2; }
 cd /scenario
+# Under QEMU the log is a terminal, where a pager would wait for ever.
+export SYSTEMD_PAGER=cat
 # shellcheck source=xtask/src/e2e/systemd/helpers.sh
 . ./helpers.sh
 # shellcheck source=xtask/src/e2e/systemd/package.sh
