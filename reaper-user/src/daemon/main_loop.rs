@@ -237,7 +237,7 @@ impl MainLoop {
         core.handle(clocks, Input::Audience(self.engine.feed.borrow().audience()));
         core.handle(clocks, Input::DrainBegan { lost: self.source.lost() });
         self.source.drain(|record| {
-            core.handle_record(&record);
+            core.handle_record(record);
             publish_events(&self.engine, core);
         });
         let complete_until = self.source.is_drained_up_to(clocks.now).then_some(clocks.now);

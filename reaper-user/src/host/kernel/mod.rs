@@ -7,6 +7,7 @@ mod mounts;
 mod proc_scan;
 mod programs;
 mod ring;
+mod ring_memory;
 
 use anyhow::Result;
 pub use layout::Layout;
@@ -32,7 +33,7 @@ pub enum EventSource {
 
 impl EventSource {
     /// Hands over the events that have happened since the last call.
-    pub fn drain(&mut self, each: impl FnMut(Record<'_>)) {
+    pub fn drain(&mut self, each: impl FnMut(&Record<'_>)) {
         if let Self::Ebpf(programs) = self {
             programs.ring.drain(each);
         }

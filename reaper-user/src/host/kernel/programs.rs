@@ -105,8 +105,7 @@ impl Programs {
         let loaded = loaded.collect::<Result<_>>()?;
         drop(btf);
         let mut map = |name| ebpf.take_map(name).with_context(|| format!("no map {name}"));
-        let (records, lost) = (map("RECORDS")?.try_into()?, map("LOST")?.try_into()?);
-        let ring = Ring { records, diagnostics, taken_up_to: Moment(0) };
+        let (ring, lost) = (Ring::new(map("RECORDS")?, diagnostics)?, map("LOST")?.try_into()?);
         Ok(Self { ebpf, loaded, snapshot, ring, lost })
     }
 

@@ -2,39 +2,48 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use aya::maps::{MapData, RingBuf};
+use anyhow::{Context, Result, bail};
+use aya::maps::{Map, MapData};
 use aya_log::EbpfLogger;
 use reaper_common::record::Header;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Record;
+use super::ring_memory::RingMemory;
 use reaper_core::time::Moment;
 
-/// Room for about 7,000 process lifecycles. The kernel maps it twice, and both count as resident.
+/// Room for about 7,000 process lifecycles.
 pub const RING_BYTES: u32 = 2 << 20;
-/// No record is smaller.
-const MIN_RECORD_BYTES: u32 = 56;
 
 pub struct Ring {
-    pub(super) records: RingBuf<MapData>,
-    pub(super) diagnostics: EbpfLogger<&'static dyn log::Log>,
+    map: MapData,
+    records: RingMemory,
+    diagnostics: Diagnostics,
     /// The time in the record that was taken last.
-    pub(super) taken_up_to: Moment,
+    taken_up_to: Moment,
 }
 
+type Diagnostics = EbpfLogger<&'static dyn log::Log>;
+
 impl Ring {
+    pub(super) fn new(map: Map, diagnostics: Diagnostics) -> Result<Self> {
+        let Map::RingBuf(map) = map else { bail!("the map of records is no ring") };
+        let records = RingMemory::map(map.fd().as_fd(), RING_BYTES as usize)
+            .context("cannot map the ring of records")?;
+        Ok(Self { map, records, diagnostics, taken_up_to: Moment(0) })
+    }
+
     /// Takes at least everything that was there at the call, and returns even in a storm.
-    pub fn drain(&mut self, mut each: impl FnMut(Record<'_>)) {
-        for _ in 0..RING_BYTES / MIN_RECORD_BYTES {
-            let Some(bytes) = self.records.next() else { break };
+    pub fn drain(&mut self, mut each: impl FnMut(&Record<'_>)) {
+        self.records.take_all(|mut bytes| {
             if let Some(header) = bytes.get(..size_of::<Header>()) {
                 self.taken_up_to = Moment(bytemuck::pod_read_unaligned::<Header>(header).time);
             }
-            match Record::take(&mut &*bytes) {
+            match &Record::take(&mut bytes) {
                 Some(record) => each(record),
                 None => log::debug!("skipped a malformed record of {} bytes", bytes.len()),
             }
-        }
+        });
         self.diagnostics.flush();
     }
 
@@ -48,6 +57,6 @@ impl Ring {
 
 impl AsFd for Ring {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.records.as_fd()
+        self.map.fd().as_fd()
     }
 }
