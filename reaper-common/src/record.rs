@@ -141,6 +141,7 @@ pub mod class {
 
 plain_data! {
     /// A process's identity. It survives exec and is never reused. Keys sort by age.
+    /// Zero means no process. It is also the key of the idle task, which is none.
     #[derive(Default, Hash, PartialOrd, Ord)]
     pub struct Key {
         /// Nanoseconds since boot.
@@ -183,7 +184,7 @@ plain_data! {
     pub struct Link {
         pub header: Header,
         pub from: Key,
-        /// Zero if it could not be read.
+        /// Zero if it could not be read, or is left out.
         pub to: Key,
     }
 

@@ -105,7 +105,7 @@ impl Page {
         }
         let now = match (node.state, &node.parent) {
             (State::Zombie, Some(parent)) => format!("a zombie, until {parent} waits for it"),
-            (State::Outside, _) => "outside --cgroup, and not watched".into(),
+            (State::Outside, _) => "not watched: a kernel thread, or outside --cgroup".into(),
             (state, _) => state.to_string(),
         };
         self.field("now", now);

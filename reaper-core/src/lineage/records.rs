@@ -173,6 +173,10 @@ impl Table {
     }
 
     pub(super) fn meet_outsider(&mut self, Change { header, task }: &Change) {
+        // This is the idle task, which is PID 1's parent. In every other record, it means nobody.
+        if task.key == Key::default() {
+            return;
+        }
         self.revive(task.key, Moment(header.time));
         if self.get(task.key).is_none() {
             let outsider = Process::new(task, Program::unread(&task.comm));
@@ -191,11 +195,10 @@ impl Table {
         let Some(process) = self.get(link.from).filter(|process| process.is_watched()) else {
             return;
         };
+        let names_another_parent = link.to != Key::default() && link.to != process.parent;
         // The adopter may have been reaped and forgotten before this record came.
-        let has_lost_its_parent = self.parent_of(process).is_some_and(|one| one.ending.is_some());
-        let is_credible =
-            self.get(link.to).is_some() || (has_lost_its_parent && link.to != Key::default());
-        if link.to != process.parent && is_credible {
+        let has_lost_its_parent = || self.parent_of(process).is_some_and(|it| it.ending.is_some());
+        if names_another_parent && (self.get(link.to).is_some() || has_lost_its_parent()) {
             self.observe_parent(link.from, link.to, at);
         }
         self.reap(link.from, at, listener);

@@ -177,7 +177,9 @@ impl Table {
                 by_init_at: Moment(0),
             }
         });
-        let birth = if parent.is_some() && !can_adopt { Birth::Own } else { Birth::Doubtful };
+        let is_first_process = task.pid == 1 && task.parent == Key::default();
+        let is_own = is_first_process || (parent.is_some() && !can_adopt);
+        let birth = if is_own { Birth::Own } else { Birth::Doubtful };
         if is_proven {
             self.set_birth_parent(task.key, None);
         }

@@ -160,7 +160,7 @@ impl Table {
         let (key, workload) = (process.key, process.workload());
         let is_gone = process.standing == Standing::Gone;
         let quota = if is_gone { &mut self.gone } else { &mut self.present };
-        if !quota.has_room(workload) || process.parent.started >= key.started {
+        if !quota.has_room(workload) || process.parent >= key {
             return None;
         }
         quota.add(workload);
@@ -246,5 +246,23 @@ impl From<&Ending> for StoredEnding {
 impl From<StoredEnding> for Ending {
     fn from(StoredEnding { at, status, witnessed, oom, teardown, signal }: StoredEnding) -> Self {
         Self { at, status, oom, teardown, signalled: signal, witnessed }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Early in a boot the clock can be coarse, or still at zero.
+    #[test]
+    fn processes_that_started_at_the_same_time_as_their_parents_are_restored() {
+        let (mut table, mut restored) = (Table::default(), Table::default());
+        let key = |tgid| Key { started: 0, tgid };
+        for tgid in 1..=2 {
+            let task = Task { key: key(tgid), parent: key(tgid - 1), ..Task::default() };
+            table.insert(Process::new(&task, Program::default()));
+        }
+        restored.restore(table.to_stored().collect(), |_| None, Moment(1));
+        assert_eq!(restored.get(key(2)).map(|child| child.birth_parent), Some(Some(key(1))));
     }
 }

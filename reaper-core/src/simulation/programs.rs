@@ -5,7 +5,7 @@ use reaper_common::record::{
 };
 
 use super::kernel::Kernel;
-use super::truth::{Group, Id, Life};
+use super::truth::{Group, Id, Life, Task};
 use crate::record::Record;
 
 impl Kernel {
@@ -120,7 +120,10 @@ impl Kernel {
             return Vec::new();
         }
         let cgroups = self.announce(Some(self[id].group)).into_iter().map(Record::Cgroup);
-        cgroups.chain(self.introduce(parent)).collect()
+        // The first process is the child of the idle task, whose key is zero.
+        let idle = Change { header: self.header(kind::OUTSIDER, 0), task: <_>::default() };
+        let parent = if id == 0 { Some(Record::Outsider(idle)) } else { self.introduce(parent) };
+        cgroups.chain(parent).collect()
     }
 
     pub fn on_fork(&mut self, id: Id) {
@@ -193,6 +196,8 @@ impl Kernel {
             }
             _ => Some(parent),
         };
+        let can_adopt = |one: &Task| one.is_subreaper || (one.is_init() && one.is_alive());
+        let read = read.filter(|&read| can_adopt(&self[read]));
         if let Some(read) = read.filter(|&read| self[read].life <= Life::Exiting) {
             let is_needed = self.setting.is_scoped && self[read].threads[0] == 0;
             self.send(self.introduce(read).filter(|_| is_needed));

@@ -13,4 +13,5 @@ mod serving;
 mod startup;
 mod tree;
 mod watch;
+mod whole_host;
 mod workloads;

@@ -51,6 +51,7 @@ const KERNEL_FACING: &[&str] = &[
     "watch::arguments",
     "watch::by_itself",
     "watch::signals",
+    "whole_host::",
     "workloads::",
 ];
 
@@ -72,5 +73,6 @@ pub const QUICK_TESTS: &[&str] = &[
     "nested::it_reports",
     "remedies::",
     "watch::signals",
+    "whole_host::",
     "workloads::a_leak_is_seen",
 ];

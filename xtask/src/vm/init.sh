@@ -40,5 +40,6 @@ if has_option preempt=full; then
 fi
 
 # CI turns a test that lacks a program from skipped into failed.
-CI=true /tests/deps/observe --test-threads 2 --color never "$@" </dev/null || finish "tests failed"
+export CI=true TESTS_OWN_THE_MACHINE=true
+/tests/deps/observe --include-ignored --test-threads 2 --color never "$@" </dev/null || finish "tests failed"
 finish passed

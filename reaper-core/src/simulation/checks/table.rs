@@ -42,8 +42,7 @@ impl Judge<'_> {
             }
             // It may be late to learn of a move, but must not take the adopter for the creator.
             Parentage::Own if !self.machine.core.model.table.has_pending_adoption(process.key) => {
-                let is_own = process.parent == kernel[task.creator].key;
-
+                let is_own = id == 0 || process.parent == kernel[task.creator].key;
                 self.require("what is called a parent's own is", id, is_own);
                 self.meet("an own child from before the observer", is_old);
             }

@@ -77,6 +77,8 @@ an_ordinary_day_gives_no_warning() {
     reaper history --json | jq --exit-status 'all(.findings[]; .severity == "info")' || fail "there was a warning"
     jq --exit-status --slurp 'any(.event == "reparent") and all(.cause != "parent-failed" or .from.name != "sshd")' /tmp/events ||
         fail "a logout was a failed parent: $(grep parent-failed /tmp/events)"
+    jq --exit-status --slurp 'all(.event != "reparent" or .to.pid != 0)' /tmp/events ||
+        fail "the kernel adopted a process: $(grep --max-count 3 '"pid":0' /tmp/events)"
     expect_words "$(reaper status --all alice)" "alice ("
 
     local agent
