@@ -1,4 +1,4 @@
-//! The reader's side of a BPF ring buffer, as the kernel's `Documentation/bpf/ringbuf.rst` has it.
+//! The reader's side of a BPF ring buffer, which is shared memory.
 //!
 //! aya's reader maps all of the data twice, so that a record can run past the end. That doubles
 //! its share of the resident size. It also writes its position after each record, to a cache line
@@ -57,12 +57,15 @@ impl RingMemory {
 
     /// Says whether there was a record.
     fn take_some(&mut self, each: &mut impl FnMut(&[u8])) -> bool {
-        let (start, end) = (self.position, self.producer.position().load(Ordering::Acquire));
+        // Rust allows only relaxed loads from read-only memory, so a fence follows each.
+        let (start, end) = (self.position, self.producer.position().load(Ordering::Relaxed));
+        fence(Ordering::Acquire);
         while self.position != end && self.position.wrapping_sub(start) < RELEASE_EVERY {
             let offset = self.page_bytes + (self.position & (self.data_bytes - 1));
             // SAFETY: the offset is within the data, and each record starts at a multiple of 8.
             let header = unsafe { &*self.producer.start.byte_add(offset).cast::<AtomicU32>() };
-            let word = header.load(Ordering::Acquire);
+            let word = header.load(Ordering::Relaxed);
+            fence(Ordering::Acquire);
             if word & BUSY != 0 {
                 break;
             }
