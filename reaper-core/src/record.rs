@@ -68,32 +68,34 @@ pub enum Record<'a> {
 impl<'a> Record<'a> {
     /// Takes one record off the front. `None` if it is incomplete or of no known kind.
     pub fn take(bytes: &mut &'a [u8]) -> Option<Self> {
-        let mut rest = *bytes;
-        let header: Header = take(&mut &*rest)?;
-        let record = match header.kind {
-            kind::FORK => Self::Fork(take(&mut rest)?),
-            kind::EXEC => Self::Exec(take(&mut rest)?, rest.split_off(..header.value as usize)?),
-            kind::EXIT => Self::Exit(take(&mut rest)?),
-            kind::MOVE => Self::Move(take(&mut rest)?),
-            kind::LEAVE => Self::Leave(take(&mut rest)?),
-            kind::OUTSIDER => Self::Outsider(take(&mut rest)?),
-            kind::FREE => Self::Free(take(&mut rest)?),
-            kind::ZOMBIE_ADOPTED => Self::ZombieAdopted(take(&mut rest)?),
-            kind::SIGNAL => Self::Signal(take(&mut rest)?),
-            kind::CGROUP => Self::Cgroup(take(&mut rest)?),
-            kind::SIGHTING => Self::Sighting(take(&mut rest)?),
-            kind::DESCRIPTOR => Self::Descriptor(take(&mut rest)?),
-            kind::OBSERVER => Self::Observer(take(&mut rest)?),
-            kind::REFUSALS => Self::Refusals(take(&mut rest)?),
-            kind::USER_LIMIT => Self::UserLimit(take(&mut rest)?),
-            kind::NAMESPACE_LIMIT => Self::NamespaceLimit(take(&mut rest)?),
+        let header: Header = take(&mut &**bytes)?;
+        // Made in place, since a move would copy as much as the largest kind takes.
+        Some(match header.kind {
+            kind::FORK => Self::Fork(take(bytes)?),
+            kind::EXEC => {
+                let mut whole = bytes.split_off(..size_of::<Change>() + header.value as usize)?;
+                Self::Exec(take(&mut whole)?, whole)
+            }
+            kind::EXIT => Self::Exit(take(bytes)?),
+            kind::MOVE => Self::Move(take(bytes)?),
+            kind::LEAVE => Self::Leave(take(bytes)?),
+            kind::OUTSIDER => Self::Outsider(take(bytes)?),
+            kind::FREE => Self::Free(take(bytes)?),
+            kind::ZOMBIE_ADOPTED => Self::ZombieAdopted(take(bytes)?),
+            kind::SIGNAL => Self::Signal(take(bytes)?),
+            kind::CGROUP => Self::Cgroup(take(bytes)?),
+            kind::SIGHTING => Self::Sighting(take(bytes)?),
+            kind::DESCRIPTOR => Self::Descriptor(take(bytes)?),
+            kind::OBSERVER => Self::Observer(take(bytes)?),
+            kind::REFUSALS => Self::Refusals(take(bytes)?),
+            kind::USER_LIMIT => Self::UserLimit(take(bytes)?),
+            kind::NAMESPACE_LIMIT => Self::NamespaceLimit(take(bytes)?),
             _ => return None,
-        };
-        *bytes = rest;
-        Some(record)
+        })
     }
 }
 
+#[inline]
 fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
     bytes.split_off(..size_of::<T>()).map(pod_read_unaligned)
 }

@@ -9,7 +9,7 @@ use reaper_common::record::{Change, Key, Link, MAX_ARGUMENT_BYTES, kind};
 
 use crate::cgroup::Cgroup;
 use crate::memory::pointer;
-use crate::output::{Output, RECORDS, Ring, header};
+use crate::output::{RECORDS, Ring, header};
 use crate::task::Task;
 use crate::{limits, scope};
 
@@ -49,7 +49,8 @@ fn send_fork<const TYPED: bool>(child: Task<TYPED>) {
     // Higher up, the parent's namespace is the root or the child's own.
     let for_parent =
         if task.level > 1 { child.pid().number(child.parent().pid().level) } else { 0 };
-    Ring::send_routine(&Change { header: header(kind::FORK, for_parent), task }, task.key);
+    let header = header(kind::FORK, for_parent);
+    Ring::send_routine(&Change { header, task }, header.time);
 }
 
 #[raw_tracepoint]
@@ -125,13 +126,15 @@ fn send_exit<const TYPED: bool>(task: Task<TYPED>) {
     let (status, flags) = task.ending(&change.task);
     change.header.value = status;
     change.task.flags |= flags;
-    Ring::send_routine(&change, change.task.key);
+    Ring::send_routine(&change, change.header.time);
 }
 
 /// Runs a grace period after the reap, when the task has no PID any more.
 #[inline(always)]
 fn report_free<const TYPED: bool>(task: Task<TYPED>) {
-    if !task.is_leader() || !scope::covers(task.cgroups()) {
+    // The task has left the cache by now. Read together, its members are waited for only once.
+    let (key, cgroups) = (task.key(), task.cgroups());
+    if !task.is_leader() || !scope::covers(cgroups) {
         return;
     }
     // The parent may have been freed, and its memory be given to a new task even as we read. That
@@ -141,15 +144,16 @@ fn report_free<const TYPED: bool>(task: Task<TYPED>) {
     let parent = task.parent().untyped();
     let mut last_parent = Key::default();
     if parent.can_adopt() && parent.leader() == parent {
-        let key = parent.key();
+        let parent_key = parent.key();
         if parent.leader() == parent && parent.can_adopt() {
-            last_parent = key;
+            last_parent = parent_key;
             if parent.exit_state() == 0 {
                 scope::introduce_parent(task, Ring);
             }
         }
     }
-    Ring.send(&Link { header: header(kind::FREE, 0), from: task.key(), to: last_parent });
+    let header = header(kind::FREE, 0);
+    Ring::send_routine(&Link { header, from: key, to: last_parent }, header.time);
 }
 
 #[raw_tracepoint]

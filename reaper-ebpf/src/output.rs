@@ -5,7 +5,7 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, seq_file};
 use aya_ebpf::helpers::generated::{bpf_ktime_get_boot_ns, bpf_seq_write};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{PerCpuArray, RingBuf};
-use reaper_common::record::{Header, Key};
+use reaper_common::record::Header;
 
 /// The loader sets the size.
 #[map]
@@ -32,14 +32,14 @@ impl Ring {
     #[inline(always)]
     pub fn wake_flags() -> u64 {
         let beyond = RECORDS.query(BPF_RB_AVAIL_DATA.into()).wrapping_sub(WAKE_AT.load());
-        if beyond < 8192 { BPF_RB_FORCE_WAKEUP.into() } else { 0 }
+        if beyond < 32 << 10 { BPF_RB_FORCE_WAKEUP.into() } else { 0 }
     }
 
-    /// For forks and exits. Asking how full the ring is costs a sixth of their time, so only those
-    /// of every third PID ask.
+    /// For forks, exits and reaps. Asking how full the ring is costs a sixth of their time, so one
+    /// in 16 asks, which is some 20 times within the band. Their times pick them at random.
     #[inline(always)]
-    pub fn send_routine<T>(record: &T, process: Key) {
-        let flags = if process.tgid.is_multiple_of(3) { Self::wake_flags() } else { 0 };
+    pub fn send_routine<T>(record: &T, time: u64) {
+        let flags = if (time >> 7).is_multiple_of(16) { Self::wake_flags() } else { 0 };
         if RECORDS.output::<T>(record, flags).is_err() {
             Self::count_loss();
         }

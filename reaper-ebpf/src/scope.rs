@@ -44,8 +44,8 @@ pub fn set_observer(pid: Pid) {
 /// Whether the observer is below the root PID namespace.
 #[inline(always)]
 pub fn is_nested() -> bool {
-    // SAFETY: nothing writes this any more.
-    IS_IN_ROOT_NAMESPACE.load() == 0 && unsafe { OBSERVER_LEVEL != 0 }
+    // SAFETY: nothing writes this any more. Volatile, or the compiler would read it in any case.
+    IS_IN_ROOT_NAMESPACE.load() == 0 && unsafe { (&raw const OBSERVER_LEVEL).read_volatile() != 0 }
 }
 
 /// The PID that `ps` shows beside the observer, or 0 if it shows none.

@@ -67,11 +67,18 @@ impl Transitions {
 }
 
 impl Events {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.dropped == 0
+    }
+
     pub fn pop(&mut self, calendar: Calendar, now: Moment) -> Option<Event> {
         if let Some(event) = self.queue.pop_front() {
+            if self.queue.is_empty() {
+                self.queue.shrink_to(16);
+            }
             return Some(event);
         }
-        self.queue.shrink_to(16);
         (self.dropped > 0).then(|| {
             let gap =
                 EventKind::Gap { lost: std::mem::take(&mut self.dropped), at: GapPlace::Client };
@@ -121,25 +128,36 @@ impl Listener for Recorder<'_> {
         let scene = Scene { table, workloads: self.workloads, census, probed, calendar };
         self.deaths.note(scene, process, &transition, at);
         let is_orphaning = matches!(&transition, Transition::Reparent(one) if one.adoption.cause != Cause::Handover);
-        let workload = || self.workloads.get(process.workload()?);
         if let Some(id) = process.workload() {
-            if is_orphaning && workload().is_some_and(|one| one.nested_id.is_some()) {
+            if is_orphaning && self.workloads.get(id).is_some_and(|one| one.nested_id.is_some()) {
                 self.counters.note_nested(id);
             }
             self.counters.count(id, &transition);
         }
-        if !is_orphaning && self.events.audience != Audience::WatcherOfAll {
+        if is_orphaning || self.events.audience == Audience::WatcherOfAll {
+            self.events.push_transition(scene, process, at, &transition);
+        }
+    }
+}
+
+impl Events {
+    #[cold]
+    fn push_transition(
+        &mut self,
+        scene: Scene<'_>,
+        process: &Process,
+        at: Moment,
+        transition: &Transition<'_>,
+    ) {
+        let most = if self.audience == Audience::Log { MAX_FOR_LOG } else { MAX_FOR_WATCHERS };
+        if self.queue.len() >= most {
+            self.dropped += 1;
             return;
         }
-        let most =
-            if self.events.audience == Audience::Log { MAX_FOR_LOG } else { MAX_FOR_WATCHERS };
-        if self.events.queue.len() >= most {
-            self.events.dropped += 1;
-            return;
-        }
-        let about = workload().map(|workload| (workload.cgroup.clone(), workload.label()));
-        let kind = describe(scene, process, &transition);
-        self.events.queue.push_back(Event::new(self.calendar.rfc3339(at), about, kind));
+        let workload = process.workload().and_then(|id| scene.workloads.get(id));
+        let about = workload.map(|workload| (workload.cgroup.clone(), workload.label()));
+        let kind = describe(scene, process, transition);
+        self.queue.push_back(Event::new(scene.calendar.rfc3339(at), about, kind));
     }
 }
 

@@ -204,7 +204,11 @@ impl Core {
     }
 
     /// For `reaper watch` and the log. It may be called at any time, also between two records.
+    #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
+        if self.events.is_empty() {
+            return None;
+        }
         self.events.pop(self.model.calendar, self.model.now)
     }
 

@@ -199,10 +199,10 @@ impl Table {
     /// For a process of which nothing more will be heard. If it was never read under another
     /// parent, its exit went unseen and may have come first.
     pub(super) fn confirm_last_adoption(&mut self, key: Key, listener: &mut impl Listener) {
-        match self.pending.get(&key).zip(self.get(key)) {
-            Some((pending, process)) if process.parent != pending.from => self.adopt(key, listener),
-            Some(_) => self.drop_pending(key),
-            None => {}
+        let Some(pending) = self.pending.get(&key) else { return };
+        match self.get(key) {
+            Some(process) if process.parent != pending.from => self.adopt(key, listener),
+            _ => self.drop_pending(key),
         }
     }
 

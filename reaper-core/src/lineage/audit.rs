@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::process::Standing;
-use super::table::is_unneeded;
+use super::retention::is_unneeded;
 use super::{Key, Table};
 
 impl Table {

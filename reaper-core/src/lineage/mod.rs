@@ -13,8 +13,10 @@ mod follow;
 mod process;
 mod quota;
 mod records;
+mod retention;
 mod signals;
 mod snapshot;
+mod spare;
 mod stored;
 mod table;
 

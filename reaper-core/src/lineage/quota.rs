@@ -21,6 +21,9 @@ impl Quota {
     }
 
     pub fn has_room(&self, workload: Option<WorkloadId>) -> bool {
+        if self.total < self.for_each.min(self.for_all) {
+            return true;
+        }
         let own = self.counts.get(&workload).copied().unwrap_or(0);
         own < self.for_each && (self.total < self.for_all || own < RESERVED)
     }

@@ -26,47 +26,51 @@ impl Table {
         }
     }
 
-    fn fork(&mut self, Change { header, task }: &Change, listener: &mut impl Listener) {
+    fn fork(&mut self, change @ Change { header, task }: &Change, listener: &mut impl Listener) {
         let at = Moment(header.time);
         self.followed.note_fork(task.parent, task.key);
-        if let Some(known) = self.get(task.key) {
-            // The snapshot can even have met it after it left `--cgroup`.
-            if known.is_outside() {
-                self.refresh(task, at, listener);
+        let Some(known) = self.get(task.key) else {
+            self.add_child(change, listener);
+            return self.notify(task.key, at, Transition::Fork, listener);
+        };
+        // The snapshot can even have met it after it left `--cgroup`.
+        if known.is_outside() {
+            self.refresh(task, at, listener);
+        }
+        self.learn_of_birth(task, header.value, at);
+        self.notify_fork(task, at, listener);
+    }
+
+    fn add_child(&mut self, Change { header, task }: &Change, listener: &mut impl Listener) {
+        let is_in_gap = self.is_in_gap();
+        let parent = self.processes.get_mut(&task.parent);
+        let namesake = parent.as_ref().filter(|one| !one.is_unread() && !one.is_outside());
+        let program =
+            namesake.map_or_else(|| Program::unread(&task.comm), |parent| parent.program.clone());
+        let mut child = self.spare.boxed(Process::new(task, program));
+        if let Some(parent) = namesake {
+            child.execs = parent.execs;
+            if is_in_gap {
+                child.comm = parent.comm;
             }
-            self.learn_of_birth(task, header.value, at);
-        } else {
-            let is_in_gap = self.is_in_gap();
-            let parent = self.get_mut(task.parent);
-            let mut child = match parent.as_ref() {
-                Some(parent) if !parent.is_unread() && !parent.is_outside() => Process {
-                    comm: if is_in_gap { parent.comm } else { task.comm },
-                    execs: parent.execs,
-                    ..Process::new(task, parent.program.clone())
-                },
-                _ => Process::new(task, Program::unread(&task.comm)),
-            };
-            // The parent's exec was among the lost records, or a sibling made this child.
-            let is_misnamed = child.notice_missed_exec(task);
-            child.forked_by = (!child.is_unread()).then(|| child.program.name.clone());
-            if let Some(parent) =
-                parent.as_ref().filter(|one| one.execs == task.execs || !is_in_gap)
-            {
+        }
+        // The parent's exec was among the lost records, or a sibling made this child.
+        let is_misnamed = child.notice_missed_exec(task);
+        child.forked_by = (!child.is_unread()).then(|| child.program.name.clone());
+        child.birth = Birth::Witnessed;
+        child.read_at = Moment(header.time);
+        child.pid_for_parent = header.value;
+        child.has_gap = parent.is_none() || (is_misnamed && is_in_gap);
+        if let Some(parent) = parent {
+            if parent.execs == task.execs || !is_in_gap {
                 child.privilege = parent.privilege;
             }
-            child.birth = Birth::Witnessed;
-            child.read_at = at;
-            child.pid_for_parent = header.value;
-            child.has_gap = parent.is_none() || (is_misnamed && is_in_gap);
-            if let Some(parent) = parent {
-                parent.had_terminal |= child.had_terminal;
-                child.marks = parent.marks & Marks::INHERITED_BLOCKED_SIGCHLD;
-                child.place = parent.place.filter(|_| parent.cgroups == task.cgroups);
-            }
-            child.place = child.place.or_else(|| listener.place(task.cgroups));
-            self.insert(child);
+            parent.had_terminal |= child.had_terminal;
+            child.marks = parent.marks & Marks::INHERITED_BLOCKED_SIGCHLD;
+            child.place = parent.place.filter(|_| parent.cgroups == task.cgroups);
         }
-        self.notify_fork(task, at, listener);
+        child.place = child.place.or_else(|| listener.place(task.cgroups));
+        self.insert(child);
     }
 
     /// A snapshot may have shown it in a later cgroup, but the fork belongs to its first.
@@ -151,7 +155,7 @@ impl Table {
     pub(super) fn leave(&mut self, key: Key) {
         if self.get(key).is_some_and(Process::is_watched) {
             self.drop_pending(key);
-            self.retire(key, Standing::Outside);
+            self.move_outside(key);
         }
     }
 
@@ -221,7 +225,7 @@ impl Table {
                 adopter.collects_adopted |= ended > adopter.exec_at;
             }
         }
-        self.retire(key, Standing::Gone);
+        self.retire(key);
     }
 
     /// Takes in what any record says of a watched process, adding it if it is new.
@@ -256,7 +260,7 @@ impl Table {
             }
         }
         self.followed.note_change(task.key);
-        let process = self.get_mut(task.key)?;
+        let process = self.processes.get_mut(&task.key)?;
         process.note_privilege(task);
         if at >= process.read_at {
             process.read_at = at;
@@ -265,10 +269,10 @@ impl Table {
             process.had_terminal |= task.flags().contains(Flags::TERMINAL);
             if process.cgroups != task.cgroups || process.place.is_none() {
                 process.cgroups = task.cgroups;
-                self.set_place(task.key, listener.place(task.cgroups));
+                process.set_place(listener.place(task.cgroups), &mut self.present);
             }
         }
-        self.get_mut(task.key)
+        Some(process)
     }
 
     fn notify(

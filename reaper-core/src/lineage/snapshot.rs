@@ -10,7 +10,7 @@ use reaper_common::record::{Change, Key, Sighting};
 use rustc_hash::FxHashSet;
 
 use super::process::{Birth, Process, Seen};
-use super::table::is_unneeded;
+use super::retention::is_unneeded;
 use super::{Adoption, Cause, Listener, Table, WorkloadKind};
 use crate::time::Moment;
 

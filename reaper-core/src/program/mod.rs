@@ -111,11 +111,10 @@ impl Program {
     /// `command_line` is from the record of the exec, which may not have all of it.
     pub fn after_exec(&self, comm: &[u8], command_line: &[u8]) -> Self {
         let mut program = self.replaced_by(comm, command_line);
-        let lacks_script = match interpreted(command_line) {
-            Some((_, job)) => job.is_open && command_line.len() == MAX_ARGUMENT_BYTES,
-            None => command_line.first() == Some(&0) && program.is_interpreter(),
-        };
-        if lacks_script {
+        let is_cut_before_script = command_line.len() == MAX_ARGUMENT_BYTES
+            && interpreted(command_line).is_some_and(|(_, job)| job.is_open);
+        let is_blank = command_line.first() == Some(&0) && program.is_interpreter();
+        if is_cut_before_script || is_blank {
             program.certainty = Certainty::Unread;
         }
         program
