@@ -132,6 +132,8 @@ facts! {
         // A kernel has one of these two. The second came with 6.11.
         PidsRefusals = Member("pids_cgroup", "events_limit", 8),
         PidsLocalEvents = Member("pids_cgroup", "events_local", 16),
+        // From 5.16 on. Before that, a process did not count as exiting during its core dump.
+        SignalCoreDump = Member("signal_struct", "core_state", 8),
         // Each PID namespace has its own from 6.14 on.
         PidNamespaceMax = Member("pid_namespace", "pid_max", 4),
         // A user's tasks were counted in the first until 5.14, and are in the last from 6.1 on.

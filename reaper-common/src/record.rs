@@ -97,6 +97,11 @@ pub mod flag {
     /// It has not called exec since its birth.
     pub const ONLY_FORKED: u32 = 1 << 19;
     pub const WORKS_IN_ROOT_FOLDER: u32 = 1 << 20;
+
+    /// Only in sightings. The kernel writes its core dump, and begins the exit after that.
+    pub const DUMPS_CORE: u32 = 1 << 21;
+    /// Only of an outsider.
+    pub const KERNEL_THREAD: u32 = 1 << 22;
 }
 
 /// Bits of [`Signal::flags`].
@@ -120,7 +125,7 @@ pub mod class {
     pub const SOCKET_PAIR: u16 = 3;
     /// A socket that waits for clients.
     pub const LISTENER: u16 = 4;
-    /// A regular file or `/dev/null`, as stdout or stderr.
+    /// A regular file, as stdout or stderr.
     pub const FILE: u16 = 5;
     /// Any other stdout or stderr.
     pub const OTHER: u16 = 6;
@@ -137,6 +142,8 @@ pub mod class {
     pub const LOCK_HOLDER: u16 = 11;
     /// Any other descriptor of a file with such a lock.
     pub const LOCKED_FILE: u16 = 12;
+    /// `/dev/null`, as stdout or stderr.
+    pub const NOWHERE: u16 = 13;
 }
 
 plain_data! {

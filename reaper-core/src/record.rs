@@ -31,6 +31,8 @@ bitflags::bitflags! {
         const GROUP_IS_SESSION = flag::GROUP_IS_SESSION;
         const ONLY_FORKED = flag::ONLY_FORKED;
         const WORKS_IN_ROOT_FOLDER = flag::WORKS_IN_ROOT_FOLDER;
+        const DUMPS_CORE = flag::DUMPS_CORE;
+        const KERNEL_THREAD = flag::KERNEL_THREAD;
     }
 }
 

@@ -61,9 +61,10 @@ fn descriptors(context: &FileContext) -> i32 {
         PIPEFS_MAGIC => found.class = class::PIPE_READ,
         SOCKFS_MAGIC => classify_socket(pointer(file, FilePrivate), &mut found),
         _ if is_output => {
-            let is_regular = member::<u16>(inode, InodeMode) & S_IFMT == S_IFREG;
-            if is_regular || member::<u32>(inode, InodeDevice) == DEV_NULL {
+            if member::<u16>(inode, InodeMode) & S_IFMT == S_IFREG {
                 found.class = class::FILE;
+            } else if member::<u32>(inode, InodeDevice) == DEV_NULL {
+                found.class = class::NOWHERE;
             }
         }
         _ => {

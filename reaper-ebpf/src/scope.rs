@@ -2,7 +2,7 @@
 
 use aya_ebpf::Global;
 use reaper_common::layout::Fact::*;
-use reaper_common::record::{Change, UNIFIED, kind};
+use reaper_common::record::{Change, UNIFIED, flag, kind};
 
 use crate::cgroup::{Cgroup, CgroupSet};
 use crate::memory::member;
@@ -117,7 +117,7 @@ pub fn introduce(other: Task, output: impl Output) {
 #[inline(never)]
 pub fn report(kind: u32, task: Task, output: impl Output) {
     let mut change = Change { header: header(kind, 0), task: task.describe() };
-    change.task.flags |= task.privilege();
+    change.task.flags |= task.privilege() | (task.flags() / PF_KTHREAD % 2 * flag::KERNEL_THREAD);
     output.send(&change);
 }
 

@@ -5,7 +5,7 @@ use reaper_common::layout::Fact::*;
 use reaper_common::record::{Observer, Sighting, flag, kind};
 
 use crate::cgroup::CgroupSet;
-use crate::memory::{fact, load, member, plain_number, pointer};
+use crate::memory::{fact, has, is_set, load, member, plain_number, pointer};
 use crate::output::{IteratorFile, Output, header};
 use crate::task::{Pid, SIGCHLD, Task};
 use crate::{limits, scope};
@@ -107,12 +107,20 @@ fn report_sighting<const TYPED: bool>(task: Task<TYPED>, file: IteratorFile) {
         let (status, flags) = task.ending(&sighting.task);
         sighting.header.value = status;
         let is_zombie = task.exit_state() == EXIT_ZOMBIE && sighting.threads <= 1;
-        flags | if is_zombie { flag::ZOMBIE } else { flag::EXITING }
+        flags | if is_zombie { flag::ZOMBIE } else { flag::EXITING | core_dump_flag(task) }
     } else {
         habit_flags(task)
     };
     sighting.task.flags |= state_flags(task) | birth_flags(task) | task.privilege();
     file.send(&sighting);
+}
+
+#[inline(always)]
+fn core_dump_flag<const TYPED: bool>(task: Task<TYPED>) -> u32 {
+    if !has(SignalCoreDump) {
+        return 0;
+    }
+    is_set::<false>(pointer(task.signal(), SignalCoreDump)) * flag::DUMPS_CORE
 }
 
 #[inline(always)]

@@ -53,8 +53,9 @@ pub(super) fn of(view: WorkloadView<'_>, root: &Process, known: &mut LiveHolders
         return None;
     }
     let stdout = channels.stdout(root.key);
-    let is_inherited =
-        stdout.zip(channels.stdout(root.parent)).is_some_and(|(a, b)| a.inode == b.inode);
+    let is_inherited = stdout
+        .zip(channels.stdout(root.parent))
+        .is_some_and(|(a, b)| (a.class, a.inode) == (b.class, b.inode));
     if channels.has_unread_output(root.key) && !is_inherited {
         return Some(Sign::OutputHasNoReader);
     }
@@ -63,8 +64,12 @@ pub(super) fn of(view: WorkloadView<'_>, root: &Process, known: &mut LiveHolders
     if root.leads_session() || root.was_seen(Flags::IGNORES_HANGUP) || may_serve_another {
         return None;
     }
-    let is_redirected = stdout
-        .is_none_or(|own| !(is_inherited || own.class == class::OTHER || own.is_connection()));
+    let is_redirected = stdout.is_none_or(|own| match own.class {
+        // Even if its adopter writes there too, as a host's init does.
+        class::NOWHERE => true,
+        class::OTHER => false,
+        _ => !is_inherited && !own.is_connection(),
+    });
     if root.was_seen(Flags::GROUP_LOST_LEADER) {
         // A daemon starts a session and forks once more. What it then runs leaves its working
         // folder, listens, or forks workers.

@@ -54,7 +54,11 @@ fn ran_nohup(root: &Process) -> bool {
 }
 
 fn is_redirected(view: WorkloadView<'_>, root: &Process) -> bool {
-    view.model.probed.channels.stdout(root.key).is_some_and(|own| own.class == class::FILE)
+    view.model
+        .probed
+        .channels
+        .stdout(root.key)
+        .is_some_and(|own| matches!(own.class, class::FILE | class::NOWHERE))
 }
 
 fn has_new_client(view: WorkloadView<'_>, root: &Process, tree: &OrphanTree) -> bool {

@@ -127,8 +127,9 @@ pub struct Seen {
     pub at: Moment,
     pub flags: Flags,
     pub threads: u32,
+    /// These two are 0 and `None` if only its threads were counted.
     pub pid_namespace: u32,
-    pub uid: u32,
+    pub uid: Option<u32>,
 }
 
 impl From<&Process> for ProcessRef {

@@ -183,7 +183,9 @@ impl Table {
         }
         self.revive(task.key, Moment(header.time));
         if self.get(task.key).is_none() {
-            let outsider = Process::new(task, Program::unread(&task.comm));
+            let has_command_line = !task.flags().contains(Flags::KERNEL_THREAD);
+            let name = if has_command_line { Program::unread } else { Program::named };
+            let outsider = Process::new(task, name(&task.comm));
             self.insert(Process { standing: Standing::Outside, ..outsider });
         }
         if let Some(process) = self.get_mut(task.key).filter(|process| process.is_outside()) {

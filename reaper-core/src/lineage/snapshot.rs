@@ -63,7 +63,7 @@ impl Table {
     /// A count of its threads from between two snapshots.
     pub fn set_threads(&mut self, key: Key, threads: u32, at: Moment) {
         if let Some(process) = self.get_mut(key).filter(|one| one.is_alive()) {
-            let unseen = Seen { at, flags: process.flags, threads, pid_namespace: 0, uid: 0 };
+            let unseen = Seen { at, flags: process.flags, threads, pid_namespace: 0, uid: None };
             match &mut process.seen {
                 Some(seen) if seen.at > at => {}
                 Some(seen) => seen.threads = threads,
@@ -80,10 +80,12 @@ impl Table {
         let has_become_subreaper = task.flags().contains(Flags::SUBREAPER)
             && process.seen.is_some()
             && !process.was_seen(Flags::SUBREAPER);
-        process.seen = Some(Seen { at, flags: task.flags(), threads, pid_namespace, uid });
+        process.seen =
+            Some(Seen { at, flags: task.flags(), threads, pid_namespace, uid: Some(uid) });
         if task.flags().contains(Flags::ZOMBIE) && process.ending.is_none() {
             process.end(at, Some(header.value), task.flags(), false);
-        } else if task.flags().contains(Flags::EXITING) {
+        } else if task.flags().contains(Flags::EXITING) && !task.flags().contains(Flags::DUMPS_CORE)
+        {
             process.exiting_since.get_or_insert(at);
         }
         // The parent may have joined the table after its child.
@@ -219,5 +221,36 @@ impl Table {
         } else if !has_ended {
             self.snapshot_wanted_since.get_or_insert(now);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use reaper_common::record::{Task, flag};
+
+    use super::*;
+    use crate::program::Program;
+
+    fn task(pid: u32, flags: u32) -> Task {
+        Task { key: Key { started: 1, tgid: pid.into() }, pid, flags, ..Task::default() }
+    }
+
+    #[test]
+    fn a_count_of_threads_does_not_make_a_process_root() {
+        let (mut table, task) = (Table::default(), task(7, 0));
+        table.insert(Process::new(&task, Program::default()));
+        table.set_threads(task.key, 4, Moment(2));
+        let seen = table.get(task.key).unwrap().seen.unwrap();
+        assert_eq!((seen.threads, seen.uid), (4, None));
+    }
+
+    #[test]
+    fn no_command_line_is_sought_for_a_kernel_thread_and_the_idle_task_is_left_out() {
+        let mut table = Table::default();
+        for task in [Task::default(), task(2, flag::KERNEL_THREAD), task(300, 0)] {
+            table.meet_outsider(&Change { header: <_>::default(), task });
+        }
+        assert_eq!(table.size(), 2);
+        assert_eq!(table.unnamed().map(|one| one.pid).collect::<Vec<_>>(), [300]);
     }
 }

@@ -107,6 +107,20 @@ fn a_live_orphan_with_none_of_a_daemons_habits_is_a_guess() {
 }
 
 #[test]
+fn a_daemon_is_no_guess_under_an_init_that_writes_to_dev_null_too() {
+    needs!("tini");
+    let lab = Lab::default();
+    let script = "setsid -w sh -c 'cd /; sleep 9000 >/dev/null &'
+                  setsid -w sh -c 'tail -f /dev/null &'
+                  : >up; exec sleep 9000";
+    let init = r#"exec tini -- sh -c "$0" >/dev/null"#;
+    let workload = lab.workload(&container_id(), &["sh", "-c", init, script]);
+    lab.wait_for_file("up");
+    lab.configure("[observe]\norphan_grace = '500ms'");
+    lab.expect_only_finding(json!({"kind": "abandoned", "pids": [workload.process("tail").pid]}));
+}
+
+#[test]
 fn check_fails_for_a_warning_and_plain_status_does_not() {
     needs!("python3");
     let lab = Lab::default();

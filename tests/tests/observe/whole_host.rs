@@ -1,15 +1,20 @@
-//! The daemon as it is deployed: in the root PID namespace, with no `--cgroup`.
-//!
-//! Only there does it meet the idle task and the kernel's threads.
+//! What needs a machine of its own: core dumps to a pipe, and the daemon as it is deployed, in the
+//! root PID namespace with no `--cgroup`. Only there does it meet the idle task.
 
+use std::fs;
 use std::process::Command;
 
-use reaper_tests::{Daemon, Lab, assert_fits, needs, wait_until};
+use reaper_tests::{Daemon, Lab, assert_fits, needs, signal, wait_until};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-fn unconfined(lab: &Lab, arguments: &[&str]) -> Command {
+fn require_a_guest() {
     let is_guest = std::env::var_os("TESTS_OWN_THE_MACHINE").is_some();
-    assert!(is_guest, "this test would watch every process here; run it with `cargo xtask vm`");
+    assert!(is_guest, "this test takes over the whole machine; run it with `cargo xtask vm`");
+}
+
+fn unconfined(lab: &Lab, arguments: &[&str]) -> Command {
+    require_a_guest();
     let mut command = lab.reaper(arguments);
     command.env_remove("REAPER_CGROUP");
     command
@@ -52,4 +57,28 @@ fn the_tree_starts_at_pid_1_and_has_no_kernel_threads() {
     };
     let listed = processes.iter().filter(is_of_the_kernel).find(|one| one["state"] != "outside");
     assert_eq!(listed, None);
+}
+
+#[test]
+#[ignore = "it sets the machine's core_pattern, so only `cargo xtask vm` runs it"]
+fn a_slow_core_dump_is_no_stuck_exit() {
+    const PATTERN: &str = "/proc/sys/kernel/core_pattern";
+    needs!();
+    require_a_guest();
+    let lab = Lab::default().with_families();
+    let workload = lab.under_adopter("crash", "reaping", "exec sleep 600");
+    let pid = workload.process("sleep").pid;
+    let is_dumping = || {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        status.contains("CoreDumping:\t1")
+    };
+    // It never reads, and a dump is larger than a pipe.
+    let usual_pattern = fs::read(PATTERN).unwrap();
+    fs::write(PATTERN, "|/bin/sleep 600").unwrap();
+    signal(pid, Signal::SEGV);
+    wait_until("the dump to begin", is_dumping);
+    fs::write(PATTERN, usual_pattern).unwrap();
+
+    assert_eq!(lab.first_look(&[])["findings"], json!([]));
+    assert!(is_dumping());
 }

@@ -159,6 +159,7 @@ fn row(pid: u32) -> Option<Row> {
         (flag::TERMINAL, stat.tty_nr != 0),
         (flag::ZOMBIE, is_zombie),
         (flag::EXITING, stat.flags & PF_EXITING != 0 && stat.state != 'Z'),
+        (flag::DUMPS_CORE, numbers("CoreDumping:") == [1]),
         (flag::STOPPED, matches!(stat.state, 'T' | 't')),
         (flag::BLOCKED, stat.state == 'D'),
         (flag::IGNORES_HANGUP, stat.sigignore & 1 != 0),
@@ -285,9 +286,8 @@ fn descriptor(holder: Key, entry: &fs::DirEntry, target: &str) -> Option<Descrip
     let class = match entry.metadata().ok()?.permissions().mode() & 0o200 {
         0 if is_pipe => class::PIPE_READ,
         _ if is_pipe => class::PIPE_WRITE,
-        _ if file.is_file() || (file.file_type().is_char_device() && file.rdev() == 0x103) => {
-            class::FILE
-        }
+        _ if file.is_file() => class::FILE,
+        _ if file.file_type().is_char_device() && file.rdev() == 0x103 => class::NOWHERE,
         _ => class::OTHER,
     };
     Some(Descriptor { header, holder, inode: file.ino(), class, ..Descriptor::default() })
