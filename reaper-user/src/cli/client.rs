@@ -30,7 +30,7 @@ const BETWEEN_SNAPSHOTS: Duration = Duration::from_secs(1);
 pub struct Client {
     stream: BufReader<UnixStream>,
     pub source: AnsweredBy,
-    /// False if `--config` ignores something that the daemon does not.
+    /// False if this command's configuration file ignores something that the daemon does not.
     pub heeds_ignores: bool,
     /// What is wrong with `--config`. Nothing may be cleaned then.
     pub config_mistake: Option<anyhow::Error>,
@@ -57,7 +57,9 @@ impl Client {
                 Ok(config) => config,
                 Err(error) => return Self::despite(error, options, scope.as_ref()),
             };
-        match Self::of_daemon(options, scope.as_ref(), config.as_ref()) {
+        // The default file need not be, but it may have a new ignore entry that awaits a reload.
+        let config = config.map_or_else(|| options.config_file().load(), Ok);
+        match Self::of_daemon(options, scope.as_ref(), config.as_ref().ok()) {
             Ok(Some(client)) => return Ok(client),
             Ok(None) => {}
             Err(error) => remark(&format!(
@@ -65,8 +67,7 @@ impl Client {
                 shown_path(&options.socket)
             )),
         }
-        let config = config.map_or_else(|| options.config_file().load(), Ok)?;
-        Self::of_own_engine(options, config, mounts, scope, alone)
+        Self::of_own_engine(options, config?, mounts, scope, alone)
     }
 
     /// A daemon whose last reload failed on this very mistake can still be asked, and tells of it.
@@ -137,9 +138,10 @@ impl Client {
         let ignores = config.map(|config| config.ignore.fingerprints()).unwrap_or_default();
         client.heeds_ignores = ignores.iter().all(|entry| welcome.ignores.contains(entry));
         if !client.heeds_ignores {
-            remark(
-                "the daemon's configuration applies, and it lacks an [[ignore]] entry of --config",
-            );
+            remark(&format!(
+                "the daemon's configuration applies, and it lacks an [[ignore]] entry of {}",
+                shown_path(options.config_file().path())
+            ));
         }
         Ok(Some(client))
     }

@@ -30,7 +30,7 @@ pub struct ConfigFile {
 pub type Version = Option<[u64; 5]>;
 
 impl ConfigFile {
-    fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         self.given.as_deref().unwrap_or(Path::new(DEFAULT_PATH))
     }
 

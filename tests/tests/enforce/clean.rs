@@ -113,6 +113,25 @@ fn an_ignore_entry_that_the_daemon_lacks_stops_it() {
 }
 
 #[test]
+fn an_ignore_entry_in_the_default_file_stops_it_until_the_daemon_has_it() {
+    needs!("tini", "unshare");
+    let lab = Lab::default().with_leaks();
+    let _daemon = lab.quick_daemon();
+    let leak = lab.leak("worker");
+    let finding = lab.finding_id(&leak.workload, "abandoned", 1);
+    lab.scratch.write("edited.toml", "[[ignore]]\nname = 'worker'");
+    let script = r#"mount -t tmpfs none /etc && mkdir /etc/reaper &&
+                    cp edited.toml /etc/reaper/reaper.toml && exec "$@""#;
+    let mut clean = lab.command(&["unshare", "--mount", "sh", "-c", script, "sh"]);
+    clean.arg(lab.scratch.reaper()).args(["clean", &finding, "--yes"]);
+    lab.confine(&mut clean);
+    assert!(!clean.env_remove("REAPER_CONFIG").status().unwrap().success());
+    let said = lab.scratch.read("workloads.log");
+    assert!(said.contains("entry of /etc/reaper/reaper.toml") && said.contains("reload"), "{said}");
+    leak.root.assert_alive();
+}
+
+#[test]
 fn no_command_collects_without_a_plan() {
     needs!();
     let lab = Lab::default().with_leaks();
