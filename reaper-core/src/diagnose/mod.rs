@@ -38,7 +38,7 @@ pub use origins::origin_of;
 pub use pressure::{Gauge, Pressure, StoredPressure};
 pub use tracked::StoredFinding;
 pub use tracker::{Change, Tracker};
-pub use trees::{Caution, OrphanTree, orphaned_at};
+pub use trees::{Caution, OrphanTree, grace_starts_at, orphaned_at};
 pub use unreaped::CollectObstacle;
 
 use std::collections::BTreeMap;

@@ -83,11 +83,18 @@ pub fn orphaned_at(process: &Process) -> Moment {
     witnessed.map_or(process.started(), |adoption| adoption.at)
 }
 
+/// What graces and rules count from. A process that was followed from its birth may have had its
+/// parent until just before its adoption was found.
+pub fn grace_starts_at(process: &Process) -> Moment {
+    let followed = process.adoption.as_ref().filter(|_| process.birth_was_witnessed());
+    followed.map_or_else(|| orphaned_at(process), |adoption| adoption.at)
+}
+
 /// The trees that have outlasted the grace and the others, oldest first. No process is in two.
 pub(super) fn by_grace(view: WorkloadView<'_>) -> (Vec<OrphanTree>, Vec<OrphanTree>) {
     let Model { now, config, table, .. } = view.model;
     let mut trees = of_workload(view.model, &view.tally.orphans, &view.tally.suspects);
-    let is_old = |root: &Process| *now - orphaned_at(root) >= config.observe.orphan_grace;
+    let is_old = |root: &Process| *now - grace_starts_at(root) >= config.observe.orphan_grace;
     let young = trees.extract_if(.., |tree| !table.get(tree.root()).is_some_and(is_old)).collect();
     (trees, young)
 }

@@ -36,9 +36,12 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
 
 #[test]
 fn random_histories_agree_with_the_truth() {
+    // A parent's lost fork before a collection, and a parent that ends outside `--cgroup`.
+    const RARE_HISTORIES: [u64; 2] = [4098, 4349];
     let seeds = seeds(0..100);
     let (score, is_narrated) = (Rc::<RefCell<Score>>::default(), seeds.end - seeds.start == 1);
-    seeds.for_each(|seed| random::run(seed, is_narrated, score.clone()));
+    let rare = RARE_HISTORIES.into_iter().filter(|_| !is_narrated);
+    seeds.chain(rare).for_each(|seed| random::run(seed, is_narrated, score.clone()));
     let Score { met, broken } = score.take();
     println!("{met:#?}");
     let broken: Vec<_> = broken

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::Within;
-use crate::diagnose::{Coverage, Finding, Model, Tally, origin_of, orphaned_at};
+use crate::diagnose::{Coverage, Finding, Model, Tally, grace_starts_at, origin_of, orphaned_at};
 use crate::duration::brief;
 use crate::history::Query;
 use crate::report::{self, AnsweredBy, Daemon, Evidence, Orphan, SCHEMA, Status, Tasks};
@@ -228,7 +228,7 @@ fn unjudged<'a>(core: &Core, tallies: impl Iterator<Item = &'a Tally> + Clone) -
     let orphans =
         orphans.filter(|key| !judged.contains(key)).filter_map(|&key| model.table.get(key));
     let (young, old): (Vec<_>, Vec<_>) =
-        orphans.partition(|orphan| model.now - orphaned_at(orphan) < observe.orphan_grace);
+        orphans.partition(|orphan| model.now - grace_starts_at(orphan) < observe.orphan_grace);
     let reasons = [
         (
             young.len(),

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::objections::{Suspect, is_an_application};
 use super::{Authority, PlanRequest, Planned};
 use crate::config::Rule;
-use crate::diagnose::{Finding, Model, OrphanTree, origin_of, orphaned_at};
+use crate::diagnose::{Finding, Model, OrphanTree, grace_starts_at, origin_of};
 use crate::enforce::guards::{GuardContext, Protection};
 use crate::kind::TreeGuards;
 use crate::lineage::Process;
@@ -66,7 +66,7 @@ fn selects(model: &Model, context: GuardContext<'_>, rule: &Rule, root: &Process
         && rule.selector().matches_workload(context.workload)
         && rule.selector().matches_user(context.workload, model.user_of(root).as_ref())
         && rule.selector().matches_name(name)
-        && model.now - orphaned_at(root) >= rule.after
+        && model.now - grace_starts_at(root) >= rule.after
 }
 
 /// `members` has parents before their children.

@@ -71,6 +71,9 @@ fn why_leave(zombie: &Process) -> Option<&'static str> {
     if zombie.has_gap && !zombie.birth_was_witnessed() {
         return Some("the record of its birth was lost, so it may be a hand-over");
     }
+    if zombie.has_gap && orphaning.parent_ending.is_none() {
+        return Some("the records of its parent were lost, so it may be a hand-over");
+    }
     None
 }
 
