@@ -61,7 +61,8 @@ impl Judge<'_> {
         let (child, parent) = (&self.kernel[id], &self.kernel[first.from]);
         let is_clear = self.was_in_plain_view(id, first);
         let is_seen_at_once = is_clear && first.at - parent.exited_at < SECOND / 2;
-        let window = match (is_seen_at_once, self.machine.faults.snapshot_cost > 0) {
+        // The faults are over by now, so only the CPU that was spent shows that snapshots had a cost.
+        let window = match (is_seen_at_once, self.kernel.cpu > 0) {
             (true, false) => SECOND,
             (false, false) => SNAPSHOT_PERIOD,
             // Snapshots and reviews are spaced out by their cost.
