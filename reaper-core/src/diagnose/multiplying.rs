@@ -8,7 +8,7 @@ use super::finding::{Subject, evidence_of_adoption};
 use super::population::{GRACES_TO_WARN, Population};
 use super::signs::{self, LiveHolders};
 use super::trees::Caution;
-use super::{Finding, OrphanTree, WorkloadView, leaks, orphaned_at};
+use super::{Finding, OrphanTree, WorkloadView, grace_starts_at, leaks};
 use crate::finding::{Leak, Multiplying, Source, Trend};
 use crate::ids::{Key, ProcessRef};
 use crate::lineage::Process;
@@ -177,7 +177,7 @@ impl Members<'_> {
         let (model, are_few) = (view.model, self.counted.len() < ENOUGH);
         let long = model.config.observe.orphan_grace * GRACES_TO_WARN;
         for tree in &mut self.counted {
-            let is_recent = |root: &Process| model.now - orphaned_at(root) < long;
+            let is_recent = |root: &Process| model.now - grace_starts_at(root) < long;
             if are_few {
                 tree.caution = Some(Caution::FewCopies);
             } else if verdict.severity == Severity::Info

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blame::ancestors;
 use super::finding::{Subject, evidence_of_adoption};
-use super::{Coverage, Finding, WorkloadView, origins, orphaned_at};
+use super::{Coverage, Finding, WorkloadView, grace_starts_at, origins};
 use crate::finding::{AdopterHabit, Leak, ParentHabit, UnreapedChildren, UnreapedOrphans};
 use crate::lineage::{AdopterClass, Key, Marks, Parentage, Process};
 use crate::program::Role;
@@ -116,7 +116,8 @@ fn is_still_reading(
 fn starters_of_unjudged_orphans(view: WorkloadView<'_>) -> FxHashSet<Key> {
     let (model, grace) = (view.model, view.model.config.observe.orphan_grace);
     let unjudged = view.processes(&view.tally.orphans).filter(|orphan| {
-        model.now - orphaned_at(orphan) < grace || !model.probed.channels.was_scanned(orphan.key)
+        model.now - grace_starts_at(orphan) < grace
+            || !model.probed.channels.was_scanned(orphan.key)
     });
     let starters = unjudged
         .flat_map(|orphan| model.table.ancestors(orphan).take_while(|one| one.ending.is_some()));

@@ -188,6 +188,14 @@ impl Table {
             let outsider = Process::new(task, name(&task.comm));
             self.insert(Process { standing: Standing::Outside, ..outsider });
         }
+        // Also of one that passes for watched, because the record of its leaving was lost.
+        if task.flags().contains(Flags::SUBREAPER)
+            && let Some(process) = self.get_mut(task.key)
+            && !process.flags.contains(Flags::SUBREAPER)
+        {
+            process.flags |= Flags::SUBREAPER;
+            self.doubt_unwitnessed_children(task.key);
+        }
         if let Some(process) = self.get_mut(task.key).filter(|process| process.is_outside()) {
             process.flags = task.flags();
             process.read_at = Moment(header.time);

@@ -77,9 +77,8 @@ impl Table {
         let at = Moment(header.time);
         let Some(process) = self.refresh(&task, at, listener) else { return };
         process.tracer = (sighting.tracer != Key::default()).then(|| Box::new(sighting.tracer));
-        let has_become_subreaper = task.flags().contains(Flags::SUBREAPER)
-            && process.seen.is_some()
-            && !process.was_seen(Flags::SUBREAPER);
+        let has_become_subreaper =
+            task.flags().contains(Flags::SUBREAPER) && !process.was_seen(Flags::SUBREAPER);
         process.seen =
             Some(Seen { at, flags: task.flags(), threads, pid_namespace, uid: Some(uid) });
         if task.flags().contains(Flags::ZOMBIE) && process.ending.is_none() {
@@ -101,7 +100,7 @@ impl Table {
     }
 
     /// The last snapshot may have read the parent just before it began to adopt, and them after.
-    fn doubt_unwitnessed_children(&mut self, parent: Key) {
+    pub(super) fn doubt_unwitnessed_children(&mut self, parent: Key) {
         for key in self.get(parent).map(|parent| parent.children.clone()).unwrap_or_default() {
             if let Some(child) = self.get_mut(key).filter(|child| child.birth == Birth::Own) {
                 child.birth = Birth::Doubtful;

@@ -4,6 +4,7 @@ use super::{APP, FAILURE, INIT, Machine};
 use crate::lineage::{Cause, Parentage};
 use crate::signal::SIGKILL;
 use crate::simulation::kernel::{Into, Step};
+use crate::simulation::machine::Stop;
 use crate::simulation::truth::{Group, Habit, IGNORED, Life, SECOND};
 
 const SPARE_IGNORED: &str = "[[ignore]]\nname = 'sccache'";
@@ -259,4 +260,35 @@ fn a_parent_that_becomes_a_subreaper_during_a_snapshot_did_not_surely_fork_its_c
     machine.kernel[APP].is_subreaper = true;
     machine.review();
     assert_eq!(machine.process(child).parentage(), Parentage::Unknown);
+}
+
+#[test]
+fn a_subreaper_whose_leaving_was_lost_is_not_taken_for_the_creator() {
+    let mut machine = Machine::calm("");
+    let orphan = machine.losing(|kernel| {
+        kernel[APP].is_subreaper = true;
+        let orphan = kernel.leave_behind(APP, "worker");
+        kernel.take(APP, Step::Migrate(Group::Elsewhere));
+        orphan
+    });
+    machine.review();
+    assert!(!machine.process(orphan).birth_parent_is_certain());
+}
+
+#[test]
+fn a_parent_that_turns_out_to_adopt_is_doubted_after_a_restart_and_beyond_the_scope() {
+    for (is_restarted, group) in [(true, Group::Jobs), (false, Group::Elsewhere)] {
+        let (mut machine, (parent, child)) = Machine::calm_after("", |kernel| {
+            let parent = kernel.run_in(group, 0, "worker");
+            (parent, kernel.run_in(Group::Jobs, parent, "worker"))
+        });
+        assert!(machine.process(child).birth_parent_is_certain());
+        let adopt = |machine: &mut Machine| machine.kernel[parent].is_subreaper = true;
+        match is_restarted {
+            true => machine.restart(Stop::Orderly, adopt),
+            false => adopt(&mut machine),
+        }
+        machine.review();
+        assert!(!machine.process(child).birth_parent_is_certain(), "{group:?}");
+    }
 }
