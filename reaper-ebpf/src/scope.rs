@@ -23,6 +23,10 @@ static HAS_PIDS_V1: Global<u64> = Global::new(0);
 #[unsafe(no_mangle)]
 static IS_IN_ROOT_NAMESPACE: Global<u64> = Global::new(0);
 
+/// Ids of cgroups that were found below `--cgroup`, since the walk up reads cold memory. An id is
+/// never reused, and a cgroup never gets another parent. A collision costs a new walk.
+static mut KNOWN_WITHIN: [u64; 256] = [0; 256];
+
 /// Set once by the `locate` program, before any other runs. The root namespace is level 0.
 static mut OBSERVER_LEVEL: u32 = 0;
 static mut OBSERVER_NAMESPACE: u32 = 0;
@@ -66,7 +70,29 @@ pub fn covers<const TYPED: bool>(cgroups: CgroupSet<TYPED>) -> bool {
         return true;
     }
     let is_unified = SCOPE_HIERARCHY.load() == UNIFIED as u64;
-    let mut cgroup = if is_unified { cgroups.unified() } else { cgroups.pids() };
+    let cgroup = if is_unified { cgroups.unified() } else { cgroups.pids() };
+    // What a helper reads may have been freed, and so must not be remembered.
+    if !TYPED {
+        return is_within(scope, cgroup);
+    }
+    let id = cgroup.id();
+    // SAFETY: the index is within the array.
+    let known = unsafe { (&raw mut KNOWN_WITHIN).cast::<u64>().add(id as usize & 255) };
+    // SAFETY: each slot is one word, which is read and written whole.
+    if id != 0 && unsafe { known.read_volatile() } == id {
+        return true;
+    }
+    let is_covered = is_within(scope, cgroup);
+    if is_covered {
+        // SAFETY: as above.
+        unsafe { known.write_volatile(id) };
+    }
+    is_covered
+}
+
+#[inline(always)]
+fn is_within<const TYPED: bool>(scope: u64, leaf: Cgroup<TYPED>) -> bool {
+    let mut cgroup = leaf;
     for _ in 0..SEARCHED_LEVELS {
         if cgroup.id() == scope {
             return true;
@@ -74,7 +100,6 @@ pub fn covers<const TYPED: bool>(cgroups: CgroupSet<TYPED>) -> bool {
         let Some(parent) = cgroup.parent() else { return false };
         cgroup = parent;
     }
-    let leaf = if is_unified { cgroups.unified() } else { cgroups.pids() };
     is_near_the_root_above(scope, leaf.untyped())
 }
 

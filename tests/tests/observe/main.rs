@@ -9,6 +9,7 @@ mod healthy;
 mod leaks;
 mod nested;
 mod remedies;
+mod scope;
 mod serving;
 mod startup;
 mod tree;
