@@ -48,6 +48,7 @@ const KERNEL_FACING: &[&str] = &[
     "leaks::",
     "nested::",
     "remedies::",
+    "scope::",
     "watch::arguments",
     "watch::by_itself",
     "watch::signals",

@@ -13,8 +13,11 @@ use crate::shell::{self, Run};
 use crate::tools;
 
 /// Each is a target of `reaper-tests`, and its place. A test looks for the others above itself.
-const PROGRAMS: [(&str, &str); 2] =
-    [("observe", "tests/deps/observe"), ("observe-fixture", "tests/observe-fixture")];
+const PROGRAMS: [(&str, &str); 3] = [
+    ("observe", "tests/deps/observe"),
+    ("observe-fixture", "tests/observe-fixture"),
+    ("storm-fixture", "tests/storm-fixture"),
+];
 const REAPER: &str = "tests/reaper-under-test";
 
 pub fn build(arch: Arch) -> Result<PathBuf> {

@@ -44,8 +44,9 @@ pub fn run(args: Args) -> Result<()> {
             Entry::Occupied(built) => built.into_mut(),
             Entry::Vacant(entry) => entry.insert(initramfs::build(guest.arch)?),
         };
-        let (kernel, mut machine) = (debian::kernel(guest)?, qemu::machine(guest.arch)?);
+        let kernel = debian::kernel(guest)?;
         if args.no_run {
+            qemu::machine(guest.arch)?;
             continue;
         }
         let filters = match &args.filters[..] {
@@ -55,8 +56,16 @@ pub fn run(args: Args) -> Result<()> {
         };
         eprintln!("booting {}", guest.name);
         let began = Instant::now();
-        machine.arg("-initrd").arg(archive);
-        let console = qemu::boot(machine, guest, &kernel, &format!("-- {}", filters.join(" ")))?;
+        let boot = || {
+            let mut machine = qemu::machine(guest.arch)?;
+            machine.arg("-initrd").arg(&*archive);
+            qemu::boot(machine, guest, &kernel, &format!("-- {}", filters.join(" ")))
+        };
+        let mut console = boot()?;
+        if console.contains(qemu::STALE_BREAKPOINT) {
+            summary.push(format!("{:<14}hit a stale breakpoint, and was booted again", guest.name));
+            console = boot()?;
+        }
         let verdict = judge(&console, &filters);
         is_well &= verdict.is_ok();
         let verdict = verdict.unwrap_or_else(|error| format!("FAILED: {error}"));

@@ -14,6 +14,10 @@ use crate::shell;
 /// Only a guest that hangs gets this far: each test gives up by itself.
 const PATIENCE: &str = "30m";
 
+/// A kernel patches its code, by way of a breakpoint, when a tracepoint is attached or detached.
+/// An emulated CPU can still run that breakpoint after it has gone, and the kernel then panics.
+pub const STALE_BREAKPOINT: &str = "Oops: int3";
+
 pub fn machine(arch: Arch) -> Result<Command> {
     let (package, board) = match arch {
         Arch::Amd64 => ("qemu-system-x86", ["-machine", "pc", "-cpu", "max,la57=off"]),
