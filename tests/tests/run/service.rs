@@ -108,7 +108,9 @@ fn the_wrappers_helpers_are_no_leaks() {
         run.finish();
         assert!(names().contains("sleep") && !names().contains("run-"), "{}", names());
 
-        let nested = "reaper run sh -c '. ./prelude; stay' & await test -e ready";
+        // The inner wrapper passes SIGTERM on, which could end `sleep` before the sweep meets it.
+        let nested = r#"reaper run sh -c 'trap "" TERM; echo $$ >inner; exec sleep 2000' &
+            await test -s inner; await is_named "$(cat inner)" sleep"#;
         solo.wrap(QUICK, nested).finish();
         assert!(names().contains("sleep") && !names().contains("run-"), "{}", names());
         solo.assert_empty();
