@@ -56,15 +56,12 @@ pub fn run(args: Args) -> Result<()> {
         };
         eprintln!("booting {}", guest.name);
         let began = Instant::now();
-        let boot = || {
-            let mut machine = qemu::machine(guest.arch)?;
-            machine.arg("-initrd").arg(&*archive);
-            qemu::boot(machine, guest, &kernel, &format!("-- {}", filters.join(" ")))
-        };
-        let mut console = boot()?;
-        if console.contains(qemu::STALE_BREAKPOINT) {
+        let mut machine = qemu::machine(guest.arch)?;
+        machine.arg("-initrd").arg(&*archive);
+        let qemu::Boot { console, is_second_try } =
+            qemu::boot(machine, guest, &kernel, &format!("-- {}", filters.join(" ")))?;
+        if is_second_try {
             summary.push(format!("{:<14}hit a stale breakpoint, and was booted again", guest.name));
-            console = boot()?;
         }
         let verdict = judge(&console, &filters);
         is_well &= verdict.is_ok();
@@ -81,14 +78,11 @@ pub fn boot_disk(image: &Path, options: &str) -> Result<String> {
     let guest = GUESTS.iter().find(|guest| guest.name == "6.1").context("no such guest")?;
     let mut machine = qemu::machine(guest.arch)?;
     // This kernel has NVMe and ext4 built in, so it needs no initramfs.
-    let drive = format!("file={},format=raw,if=none,id=root,cache=unsafe", image.display());
+    // The image stays as it is, for a second try.
+    let drive = format!("file={},format=raw,if=none,id=root,snapshot=on", image.display());
     machine.args(["-drive", &drive, "-device", "nvme,drive=root,serial=1"]);
-    qemu::boot(
-        machine,
-        guest,
-        &debian::kernel(guest)?,
-        &format!("root=/dev/nvme0n1 rootwait rw {options}"),
-    )
+    let options = format!("root=/dev/nvme0n1 rootwait rw {options}");
+    Ok(qemu::boot(machine, guest, &debian::kernel(guest)?, &options)?.console)
 }
 
 /// It has to get through the kernel's command line.

@@ -16,7 +16,7 @@ const PATIENCE: &str = "30m";
 
 /// A kernel patches its code, by way of a breakpoint, when a tracepoint is attached or detached.
 /// An emulated CPU can still run that breakpoint after it has gone, and the kernel then panics.
-pub const STALE_BREAKPOINT: &str = "Oops: int3";
+const STALE_BREAKPOINT: &str = "Oops: int3";
 
 pub fn machine(arch: Arch) -> Result<Command> {
     let (package, board) = match arch {
@@ -45,18 +45,38 @@ pub fn machine(arch: Arch) -> Result<Command> {
     Ok(qemu)
 }
 
-/// Shows the console as it comes, and gives it.
+pub struct Boot {
+    pub console: String,
+    /// The first try hit a stale breakpoint.
+    pub is_second_try: bool,
+}
+
 pub fn boot(
     mut machine: Command,
     guest: &Guest,
     kernel: &Path,
     more_options: &str,
-) -> Result<String> {
+) -> Result<Boot> {
     let port = if guest.arch == Arch::Arm64 { "ttyAMA0" } else { "ttyS0" };
     // Mitigations guard nothing here, and are slow to emulate.
     let options = format!("console={port} loglevel=3 panic=-1 mitigations=off {}", guest.options);
     machine.arg("-kernel").arg(kernel);
     machine.arg("-append").arg(format!("{options} {more_options}"));
+    let console = run(&mut machine)?;
+    if !deserves_second_try(&console) {
+        return Ok(Boot { console, is_second_try: false });
+    }
+    eprintln!("{} hit a stale breakpoint, so it is booted again", guest.name);
+    Ok(Boot { console: run(&mut machine)?, is_second_try: true })
+}
+
+/// A second try must not hide a test that had failed already.
+fn deserves_second_try(console: &str) -> bool {
+    console.split_once(STALE_BREAKPOINT).is_some_and(|(before, _)| !before.contains("FAILED"))
+}
+
+/// Shows the console as it comes, and gives it.
+fn run(machine: &mut Command) -> Result<String> {
     let qemu = machine.stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
     let mut qemu = qemu.context("cannot start QEMU")?;
     let mut console = String::new();
@@ -67,4 +87,16 @@ pub fn boot(
     }
     qemu.wait()?;
     Ok(console)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_stale_breakpoint_with_no_failure_before_it_gets_a_second_try() {
+        assert!(deserves_second_try("test one ... ok\nOops: int3: 0000 [#1]\n"));
+        assert!(!deserves_second_try("test one ... FAILED\nOops: int3: 0000 [#1]\n"));
+        assert!(!deserves_second_try("test one ... ok\nOops: 0002 [#1]\n"));
+    }
 }
