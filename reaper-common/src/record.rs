@@ -24,8 +24,8 @@ pub const MAX_ARGUMENT_BYTES: usize = 1024;
 
 /// Values of [`Header::kind`].
 pub mod kind {
-    /// A [`Change`](super::Change). Two or more PID namespaces down, its value is the child's PID
-    /// in its parent's namespace.
+    /// A [`Change`](super::Change). Its time is the child's start. Two or more PID namespaces
+    /// down, its value is the child's PID in its parent's namespace.
     pub const FORK: u32 = 1;
     /// A [`Change`](super::Change), followed by as many bytes of arguments as its value says.
     pub const EXEC: u32 = 2;

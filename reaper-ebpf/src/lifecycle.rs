@@ -5,7 +5,7 @@ use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use aya_log_ebpf::debug;
 use reaper_common::layout::Fact::*;
-use reaper_common::record::{Change, Key, Link, MAX_ARGUMENT_BYTES, kind};
+use reaper_common::record::{Change, Header, Key, Link, MAX_ARGUMENT_BYTES, kind};
 
 use crate::cgroup::Cgroup;
 use crate::memory::pointer;
@@ -35,21 +35,32 @@ typed_and_raw!(typed_sched_process_fork, sched_process_fork, report_fork(argumen
 typed_and_raw!(typed_sched_process_exit, sched_process_exit, report_end_of_thread(argument 0));
 typed_and_raw!(typed_sched_process_free, sched_process_free, report_free(argument 0));
 
+/// A call costs time, but only a typed program is small enough to share its frame with a record.
+#[inline(always)]
+fn in_own_frame_unless<const TYPED: bool>(work: impl FnOnce()) {
+    #[inline(never)]
+    fn in_own_frame(work: impl FnOnce()) {
+        work();
+    }
+    if TYPED { work() } else { in_own_frame(work) }
+}
+
 #[inline(always)]
 fn report_fork<const TYPED: bool>(child: Task<TYPED>) {
     if child.is_leader() && scope::is_watched(child) {
         scope::introduce_surroundings(child, Ring);
-        send_fork(child);
+        in_own_frame_unless::<TYPED>(move || send_fork(child));
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn send_fork<const TYPED: bool>(child: Task<TYPED>) {
     let task = child.describe();
     // Higher up, the parent's namespace is the root or the child's own.
     let for_parent =
         if task.level > 1 { child.pid().number(child.parent().pid().level) } else { 0 };
-    let header = header(kind::FORK, for_parent);
+    // The kernel has only just read the clock for it.
+    let header = Header { kind: kind::FORK, value: for_parent, time: task.key.started };
     Ring::send_routine(&Change { header, task }, header.time);
 }
 
@@ -116,11 +127,11 @@ pub fn report_exit<const TYPED: bool>(task: Task<TYPED>) {
     // Threads that exit together can each see 0 here. The reader drops the repeats.
     if task.signal_member::<u32>(SignalLive) == 0 && scope::is_watched(task) {
         scope::introduce_parent(task, Ring);
-        send_exit(task);
+        in_own_frame_unless::<TYPED>(move || send_exit(task));
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn send_exit<const TYPED: bool>(task: Task<TYPED>) {
     let mut change = Change { header: header(kind::EXIT, 0), task: task.describe() };
     let (status, flags) = task.ending(&change.task);
@@ -137,23 +148,30 @@ fn report_free<const TYPED: bool>(task: Task<TYPED>) {
     if !task.is_leader() || !scope::covers(cgroups) {
         return;
     }
-    // The parent may have been freed, and its memory be given to a new task even as we read. That
-    // starts as a copy of whoever forked it, which the second look at the leader exposes. The
-    // reader rejects a finished new process, since it is younger than the last parent.
-    // Only the helper may read such memory.
-    let parent = task.parent().untyped();
-    let mut last_parent = Key::default();
-    if parent.can_adopt() && parent.leader() == parent {
-        let parent_key = parent.key();
-        if parent.leader() == parent && parent.can_adopt() {
-            last_parent = parent_key;
-            if parent.exit_state() == 0 {
-                scope::introduce_parent(task, Ring);
-            }
-        }
-    }
+    // The parent may have been freed, and only the helper may read such memory.
+    let is_with_adopter = Task::<false>(task.parent().0).can_adopt();
+    let last_parent = if is_with_adopter { last_adopter(task) } else { Key::default() };
     let header = header(kind::FREE, 0);
     Ring::send_routine(&Link { header, from: key, to: last_parent }, header.time);
+}
+
+/// The parent's memory can be given to a new task even as we read. That starts as a copy of whoever
+/// forked it, which the second look at the leader exposes. The reader rejects a finished new
+/// process, since it is younger than the last parent.
+#[inline(always)]
+fn last_adopter<const TYPED: bool>(task: Task<TYPED>) -> Key {
+    let parent = task.parent().untyped();
+    if parent.leader() != parent {
+        return Key::default();
+    }
+    let key = parent.key();
+    if parent.leader() != parent || !parent.can_adopt() {
+        return Key::default();
+    }
+    if parent.exit_state() == 0 {
+        scope::introduce_parent(task, Ring);
+    }
+    key
 }
 
 #[raw_tracepoint]

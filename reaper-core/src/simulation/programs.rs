@@ -130,6 +130,7 @@ impl Kernel {
         if self.is_watched(id) && self.attached_at.is_some() {
             self.send(self.surroundings(id));
             let mut change = self.change(kind::FORK, id);
+            change.header.time = change.task.key.started;
             if self[id].level() > 1 {
                 change.header.value = self[id].numbers[self[self[id].parent].level()];
             }
