@@ -68,7 +68,11 @@ impl Counts {
 
 impl Counters {
     pub fn count(&mut self, workload: WorkloadId, transition: &Transition<'_>) {
-        let account = self.accounts.entry(workload).or_default();
+        // A look-up costs half as much as an entry.
+        let account = match self.accounts.get_mut(&workload) {
+            Some(account) => account,
+            None => self.accounts.entry(workload).or_default(),
+        };
         account.is_active = true;
         match transition {
             Transition::Fork => account.counts.forks += 1,

@@ -20,7 +20,7 @@ use crate::workload::names::Names;
 pub enum Input {
     /// [`Core::next_deadline`](crate::Core::next_deadline) has come.
     Timeout,
-    /// The ring has its first record since the last drain, or is filling up.
+    /// The ring has a record while the core [awaits one](crate::Core::awaits_ring), or is filling up.
     RingWoke,
 
     /// Before the records of a drain: how many the kernel has lost so far.

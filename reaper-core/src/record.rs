@@ -68,32 +68,33 @@ pub enum Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    /// Takes one record off the front. `None` if it is incomplete or of no known kind.
-    pub fn take(bytes: &mut &'a [u8]) -> Option<Self> {
+    /// Takes one record off the front, and lends it to `each`. `None` if it is incomplete or of no
+    /// known kind. To return it would copy as much as the largest kind takes.
+    pub fn take(bytes: &mut &'a [u8], each: &mut dyn FnMut(&Self)) -> Option<()> {
         let header: Header = take(&mut &**bytes)?;
-        // Made in place, since a move would copy as much as the largest kind takes.
-        Some(match header.kind {
-            kind::FORK => Self::Fork(take(bytes)?),
+        match header.kind {
+            kind::FORK => each(&Self::Fork(take(bytes)?)),
             kind::EXEC => {
                 let mut whole = bytes.split_off(..size_of::<Change>() + header.value as usize)?;
-                Self::Exec(take(&mut whole)?, whole)
+                each(&Self::Exec(take(&mut whole)?, whole))
             }
-            kind::EXIT => Self::Exit(take(bytes)?),
-            kind::MOVE => Self::Move(take(bytes)?),
-            kind::LEAVE => Self::Leave(take(bytes)?),
-            kind::OUTSIDER => Self::Outsider(take(bytes)?),
-            kind::FREE => Self::Free(take(bytes)?),
-            kind::ZOMBIE_ADOPTED => Self::ZombieAdopted(take(bytes)?),
-            kind::SIGNAL => Self::Signal(take(bytes)?),
-            kind::CGROUP => Self::Cgroup(take(bytes)?),
-            kind::SIGHTING => Self::Sighting(take(bytes)?),
-            kind::DESCRIPTOR => Self::Descriptor(take(bytes)?),
-            kind::OBSERVER => Self::Observer(take(bytes)?),
-            kind::REFUSALS => Self::Refusals(take(bytes)?),
-            kind::USER_LIMIT => Self::UserLimit(take(bytes)?),
-            kind::NAMESPACE_LIMIT => Self::NamespaceLimit(take(bytes)?),
+            kind::EXIT => each(&Self::Exit(take(bytes)?)),
+            kind::MOVE => each(&Self::Move(take(bytes)?)),
+            kind::LEAVE => each(&Self::Leave(take(bytes)?)),
+            kind::OUTSIDER => each(&Self::Outsider(take(bytes)?)),
+            kind::FREE => each(&Self::Free(take(bytes)?)),
+            kind::ZOMBIE_ADOPTED => each(&Self::ZombieAdopted(take(bytes)?)),
+            kind::SIGNAL => each(&Self::Signal(take(bytes)?)),
+            kind::CGROUP => each(&Self::Cgroup(take(bytes)?)),
+            kind::SIGHTING => each(&Self::Sighting(take(bytes)?)),
+            kind::DESCRIPTOR => each(&Self::Descriptor(take(bytes)?)),
+            kind::OBSERVER => each(&Self::Observer(take(bytes)?)),
+            kind::REFUSALS => each(&Self::Refusals(take(bytes)?)),
+            kind::USER_LIMIT => each(&Self::UserLimit(take(bytes)?)),
+            kind::NAMESPACE_LIMIT => each(&Self::NamespaceLimit(take(bytes)?)),
             _ => return None,
-        })
+        }
+        Some(())
     }
 }
 
@@ -119,7 +120,7 @@ mod tests {
         ) {
             let bytes = [&kind.to_ne_bytes()[..], &value.to_ne_bytes(), &rest].concat();
             let mut left = &bytes[..];
-            let record = Record::take(&mut left);
+            let record = Record::take(&mut left, &mut |_| ());
             prop_assert_eq!(record.is_none(), left.len() == bytes.len());
         }
     }

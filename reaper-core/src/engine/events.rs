@@ -105,7 +105,7 @@ pub struct Recorder<'a> {
     pub census: &'a Census,
     pub probed: &'a Probed,
     pub orphan_grace: Duration,
-    pub calendar: Calendar,
+    pub calendar: &'a Calendar,
 }
 
 impl Listener for Recorder<'_> {
@@ -124,7 +124,7 @@ impl Listener for Recorder<'_> {
         if matches!(transition, Transition::Exit) && !table.is_followed(process.key) {
             self.ends.note(process, self.orphan_grace);
         }
-        let (census, probed, calendar) = (self.census, self.probed, self.calendar);
+        let (census, probed, calendar) = (self.census, self.probed, *self.calendar);
         let scene = Scene { table, workloads: self.workloads, census, probed, calendar };
         self.deaths.note(scene, process, &transition, at);
         let is_orphaning = matches!(&transition, Transition::Reparent(one) if one.adoption.cause != Cause::Handover);

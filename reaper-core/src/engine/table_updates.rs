@@ -36,7 +36,6 @@ pub struct TableUpdates {
     /// and the cgroups that the table gives it.
     pub current_as_of: Moment,
     batch: Duration,
-    ring_has_woken: bool,
 }
 
 enum Step {
@@ -197,10 +196,14 @@ impl Core {
         }
     }
 
-    /// The kernel wakes the host for the first record of a batch, and again only if the ring fills.
+    /// Whether the next record must bring [`Input::RingWoke`](crate::Input::RingWoke). While
+    /// records keep coming, a timer drains them, and only a ring that fills up need wake anybody.
+    pub fn awaits_ring(&self) -> bool {
+        !self.timers.is_set(Timer::Drain)
+    }
+
     pub(super) fn on_ring_woke(&mut self) {
-        let is_filling = std::mem::replace(&mut self.updates.ring_has_woken, true);
-        let wait = if is_filling { Duration::ZERO } else { self.updates.batch };
+        let wait = if self.awaits_ring() { self.updates.batch } else { Duration::ZERO };
         self.timers.set(Timer::Drain, self.model.now + wait);
     }
 
@@ -210,7 +213,6 @@ impl Core {
     }
 
     fn end_batch(&mut self, records: u64) {
-        self.updates.ring_has_woken = false;
         self.updates.batch = if records > STORM_RECORDS { BATCH_IN_A_STORM } else { BATCH };
         if records > 0 || self.model.table.wants_snapshot_since().is_some() {
             self.timers.set(Timer::Drain, self.model.now + self.updates.batch);
@@ -227,7 +229,7 @@ impl Core {
             census: &self.model.census,
             probed: &self.model.probed,
             orphan_grace: self.model.config.observe.orphan_grace,
-            calendar: self.model.calendar,
+            calendar: &self.model.calendar,
         };
         (&mut self.model.table, recorder)
     }

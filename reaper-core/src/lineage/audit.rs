@@ -18,7 +18,7 @@ impl Table {
         }
         let gone = self.all().filter(|process| process.standing == Standing::Gone).count();
         for process in self.all() {
-            let is_child = |&key: &Key| {
+            let is_child = |key: Key| {
                 self.get(key).is_some_and(|child| child.is_watched() && child.parent == process.key)
             };
             let counted = references.get(&process.key).copied().unwrap_or(0);

@@ -6,6 +6,7 @@
 mod adoption;
 #[cfg(test)]
 mod audit;
+mod children;
 mod descent;
 mod ending;
 mod ends;
@@ -34,6 +35,7 @@ use crate::time::Moment;
 
 /// What has happened to one process.
 pub enum Transition<'a> {
+    /// The table may not have the process yet.
     Fork,
     /// With the start of the command line.
     Exec(&'a [u8]),

@@ -1,11 +1,11 @@
 //! What is known of one process.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::record::{Flags, HasFlags};
 use reaper_common::record::{Key, Task};
 
+use super::children::Children;
 use super::ending::Ending;
 use super::signals::{Received, SignalLog};
 use super::{Adoption, Cause, Place, WorkloadId, WorkloadKind};
@@ -82,7 +82,7 @@ pub struct Process {
     pub(super) was_missed: bool,
     pub(super) reaped_on_request: bool,
     pub(super) signals: Option<Box<SignalLog>>,
-    pub(super) children: BTreeSet<Key>,
+    pub(super) children: Children,
     /// How many others refer to it, apart from its children.
     pub(super) references: u32,
 }
@@ -139,6 +139,7 @@ impl From<&Process> for ProcessRef {
 }
 
 impl Process {
+    #[inline(always)]
     pub(super) fn new(task: &Task, program: Program) -> Self {
         Self {
             key: task.key,
@@ -175,7 +176,7 @@ impl Process {
             was_missed: false,
             reaped_on_request: false,
             signals: None,
-            children: BTreeSet::new(),
+            children: Children::default(),
             references: 0,
         }
     }
@@ -204,20 +205,25 @@ impl Process {
     }
 
     /// Takes in an exec of which there was no record, if there was one, and says so.
+    #[inline]
     pub(super) fn notice_missed_exec(&mut self, task: &Task) -> bool {
-        if self.execs == task.execs {
+        let is_missed = self.execs != task.execs;
+        if is_missed {
+            self.take_missed_exec(task);
+        } else if self.comm[0] == 0 {
             // A checkpoint has no comm.
-            if self.comm[0] == 0 {
-                self.comm = task.comm;
-            }
-            return false;
+            self.comm = task.comm;
         }
+        is_missed
+    }
+
+    #[cold]
+    fn take_missed_exec(&mut self, task: &Task) {
         if self.comm != task.comm {
             self.program = Program::unread(&task.comm);
         }
         self.program.certainty = Certainty::Unread;
         self.take_exec(task);
-        true
     }
 
     pub(super) fn take_exec(&mut self, task: &Task) {

@@ -30,7 +30,10 @@ impl Quota {
 
     pub fn add(&mut self, workload: Option<WorkloadId>) {
         self.total += 1;
-        *self.counts.entry(workload).or_default() += 1;
+        match self.counts.get_mut(&workload) {
+            Some(count) => *count += 1,
+            None => _ = self.counts.insert(workload, 1),
+        }
     }
 
     pub fn remove(&mut self, workload: Option<WorkloadId>) {

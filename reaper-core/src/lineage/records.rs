@@ -29,10 +29,7 @@ impl Table {
     fn fork(&mut self, change @ Change { header, task }: &Change, listener: &mut impl Listener) {
         let at = Moment(header.time);
         self.followed.note_fork(task.parent, task.key);
-        let Some(known) = self.get(task.key) else {
-            self.add_child(change, listener);
-            return self.notify(task.key, at, Transition::Fork, listener);
-        };
+        let Some(known) = self.get(task.key) else { return self.add_child(change, listener) };
         // The snapshot can even have met it after it left `--cgroup`.
         if known.is_outside() {
             self.refresh(task, at, listener);
@@ -69,8 +66,13 @@ impl Table {
             child.marks = parent.marks & Marks::INHERITED_BLOCKED_SIGCHLD;
             child.place = parent.place.filter(|_| parent.cgroups == task.cgroups);
         }
-        child.place = child.place.or_else(|| listener.place(task.cgroups));
-        self.insert(child);
+        if child.place.is_none() {
+            child.place = listener.place(task.cgroups);
+        }
+        if self.admit(&mut child) {
+            listener.notify(self, &child, child.read_at, Transition::Fork);
+            self.processes.insert(child.key, child);
+        }
     }
 
     /// A snapshot may have shown it in a later cgroup, but the fork belongs to its first.
@@ -189,13 +191,7 @@ impl Table {
             self.insert(Process { standing: Standing::Outside, ..outsider });
         }
         // Also of one that passes for watched, because the record of its leaving was lost.
-        if task.flags().contains(Flags::SUBREAPER)
-            && let Some(process) = self.get_mut(task.key)
-            && !process.flags.contains(Flags::SUBREAPER)
-        {
-            process.flags |= Flags::SUBREAPER;
-            self.doubt_unwitnessed_children(task.key);
-        }
+        self.notice_subreaper(task);
         if let Some(process) = self.get_mut(task.key).filter(|process| process.is_outside()) {
             process.flags = task.flags();
             process.read_at = Moment(header.time);
@@ -245,6 +241,7 @@ impl Table {
         at: Moment,
         listener: &mut impl Listener,
     ) -> Option<&mut Process> {
+        self.notice_subreaper(task);
         match self.get(task.key).map(|process| (process.standing, process.parent)) {
             Some((Standing::Gone, _)) => {
                 self.revive(task.key, at);
@@ -283,6 +280,23 @@ impl Table {
             }
         }
         Some(process)
+    }
+
+    /// For each record that has its flags, before they are taken in. The last snapshot may have read
+    /// it just before it began to adopt, and its children after.
+    #[inline]
+    fn notice_subreaper(&mut self, task: &Task) {
+        if task.flags().contains(Flags::SUBREAPER)
+            && let Some(process) = self.get_mut(task.key)
+            && !process.flags.contains(Flags::SUBREAPER)
+        {
+            process.flags |= Flags::SUBREAPER;
+            for key in self.keys_of_children(task.key) {
+                if let Some(child) = self.get_mut(key).filter(|child| child.birth == Birth::Own) {
+                    child.birth = Birth::Doubtful;
+                }
+            }
+        }
     }
 
     fn notify(

@@ -77,8 +77,6 @@ impl Table {
         let at = Moment(header.time);
         let Some(process) = self.refresh(&task, at, listener) else { return };
         process.tracer = (sighting.tracer != Key::default()).then(|| Box::new(sighting.tracer));
-        let has_become_subreaper =
-            task.flags().contains(Flags::SUBREAPER) && !process.was_seen(Flags::SUBREAPER);
         process.seen =
             Some(Seen { at, flags: task.flags(), threads, pid_namespace, uid: Some(uid) });
         if task.flags().contains(Flags::ZOMBIE) && process.ending.is_none() {
@@ -93,18 +91,6 @@ impl Table {
         self.set_parent(task.key, parent);
         if lacks_birth_parent && !self.has_pending_adoption(task.key) {
             self.set_birth_parent(task.key, Some(parent));
-        }
-        if has_become_subreaper {
-            self.doubt_unwitnessed_children(task.key);
-        }
-    }
-
-    /// The last snapshot may have read the parent just before it began to adopt, and them after.
-    pub(super) fn doubt_unwitnessed_children(&mut self, parent: Key) {
-        for key in self.get(parent).map(|parent| parent.children.clone()).unwrap_or_default() {
-            if let Some(child) = self.get_mut(key).filter(|child| child.birth == Birth::Own) {
-                child.birth = Birth::Doubtful;
-            }
         }
     }
 

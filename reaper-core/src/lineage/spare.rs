@@ -10,7 +10,7 @@ const MAX_SPARE: usize = 512;
 pub(super) struct SpareEntries(Vec<Box<Process>>);
 
 impl SpareEntries {
-    #[inline]
+    #[inline(always)]
     pub fn boxed(&mut self, process: Process) -> Box<Process> {
         let Some(mut entry) = self.0.pop() else { return Box::new(process) };
         *entry = process;

@@ -150,7 +150,11 @@ impl Table {
 
     /// The present ones, oldest first.
     pub fn children<'a>(&'a self, process: &'a Process) -> impl Iterator<Item = &'a Process> {
-        process.children.iter().filter_map(|&key| self.get(key))
+        process.children.iter().filter_map(|key| self.get(key))
+    }
+
+    pub(super) fn keys_of_children(&self, parent: Key) -> Vec<Key> {
+        self.get(parent).into_iter().flat_map(|parent| parent.children.iter()).collect()
     }
 
     /// Whether its parent has ended or changed and the adoption is not judged yet.
@@ -170,7 +174,7 @@ impl Table {
         }
         let name = program.name.clone();
         process.program = program;
-        for key in process.children.clone() {
+        for key in self.keys_of_children(asked.key) {
             let Some(child) = self.get_mut(key) else { continue };
             let was_forked_under_this_name = child.birth_parent == Some(asked.key)
                 && child.seen.is_some()
@@ -189,8 +193,16 @@ impl Table {
     }
 
     /// Adds a process under its parent, which becomes its birth parent. False if there is no room.
-    pub(super) fn insert(&mut self, process: impl Into<Box<Process>>) -> bool {
-        let mut process = process.into();
+    pub(super) fn insert(&mut self, mut process: Process) -> bool {
+        let has_room = self.admit(&mut process);
+        if has_room {
+            self.processes.insert(process.key, Box::new(process));
+        }
+        has_room
+    }
+
+    /// All of [`Self::insert`] but the entry itself, which must follow.
+    pub(super) fn admit(&mut self, process: &mut Process) -> bool {
         if !self.present.has_room(process.workload()) {
             self.overflows.count(process.workload(), Bound::Processes);
             return false;
@@ -202,7 +214,6 @@ impl Table {
             parent.references += 1;
             process.birth_parent = Some(parent.key);
         }
-        self.processes.insert(process.key, process);
         true
     }
 
@@ -219,8 +230,8 @@ impl Table {
 
     pub(super) fn leave_parent(&mut self, key: Key, parent: Key) {
         if let Some(process) = self.get_mut(parent) {
-            process.children.remove(&key);
-            // An emptied set keeps its last node, which is most of what a dead ancestor would cost.
+            process.children.remove(key);
+            // An emptied list keeps some room, which a dead ancestor has no use for.
             if process.children.is_empty() && process.ending.is_some() {
                 process.children = <_>::default();
             }

@@ -54,7 +54,6 @@ pub struct Daemon {
     pub own: Vec<Id>,
     /// From the first record of an action until its last.
     pub action: Option<UnderWay>,
-    has_woken: bool,
     /// By when each is answered.
     jobs: BTreeMap<(u64, u64), Output>,
     /// Whoever had each member's PID when it was opened.
@@ -90,7 +89,7 @@ impl Outside {
 impl Machine {
     /// Up to the next thing that happens, and no further than `until`.
     pub fn step(&mut self, until: u64) {
-        if !self.kernel.ring.is_empty() && !std::mem::replace(&mut self.daemon.has_woken, true) {
+        if !self.kernel.ring.is_empty() && self.core.awaits_ring() {
             self.give(Input::RingWoke);
         }
         let deadline = self.core.next_deadline().map(|deadline| deadline.0);
@@ -275,7 +274,6 @@ impl Machine {
             }
             self.core.handle_record(&record);
         }
-        self.daemon.has_woken = false;
         self.give(Input::DrainEnded {
             lost: self.kernel.lost_since_attach(),
             complete_until: Some(began),

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use reaper_core::ids::Key;
 use reaper_core::input::Ticket;
 use reaper_core::output::Signal;
@@ -16,11 +16,11 @@ use reaper_core::report::Action;
 use reaper_core::time::Moment;
 use reaper_core::{Core, Input, Output};
 use rustc_hash::FxHashMap;
-use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::task::{spawn_local, yield_now};
+use tokio::task::spawn_local;
 
 use super::storing::Store;
+use super::waking::{Alarm, Bell};
 use super::{Engine, Message, Reply, as_text};
 use crate::host::handle::Handle;
 use crate::host::kernel::EventSource;
@@ -31,7 +31,8 @@ const GIVE_BACK_MEMORY_EVERY: Duration = Duration::from_secs(30);
 pub struct MainLoop {
     engine: Rc<Engine>,
     source: EventSource,
-    ring: Option<AsyncFd<OwnedFd>>,
+    ring: Option<Bell>,
+    alarm: Alarm,
     store: Option<Store>,
     /// `None` for a process that has gone.
     pidfds: FxHashMap<Key, io::Result<Option<Handle>>>,
@@ -53,11 +54,7 @@ impl MainLoop {
     ) -> Result<Self> {
         let ring = match &source {
             EventSource::Ebpf(programs) => {
-                let ring = programs.ring.as_fd().try_clone_to_owned()?;
-                // SAFETY: the descriptor is owned, so it stays open and the same while it is registered.
-                Some(unsafe {
-                    AsyncFd::register_with_interest(ring, tokio::io::Interest::READABLE)
-                }?)
+                Some(Bell::new(programs.ring.as_fd().try_clone_to_owned()?)?)
             }
             EventSource::Proc(_) => None,
         };
@@ -65,6 +62,7 @@ impl MainLoop {
             engine,
             source,
             ring,
+            alarm: Alarm::new().context("cannot make a timer")?,
             store,
             pidfds: <_>::default(),
             must_stop_collecting: <_>::default(),
@@ -81,11 +79,14 @@ impl MainLoop {
         let engine = self.engine.clone();
         loop {
             self.carry_out_all(&mut engine.core.borrow_mut());
+            if engine.core().awaits_ring() && !self.source.wake_for_next_record() {
+                give(&mut engine.core.borrow_mut(), Input::RingWoke);
+            }
             let deadline = engine.core().next_deadline();
             let message = tokio::select! {
                 Some(message) = messages.recv() => message,
-                () = woken(self.ring.as_ref()) => Message::Input(Input::RingWoke),
-                () = wait_until(deadline) => Message::Input(Input::Timeout),
+                () = rung(self.ring.as_ref()) => Message::Input(Input::RingWoke),
+                () = self.alarm.wait_until(deadline) => Message::Input(Input::Timeout),
             };
             self.take(&mut engine.core.borrow_mut(), message);
         }
@@ -162,7 +163,7 @@ impl MainLoop {
         match output {
             Output::Drain => self.drain(core),
             Output::Snapshot => {
-                let outcome = self.source.snapshot(|record| core.handle_record(&record));
+                let outcome = self.source.snapshot(|record| core.handle_record(record));
                 give(core, Input::SnapshotEnded(as_text(outcome)));
             }
             Output::ReadLimits(cgroups) => give(core, Input::Limits(limits::read(&cgroups))),
@@ -286,19 +287,9 @@ fn has_exited(pid: u32) -> bool {
     Handle::of_pid(pid).is_ok_and(|handle| handle.is_none_or(|handle| handle.has_exited()))
 }
 
-async fn woken(ring: Option<&AsyncFd<OwnedFd>>) {
-    if let Some(ring) = ring
-        && let Ok(mut readiness) = ring.readable().await
-    {
-        return readiness.clear_ready();
-    }
-    std::future::pending().await
-}
-
-async fn wait_until(deadline: Option<Moment>) {
-    match deadline.map(|deadline| deadline - clock::now()) {
+async fn rung(bell: Option<&Bell>) {
+    match bell {
+        Some(bell) => bell.rung().await,
         None => std::future::pending().await,
-        Some(Duration::ZERO) => yield_now().await,
-        Some(time) => tokio::time::sleep(time).await,
     }
 }

@@ -10,6 +10,7 @@ mod main_loop;
 mod past;
 mod reload;
 mod storing;
+mod waking;
 mod worker;
 
 use std::cell::{Ref, RefCell};

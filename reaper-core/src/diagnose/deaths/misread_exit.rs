@@ -87,19 +87,28 @@ impl Adopters {
         }
     }
 
-    pub fn note_exit(
-        &mut self,
-        scene: Scene<'_>,
-        process: &Process,
-        ending: &Ending,
-    ) -> Vec<Incident> {
+    pub fn note_exit(&mut self, scene: Scene<'_>, process: &Process, ending: &Ending) {
         match &process.adoption {
             Some(adoption) => _ = self.note_failure(scene, process, adoption),
             None if scene.table.has_pending_adoption(process.key) => {}
             None => self.note_end_of_own_child(scene.table, process, ending),
         }
+    }
+
+    pub fn contains(&self, process: Key) -> bool {
+        self.0.contains_key(&process)
+    }
+
+    /// All that is left to say of an adopter that has ended.
+    #[cold]
+    pub fn judge_at_exit(
+        &mut self,
+        table: &Table,
+        process: &Process,
+        ending: &Ending,
+    ) -> Vec<Incident> {
         let Some(mut adopter) = self.0.remove(&process.key) else { return Vec::new() };
-        let by_exit = adopter.judge_exit(scene.table, process, ending);
+        let by_exit = adopter.judge_exit(table, process, ending);
         let failures = std::mem::take(&mut adopter.failures);
         let collected = failures.into_iter().filter(|failure| failure.collected_at.is_some());
         let mut found: Vec<_> =
@@ -196,8 +205,8 @@ impl Adopters {
     }
 
     pub fn note_reap(&mut self, process: &Process, at: Moment) {
-        let failures =
-            self.0.get_mut(&process.parent).into_iter().flat_map(|one| &mut one.failures);
+        let Some(adopter) = self.0.get_mut(&process.parent) else { return };
+        let failures = adopter.failures.iter_mut();
         failures.filter(|one| one.key == process.key).for_each(|one| one.collected_at = Some(at));
     }
 

@@ -85,9 +85,16 @@ impl Deaths {
                 self.kept.add(workload, death, ending.at, &mut self.overflows);
             }
         }
-        let ignored_stop = stop.and_then(|stop| stop.verdict_after(ending));
-        let misread = self.adopters.note_exit(scene, process, ending);
-        ignored_stop.into_iter().chain(misread).for_each(|incident| self.add(incident));
+        if let Some(stop) = stop
+            && let Some(incident) = stop.verdict_after(ending)
+        {
+            self.add(incident);
+        }
+        self.adopters.note_exit(scene, process, ending);
+        if self.adopters.contains(process.key) {
+            let misread = self.adopters.judge_at_exit(scene.table, process, ending);
+            misread.into_iter().for_each(|incident| self.add(incident));
+        }
     }
 
     fn add(&mut self, incident: Incident) {

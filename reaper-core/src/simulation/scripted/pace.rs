@@ -2,6 +2,7 @@
 
 use super::verdicts::leak_a_zombie;
 use super::{APP, CONTAINER, FAILURE, INIT, Machine};
+use crate::Input;
 use crate::report::Kind;
 use crate::simulation::kernel::{Into, Kernel};
 use crate::simulation::truth::{MILLISECOND, MINUTE, SECOND};
@@ -76,4 +77,35 @@ fn a_stream_of_adoptions_shares_snapshots_and_a_later_one_is_confirmed_at_once()
     machine.kernel.leave_behind(APP, "daemon");
     machine.run_for(1500 * MILLISECOND);
     assert_eq!(machine.reparents().len(), 601);
+}
+
+#[test]
+fn a_record_wakes_the_daemon_after_a_quiet_time_and_seldom_otherwise() {
+    let mut machine = Machine::calm("");
+    machine.run_for(SECOND);
+    assert!(machine.core.awaits_ring());
+    let mut wake_ups = 0;
+    for _ in 0..100 {
+        wake_ups += u32::from(machine.core.awaits_ring());
+        run_a_command(&mut machine.kernel);
+        machine.run_for(70 * MILLISECOND);
+    }
+    // A review can take a batch's records, and so end the run of batches.
+    assert!(wake_ups <= 8, "{wake_ups} in 7 s");
+    machine.run_for(MINUTE);
+    assert!(machine.core.awaits_ring());
+    let child = machine.kernel.run(INIT, "worker");
+    machine.run_for(101 * MILLISECOND);
+    assert!(machine.entry(child).is_some());
+}
+
+#[test]
+fn a_ring_that_fills_is_drained_before_its_batch_is_due() {
+    let mut machine = Machine::calm("");
+    machine.kernel.run(INIT, "worker");
+    machine.run_for(150 * MILLISECOND);
+    let child = machine.kernel.run(INIT, "worker");
+    machine.give(Input::RingWoke);
+    machine.run_for(MILLISECOND);
+    assert!(machine.entry(child).is_some());
 }

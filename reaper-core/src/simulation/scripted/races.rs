@@ -292,3 +292,14 @@ fn a_parent_that_turns_out_to_adopt_is_doubted_after_a_restart_and_beyond_the_sc
         assert!(!machine.process(child).birth_parent_is_certain(), "{group:?}");
     }
 }
+
+#[test]
+fn a_subreaper_is_doubted_when_only_its_exec_shows_what_it_is() {
+    let (mut machine, child) = Machine::calm_after("", |kernel| kernel.run(APP, "worker"));
+    assert!(machine.process(child).birth_parent_is_certain());
+    machine.kernel[APP].is_subreaper = true;
+    machine.kernel.take(APP, Step::Exec("launcher"));
+    machine.kernel.take(APP, Step::Migrate(Group::Elsewhere));
+    machine.review();
+    assert!(!machine.process(child).birth_parent_is_certain());
+}

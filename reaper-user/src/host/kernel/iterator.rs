@@ -6,7 +6,7 @@ use bytes::{Buf, BytesMut};
 use reaper_core::record::Record;
 
 /// Reads an iterator's file to its end. A read may stop in the middle of a record.
-pub fn read_all(mut file: impl Read, mut each: impl FnMut(Record<'_>)) -> io::Result<()> {
+pub fn read_all(mut file: impl Read, mut each: impl FnMut(&Record<'_>)) -> io::Result<()> {
     const CHUNK: usize = 32 << 10;
     let mut chunk = vec![0; CHUNK];
     let mut pending = BytesMut::new();
@@ -22,9 +22,7 @@ pub fn read_all(mut file: impl Read, mut each: impl FnMut(Record<'_>)) -> io::Re
             Err(error) => return Err(error),
         }
         let mut rest = &pending[..];
-        while let Some(record) = Record::take(&mut rest) {
-            each(record);
-        }
+        while Record::take(&mut rest, &mut |record| each(record)).is_some() {}
         pending.advance(pending.len() - rest.len());
     }
 }

@@ -39,13 +39,21 @@ impl EventSource {
         }
     }
 
+    /// Has the kernel wake the reader once, for the next record. False if there is one already.
+    pub fn wake_for_next_record(&mut self) -> bool {
+        match self {
+            Self::Ebpf(programs) => programs.ring.wake_for_next_record(),
+            Self::Proc(_) => true,
+        }
+    }
+
     /// Whether every event from before `moment` has been handed over, or counted as lost.
     pub fn is_drained_up_to(&self, moment: Moment) -> bool {
         matches!(self, Self::Ebpf(programs) if programs.ring.is_drained_up_to(moment))
     }
 
     /// Hands over every watched process, in no useful order.
-    pub fn snapshot(&mut self, each: impl FnMut(Record<'_>)) -> Result<()> {
+    pub fn snapshot(&mut self, each: impl FnMut(&Record<'_>)) -> Result<()> {
         match self {
             Self::Ebpf(programs) => programs.snapshot(each),
             Self::Proc(scan) => scan.snapshot(each),

@@ -71,7 +71,7 @@ impl ProcScan {
         Ok((Self { scope, looks: 0 }, viewpoint))
     }
 
-    pub fn snapshot(&mut self, mut each: impl FnMut(Record<'_>)) -> Result<()> {
+    pub fn snapshot(&mut self, mut each: impl FnMut(&Record<'_>)) -> Result<()> {
         self.looks = self.looks.wrapping_add(1);
         let rows: HashMap<_, _> = pids()?.filter_map(|pid| Some((pid, row(pid)?))).collect();
         let key_of = |pid| rows.get(&pid).map_or(Key::default(), |row: &Row| row.sighting.task.key);
@@ -97,21 +97,21 @@ impl ProcScan {
                 paths[PIDS_V1] = rows.get(&row.parent).map_or(&None, |row| &row.paths[PIDS_V1]);
             }
             if !self.covers(paths) {
-                each(Record::Outsider(Change { header: sighting.header, task: sighting.task }));
+                each(&Record::Outsider(Change { header: sighting.header, task: sighting.task }));
                 continue;
             }
             for (hierarchy, path) in paths.iter().enumerate() {
                 let Some(path) = path else { continue };
                 sighting.task.cgroups[hierarchy] = id_of(path);
                 if announced.insert((hierarchy, path)) {
-                    components(hierarchy, path).for_each(|cgroup| each(Record::Cgroup(cgroup)));
+                    components(hierarchy, path).for_each(|cgroup| each(&Record::Cgroup(cgroup)));
                 }
             }
-            each(Record::Sighting(sighting));
+            each(&Record::Sighting(sighting));
             let (process, current) = (sighting.task.key, tasks_of_user[&sighting.uid]);
             if let Some(max) = row.max_tasks.filter(|&max| current * 20 >= max) {
                 let header = Header { value: sighting.uid, ..sighting.header };
-                each(Record::UserLimit(Allowance { header, process, max, current }));
+                each(&Record::UserLimit(Allowance { header, process, max, current }));
             }
         }
         Ok(())

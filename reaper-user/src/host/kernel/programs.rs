@@ -112,7 +112,7 @@ impl Programs {
     fn locate(&mut self) -> Result<Viewpoint> {
         let (mut viewpoint, mut is_found) = (Viewpoint::default(), false);
         read_all(self.open_iterator("locate")?, |record| match record {
-            Record::Cgroup(cgroup) => viewpoint.cgroups.push(cgroup),
+            Record::Cgroup(cgroup) => viewpoint.cgroups.push(*cgroup),
             Record::Observer(seen) => {
                 is_found = seen.own.tgid != 0;
                 viewpoint.cgroup_roots = seen.cgroup_roots;
@@ -123,7 +123,7 @@ impl Programs {
         Ok(viewpoint)
     }
 
-    pub fn snapshot(&mut self, each: impl FnMut(Record<'_>)) -> Result<()> {
+    pub fn snapshot(&mut self, each: impl FnMut(&Record<'_>)) -> Result<()> {
         let name = self.snapshot.clone();
         read_all(self.open_iterator(&name)?, each).context("cannot list the processes")
     }
@@ -133,7 +133,7 @@ impl Programs {
         Ok(Box::new(move |deadline, each| {
             Ok(read_all(Until(file, deadline), |record| {
                 if let Record::Descriptor(descriptor) = record {
-                    each(descriptor);
+                    each(*descriptor);
                 }
             })?)
         }))

@@ -6,7 +6,6 @@ use anyhow::{Context, Result, bail};
 use aya::maps::{Map, MapData};
 use aya_log::EbpfLogger;
 use reaper_common::record::Header;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Record;
 use super::ring_memory::RingMemory;
@@ -39,9 +38,8 @@ impl Ring {
             if let Some(header) = bytes.get(..size_of::<Header>()) {
                 self.taken_up_to = Moment(bytemuck::pod_read_unaligned::<Header>(header).time);
             }
-            match &Record::take(&mut bytes) {
-                Some(record) => each(record),
-                None => log::debug!("skipped a malformed record of {} bytes", bytes.len()),
+            if Record::take(&mut bytes, &mut |record| each(record)).is_none() {
+                log::debug!("skipped a malformed record of {} bytes", bytes.len());
             }
         });
         self.diagnostics.flush();
@@ -50,8 +48,12 @@ impl Ring {
     /// A drain stops at a record that is still being written, and others can wait behind that.
     /// A record gets its time before its place, so one from after `moment` has none such before it.
     pub fn is_drained_up_to(&self, moment: Moment) -> bool {
-        let mut ring = [PollFd::new(self, PollFlags::IN)];
-        self.taken_up_to > moment || poll(&mut ring, Some(&Timespec::default())) == Ok(0)
+        self.taken_up_to > moment || self.records.is_empty()
+    }
+
+    /// After a drain, the kernel wakes the reader only when the ring fills, until this is called.
+    pub fn wake_for_next_record(&mut self) -> bool {
+        self.records.show_caught_up()
     }
 }
 

@@ -19,6 +19,9 @@ const DISCARDED: u32 = 1 << 30;
 const MAX_RECORD_BYTES: usize = 4096;
 /// Room goes back to the producers in steps of this size, and when the ring is empty.
 const RELEASE_EVERY: usize = 16 << 10;
+/// A producer wakes the reader if it sees that the reader has caught up. So a reader that will
+/// come back by itself shows a position that is this much behind.
+const HELD_BACK: usize = 8;
 
 pub struct RingMemory {
     /// One page, with the position up to which the producers may use the ring again.
@@ -48,18 +51,33 @@ impl RingMemory {
     pub fn take_all(&mut self, mut each: impl FnMut(&[u8])) {
         let start = self.position;
         while self.position.wrapping_sub(start) < self.data_bytes && self.take_some(&mut each) {
-            self.consumer.position().store(self.position, Ordering::Release);
-            // A producer wakes the reader only if it sees that the reader has caught up. So it
-            // must see the new position, or else the next look must see its record.
-            fence(Ordering::SeqCst);
+            let shown = self.position.wrapping_sub(HELD_BACK);
+            self.consumer.position().store(shown, Ordering::Release);
         }
+    }
+
+    /// Says whether the ring is empty. If so, the next record will wake the reader.
+    pub fn show_caught_up(&mut self) -> bool {
+        self.consumer.position().store(self.position, Ordering::Release);
+        // A producer must see the new position, or else the next look must see its record.
+        fence(Ordering::SeqCst);
+        self.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.end() == self.position
+    }
+
+    fn end(&self) -> usize {
+        // Rust allows only relaxed loads from read-only memory, so a fence follows each.
+        let end = self.producer.position().load(Ordering::Relaxed);
+        fence(Ordering::Acquire);
+        end
     }
 
     /// Says whether there was a record.
     fn take_some(&mut self, each: &mut impl FnMut(&[u8])) -> bool {
-        // Rust allows only relaxed loads from read-only memory, so a fence follows each.
-        let (start, end) = (self.position, self.producer.position().load(Ordering::Relaxed));
-        fence(Ordering::Acquire);
+        let (start, end) = (self.position, self.end());
         while self.position != end && self.position.wrapping_sub(start) < RELEASE_EVERY {
             let offset = self.page_bytes + (self.position & (self.data_bytes - 1));
             // SAFETY: the offset is within the data, and each record starts at a multiple of 8.
@@ -111,5 +129,35 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: no reference to the mapping outlives this owner of it.
         let _ = unsafe { munmap(self.start, self.length) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+
+    #[test]
+    fn the_reader_seems_to_be_behind_until_it_wants_to_be_woken() {
+        let (file, page) = (tempfile::tempfile().unwrap(), rustix::param::page_size() as u64);
+        file.set_len(4 * page).unwrap();
+        let mut ring = RingMemory::map(file.as_fd(), page as usize).unwrap();
+        let produce = |at: u64| {
+            file.write_all_at(&24u32.to_ne_bytes(), 2 * page + at).unwrap();
+            file.write_all_at(&(at + 32).to_ne_bytes(), page).unwrap();
+        };
+        let shown = |ring: &RingMemory| ring.consumer.position().load(Ordering::Relaxed);
+
+        produce(0);
+        let mut lengths = Vec::new();
+        ring.take_all(|record| lengths.push(record.len()));
+        assert_eq!((lengths, ring.is_empty(), shown(&ring)), (vec![24], true, 32 - HELD_BACK));
+        assert_eq!((ring.show_caught_up(), shown(&ring)), (true, 32));
+        ring.take_all(|_| panic!("the ring is empty"));
+        assert_eq!(shown(&ring), 32);
+        produce(32);
+        assert!(!ring.show_caught_up());
     }
 }
