@@ -1,5 +1,5 @@
 //! Where things are in the running kernel. rustc emits no CO-RE relocations, so the loader
-//! looks each fact up in BTF and writes the table into the programs' read-only data.
+//! looks each fact up in BTF and writes it into the programs, as a [blank](crate::blank).
 
 /// How to find a fact in BTF. A path steps through embedded structs with `.`, and `|` separates
 /// the names that a member has had.

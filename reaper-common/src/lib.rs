@@ -2,5 +2,6 @@
 
 #![no_std]
 
+pub mod blank;
 pub mod layout;
 pub mod record;

@@ -5,7 +5,7 @@ use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use aya_log_ebpf::debug;
 use reaper_common::layout::Fact::*;
-use reaper_common::record::{Change, Header, Key, Link, MAX_ARGUMENT_BYTES, kind};
+use reaper_common::record::{self, Change, Header, Key, Link, MAX_ARGUMENT_BYTES, kind};
 
 use crate::cgroup::Cgroup;
 use crate::memory::pointer;
@@ -35,27 +35,26 @@ typed_and_raw!(typed_sched_process_fork, sched_process_fork, report_fork(argumen
 typed_and_raw!(typed_sched_process_exit, sched_process_exit, report_end_of_thread(argument 0));
 typed_and_raw!(typed_sched_process_free, sched_process_free, report_free(argument 0));
 
-/// A call costs time, but only a typed program is small enough to share its frame with a record.
-#[inline(always)]
-fn in_own_frame_unless<const TYPED: bool>(work: impl FnOnce()) {
-    #[inline(never)]
-    fn in_own_frame(work: impl FnOnce()) {
-        work();
-    }
-    if TYPED { work() } else { in_own_frame(work) }
+/// Keeps a record off the stack of the caller, whose other calls need that room.
+#[inline(never)]
+fn in_own_frame<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }
 
 #[inline(always)]
 fn report_fork<const TYPED: bool>(child: Task<TYPED>) {
-    if child.is_leader() && scope::is_watched(child) {
+    if !child.is_leader() {
+        return;
+    }
+    let send_if_routine = move || scope::describe_if_routine(child).map(|it| send_fork(child, it));
+    if (!TYPED || in_own_frame(send_if_routine).is_none()) && scope::is_watched(child) {
         scope::introduce_surroundings(child, Ring);
-        in_own_frame_unless::<TYPED>(move || send_fork(child));
+        in_own_frame(move || send_fork(child, child.describe()));
     }
 }
 
 #[inline(always)]
-fn send_fork<const TYPED: bool>(child: Task<TYPED>) {
-    let task = child.describe();
+fn send_fork<const TYPED: bool>(child: Task<TYPED>, task: record::Task) {
     // Higher up, the parent's namespace is the root or the child's own.
     let for_parent =
         if task.level > 1 { child.pid().number(child.parent().pid().level) } else { 0 };
@@ -115,25 +114,28 @@ fn send_exec<const ROOM: usize>(change: &Change, start: u64, length: u64) -> boo
 
 #[inline(always)]
 fn report_end_of_thread<const TYPED: bool>(task: Task<TYPED>) {
+    let routine = if task.is_last_thread() { scope::describe_if_routine(task) } else { None };
     let refusals = limits::refusals(task.cgroups());
     if refusals != 0 {
         limits::report_new_refusals(task.untyped(), refusals);
     }
-    report_exit(task);
-}
-
-#[inline(always)]
-pub fn report_exit<const TYPED: bool>(task: Task<TYPED>) {
-    // Threads that exit together can each see 0 here. The reader drops the repeats.
-    if task.signal_member::<u32>(SignalLive) == 0 && scope::is_watched(task) {
-        scope::introduce_parent(task, Ring);
-        in_own_frame_unless::<TYPED>(move || send_exit(task));
+    match routine {
+        Some(described) => send_exit(task, described),
+        None => report_exit(task),
     }
 }
 
 #[inline(always)]
-fn send_exit<const TYPED: bool>(task: Task<TYPED>) {
-    let mut change = Change { header: header(kind::EXIT, 0), task: task.describe() };
+pub fn report_exit<const TYPED: bool>(task: Task<TYPED>) {
+    if task.is_last_thread() && scope::is_watched(task) {
+        scope::introduce_parent(task, Ring);
+        in_own_frame(move || send_exit(task, task.describe()));
+    }
+}
+
+#[inline(always)]
+fn send_exit<const TYPED: bool>(task: Task<TYPED>, described: record::Task) {
+    let mut change = Change { header: header(kind::EXIT, 0), task: described };
     let (status, flags) = task.ending(&change.task);
     change.header.value = status;
     change.task.flags |= flags;

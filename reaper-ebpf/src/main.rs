@@ -6,7 +6,9 @@
 
 #![no_std]
 #![no_main]
+#![feature(asm_experimental_arch)]
 
+mod blank;
 mod cgroup;
 mod credentials;
 mod descriptors;

@@ -5,16 +5,14 @@
 
 use core::mem::MaybeUninit;
 
-use aya_ebpf::Global;
 use aya_ebpf::helpers::generated::bpf_probe_read_kernel;
-use reaper_common::layout::{ABSENT, FACTS, Fact};
+use reaper_common::layout::{ABSENT, Fact};
 
-#[unsafe(no_mangle)]
-static LAYOUT: [Global<u32>; FACTS] = [const { Global::new(0) }; FACTS];
+use crate::blank::blank;
 
 #[inline(always)]
 pub fn fact(fact: Fact) -> u64 {
-    LAYOUT[fact as usize].load().into()
+    blank(fact as usize)
 }
 
 #[inline(always)]

@@ -1,11 +1,13 @@
 //! The two ways out of the kernel: the ring for events, and an iterator's file for snapshots.
 
-use aya_ebpf::Global;
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, seq_file};
 use aya_ebpf::helpers::generated::{bpf_ktime_get_boot_ns, bpf_seq_write};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{PerCpuArray, RingBuf};
+use reaper_common::blank::Setting::WakeAt;
 use reaper_common::record::Header;
+
+use crate::blank::setting;
 
 /// The loader sets the size.
 #[map]
@@ -14,10 +16,6 @@ pub static RECORDS: RingBuf = RingBuf::with_byte_size(4096, 0);
 /// Records that found the ring full.
 #[map]
 static LOST: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
-
-/// How many bytes in the ring make the reader drain it before its batch is due.
-#[unsafe(no_mangle)]
-static WAKE_AT: Global<u64> = Global::new(0);
 
 pub trait Output: Copy {
     fn send<T>(self, record: &T);
@@ -31,7 +29,7 @@ impl Ring {
     /// is kept to a narrow band, or a stalled reader would cost an interrupt for each record.
     #[inline(always)]
     pub fn wake_flags() -> u64 {
-        let beyond = RECORDS.query(BPF_RB_AVAIL_DATA.into()).wrapping_sub(WAKE_AT.load());
+        let beyond = RECORDS.query(BPF_RB_AVAIL_DATA.into()).wrapping_sub(setting(WakeAt));
         if beyond < 32 << 10 { BPF_RB_FORCE_WAKEUP.into() } else { 0 }
     }
 

@@ -1,9 +1,10 @@
 //! Which tasks are watched: those that the observer's PID namespace can see, below `--cgroup`.
 
-use aya_ebpf::Global;
+use reaper_common::blank::Setting::*;
 use reaper_common::layout::Fact::*;
-use reaper_common::record::{Change, UNIFIED, flag, kind};
+use reaper_common::record::{self, Change, UNIFIED, flag, kind};
 
+use crate::blank::setting;
 use crate::cgroup::{Cgroup, CgroupSet};
 use crate::memory::member;
 use crate::output::{Output, header};
@@ -11,17 +12,6 @@ use crate::task::{PF_KTHREAD, Pid, Task};
 
 /// `--cgroup` is looked for among this many cgroups at each end of a task's path.
 const SEARCHED_LEVELS: u64 = 16;
-
-/// The id of the `--cgroup` directory, or 0 for the whole host.
-#[unsafe(no_mangle)]
-static SCOPE_ID: Global<u64> = Global::new(0);
-#[unsafe(no_mangle)]
-static SCOPE_HIERARCHY: Global<u64> = Global::new(0);
-#[unsafe(no_mangle)]
-static HAS_PIDS_V1: Global<u64> = Global::new(0);
-/// Spares the usual observer a read of the two below, whose page is cold after each fork and exit.
-#[unsafe(no_mangle)]
-static IS_IN_ROOT_NAMESPACE: Global<u64> = Global::new(0);
 
 /// Ids of cgroups that were found below `--cgroup`, since the walk up reads cold memory. An id is
 /// never reused, and a cgroup never gets another parent. A collision costs a new walk.
@@ -33,7 +23,7 @@ static mut OBSERVER_NAMESPACE: u32 = 0;
 
 #[inline(always)]
 pub fn has_pids_v1() -> bool {
-    HAS_PIDS_V1.load() != 0
+    setting(HasPidsV1) != 0
 }
 
 #[inline(always)]
@@ -48,8 +38,9 @@ pub fn set_observer(pid: Pid) {
 /// Whether the observer is below the root PID namespace.
 #[inline(always)]
 pub fn is_nested() -> bool {
+    // The setting spares the usual observer a read from a cold page.
     // SAFETY: nothing writes this any more. Volatile, or the compiler would read it in any case.
-    IS_IN_ROOT_NAMESPACE.load() == 0 && unsafe { (&raw const OBSERVER_LEVEL).read_volatile() != 0 }
+    setting(IsInRootNamespace) == 0 && unsafe { (&raw const OBSERVER_LEVEL).read_volatile() != 0 }
 }
 
 /// The PID that `ps` shows beside the observer, or 0 if it shows none.
@@ -65,32 +56,58 @@ pub fn observed_number(pid: Pid) -> u32 {
 
 #[inline(always)]
 pub fn covers<const TYPED: bool>(cgroups: CgroupSet<TYPED>) -> bool {
-    let scope = SCOPE_ID.load();
+    let scope = setting(ScopeId);
     if scope == 0 {
         return true;
     }
-    let is_unified = SCOPE_HIERARCHY.load() == UNIFIED as u64;
+    let is_unified = setting(ScopeHierarchy) == UNIFIED as u64;
     let cgroup = if is_unified { cgroups.unified() } else { cgroups.pids() };
     // What a helper reads may have been freed, and so must not be remembered.
     if !TYPED {
         return is_within(scope, cgroup);
     }
     let id = cgroup.id();
-    // SAFETY: the index is within the array.
-    let known = unsafe { (&raw mut KNOWN_WITHIN).cast::<u64>().add(id as usize & 255) };
-    // SAFETY: each slot is one word, which is read and written whole.
-    if id != 0 && unsafe { known.read_volatile() } == id {
+    if is_known_within(id) {
         return true;
     }
     let is_covered = is_within(scope, cgroup);
     if is_covered {
-        // SAFETY: as above.
-        unsafe { known.write_volatile(id) };
+        // SAFETY: each slot is one word, which is read and written whole.
+        unsafe { slot_of(id).write_volatile(id) };
     }
     is_covered
 }
 
 #[inline(always)]
+fn slot_of(id: u64) -> *mut u64 {
+    (&raw mut KNOWN_WITHIN).cast::<u64>().wrapping_add(id as usize & 255)
+}
+
+#[inline(always)]
+fn is_known_within(id: u64) -> bool {
+    // SAFETY: each slot is one word, which is read and written whole.
+    id != 0 && unsafe { slot_of(id).read_volatile() } == id
+}
+
+/// Describes a task that is plainly watched and needs no introductions, as nearly all are.
+///
+/// Everything is read before anything is decided. These programs run with cold caches, where a
+/// branch between two reads makes the second wait for the first.
+#[inline(always)]
+pub fn describe_if_routine<const TYPED: bool>(task: Task<TYPED>) -> Option<record::Task> {
+    if !TYPED || is_nested() {
+        return None;
+    }
+    let parent = task.parent();
+    let (flags, cgroups) = (task.flags() | parent.flags(), (task.cgroups(), parent.cgroups()));
+    let described = task.describe();
+    let [unified, pids] = described.cgroups;
+    let id = if setting(ScopeHierarchy) == UNIFIED as u64 { unified } else { pids };
+    let is_covered = setting(ScopeId) == 0 || is_known_within(id);
+    (is_covered && cgroups.0 == cgroups.1 && flags & PF_KTHREAD == 0).then_some(described)
+}
+
+#[inline(never)]
 fn is_within<const TYPED: bool>(scope: u64, leaf: Cgroup<TYPED>) -> bool {
     let mut cgroup = leaf;
     for _ in 0..SEARCHED_LEVELS {
@@ -150,7 +167,7 @@ pub fn report(kind: u32, task: Task, output: impl Output) {
 #[inline(always)]
 pub fn introduce_parent<const TYPED: bool>(task: Task<TYPED>, output: impl Output) {
     let parent = task.parent();
-    if SCOPE_ID.load() != 0 && parent.cgroups() != task.cgroups() {
+    if setting(ScopeId) != 0 && parent.cgroups() != task.cgroups() {
         introduce(parent.untyped(), output);
     }
 }

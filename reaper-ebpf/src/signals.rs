@@ -33,9 +33,15 @@ fn typed_signal_generate(context: BtfTracePointContext) -> i32 {
     let (number, target) = (context.arg(0), Task::<true>(context.arg(2)));
     // Nearly every signal is a SIGCHLD for an ordinary parent. An init that exits has lost its mark.
     if number != SIGCHLD || target.can_adopt() || target.is_group_exiting() {
-        report(number, plain_number(context.arg(1)), target.untyped(), context.arg(4));
+        report_typed(number, context.arg(1), target, context.arg(4));
     }
     0
+}
+
+/// Out of line, so that the usual case is short.
+#[inline(never)]
+fn report_typed(number: u32, info: u64, target: Task<true>, result: u32) {
+    report(number, plain_number(info), target.untyped(), result)
 }
 
 #[raw_tracepoint]

@@ -182,6 +182,12 @@ impl<const TYPED: bool> Task<TYPED> {
             || self.signal_member::<u32>(SignalLive) == 0
     }
 
+    /// Of a thread that exits. Threads that exit together can each say so; the reader drops repeats.
+    #[inline(always)]
+    pub fn is_last_thread(self) -> bool {
+        self.signal_member::<u32>(SignalLive) == 0
+    }
+
     /// Whether its process is a subreaper or a namespace's init.
     #[inline(always)]
     pub fn can_adopt(self) -> bool {
@@ -200,16 +206,17 @@ impl<const TYPED: bool> Task<TYPED> {
         let status = if is_group_exit { of_group } else { of_leader };
         let mut flags = if described.ns_pid == 1 { flag::TEARDOWN } else { 0 };
         if status == SIGKILL {
-            let init: Task =
-                Task(pointer(self.pid().namespace(described.level.into()), PidNamespaceInit));
-            if init.is_group_exiting() {
-                flags |= flag::TEARDOWN;
-            }
-            if pointer(self.signal(), SignalOomMemory) != 0 {
-                flags |= flag::OOM_VICTIM;
-            }
+            flags |= self.reasons_for_kill(described.level.into());
         }
         (status, flags)
+    }
+
+    #[inline(never)]
+    fn reasons_for_kill(self, level: u32) -> u32 {
+        let init: Task = Task(pointer(self.pid().namespace(level), PidNamespaceInit));
+        let is_oom_victim = pointer(self.signal(), SignalOomMemory) != 0;
+        (u32::from(init.is_group_exiting()) * flag::TEARDOWN)
+            | (u32::from(is_oom_victim) * flag::OOM_VICTIM)
     }
 
     /// Describes the process that this thread belongs to.

@@ -1,5 +1,6 @@
 //! Everything that comes from the kernel, as [`Record`]s.
 
+mod blanks;
 mod btf;
 mod iterator;
 mod layout;

@@ -9,16 +9,18 @@ use aya::maps::{MapData, PerCpuArray};
 use aya::programs::{BtfTracePoint, Iter, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
+use reaper_common::blank::Setting;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
+use super::blanks::Blanks;
 use super::iterator::read_all;
 use super::ring::{RING_BYTES, Ring};
 use super::{DescriptorPass, Layout, Mounts, Record, Scope, TOO_SLOW, Viewpoint};
 use crate::host::clock;
 use reaper_core::time::Moment;
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.o");
+pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.o");
 
 /// Each program is named after its tracepoint. Ends come first, so no birth is seen without one.
 const TRACEPOINTS: [&str; 6] = [
@@ -81,18 +83,19 @@ impl Programs {
 
     fn load(layout: &Layout, mounts: &Mounts, scope: Option<&Scope>) -> Result<Self> {
         let (hierarchy, id) = scope.map_or((0, 0), |Scope(at)| (at.hierarchy as u64, at.inode));
+        let object = Blanks::new(layout)
+            .with(Setting::ScopeId, id)
+            .with(Setting::ScopeHierarchy, hierarchy)
+            .with(Setting::HasPidsV1, mounts.has_pids_v1)
+            .with(Setting::IsInRootNamespace, is_in_root_namespace())
+            .with(Setting::WakeAt, RING_BYTES / 4)
+            .fill_in(bytemuck::cast_slice(OBJECT));
         let mut ebpf = EbpfLoader::new()
             .btf(None)
-            .override_global("LAYOUT", &layout.0[..], true)
-            .override_global("SCOPE_ID", &id, true)
-            .override_global("SCOPE_HIERARCHY", &hierarchy, true)
-            .override_global("HAS_PIDS_V1", &u64::from(mounts.has_pids_v1), true)
-            .override_global("IS_IN_ROOT_NAMESPACE", &u64::from(is_in_root_namespace()), true)
-            .override_global("WAKE_AT", &u64::from(RING_BYTES / 4), true)
             .override_global(aya_log::LEVEL, &(log::max_level() as u8), true)
             .map_max_entries("RECORDS", RING_BYTES)
             .map_max_entries("AYA_LOGS", 64 << 10)
-            .load(OBJECT)?;
+            .load(bytemuck::cast_slice(&object))?;
         let diagnostics = EbpfLogger::init(&mut ebpf)?;
         let btf = Btf::from_sys_fs()?;
         for (name, target) in ITERATORS {
