@@ -1,5 +1,7 @@
 //! The programs' side of [`reaper_common::blank`].
 
+use core::arch::asm;
+
 use reaper_common::blank::{BLANKS, MARK, Setting};
 
 #[inline(always)]
@@ -14,10 +16,9 @@ pub fn blank(number: usize) -> u64 {
     let mut value = 0;
     seq_macro::seq!(N in 0..192 {
         if number == N {
+            const BLANK: u64 = MARK.wrapping_add(N);
             // SAFETY: it only sets the register.
-            unsafe {
-                core::arch::asm!("{} = {} ll", out(reg) value, const MARK + N, options(nomem, nostack));
-            }
+            unsafe { asm!("{} = {} ll", out(reg) value, const BLANK, options(nomem, nostack)) };
         }
     });
     value

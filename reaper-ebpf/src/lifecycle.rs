@@ -58,7 +58,8 @@ fn send_fork<const TYPED: bool>(child: Task<TYPED>, task: record::Task) {
     // Higher up, the parent's namespace is the root or the child's own.
     let for_parent =
         if task.level > 1 { child.pid().number(child.parent().pid().level) } else { 0 };
-    // The kernel has only just read the clock for it.
+    // The kernel has only just read the clock for it. A snapshot that runs between then and now
+    // can take the child for missing until the next one, which only makes reaper more careful.
     let header = Header { kind: kind::FORK, value: for_parent, time: task.key.started };
     Ring::send_routine(&Change { header, task }, header.time);
 }

@@ -25,8 +25,8 @@ pub trait Output: Copy {
 pub struct Ring;
 
 impl Ring {
-    /// Without a flag the kernel wakes the reader only for the first record of a batch. Forcing
-    /// is kept to a narrow band, or a stalled reader would cost an interrupt for each record.
+    /// Without a flag the kernel wakes the reader only for the first record after a quiet time.
+    /// Forcing is kept to a narrow band, or a stalled reader would cost an interrupt for each record.
     #[inline(always)]
     pub fn wake_flags() -> u64 {
         let beyond = RECORDS.query(BPF_RB_AVAIL_DATA.into()).wrapping_sub(setting(WakeAt));
