@@ -4,7 +4,7 @@
 use std::fs;
 use std::process::Command;
 
-use reaper_tests::{Daemon, Lab, assert_fits, needs, signal, wait_until};
+use reaper_tests::{Daemon, Lab, assert_fits, needs, procfs, signal, wait_for, wait_until};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -68,17 +68,16 @@ fn a_slow_core_dump_is_no_stuck_exit() {
     let lab = Lab::default().with_families();
     let workload = lab.under_adopter("crash", "reaping", "exec sleep 600");
     let pid = workload.process("sleep").pid;
-    let is_dumping = || {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        status.contains("CoreDumping:\t1")
-    };
     // It never reads, and a dump is larger than a pipe.
+    let reader = lab.scratch.write("reader", "echo $$ >\"$0.pid\"; exec sleep 600");
     let usual_pattern = fs::read(PATTERN).unwrap();
-    fs::write(PATTERN, "|/bin/sleep 600").unwrap();
+    fs::write(PATTERN, format!("|/bin/sh {}", reader.display())).unwrap();
     signal(pid, Signal::SEGV);
-    wait_until("the dump to begin", is_dumping);
+    // The kernel shows `CoreDumping` before it reads the pattern, so only the reader is proof.
+    let reader = wait_for("the reader", || lab.scratch.read("reader.pid").trim().parse().ok());
     fs::write(PATTERN, usual_pattern).unwrap();
 
     assert_eq!(lab.first_look(&[])["findings"], json!([]));
-    assert!(is_dumping());
+    assert_eq!(procfs::status_field(pid, "CoreDumping"), "1");
+    signal(reader, Signal::KILL);
 }
