@@ -47,7 +47,7 @@ fn report_fork<const TYPED: bool>(child: Task<TYPED>) {
         return;
     }
     let send_if_routine = move || scope::describe_if_routine(child).map(|it| send_fork(child, it));
-    if (!TYPED || in_own_frame(send_if_routine).is_none()) && scope::is_watched(child) {
+    if in_own_frame(send_if_routine).is_none() && scope::is_watched(child) {
         scope::introduce_surroundings(child, Ring);
         in_own_frame(move || send_fork(child, child.describe()));
     }

@@ -196,19 +196,19 @@ impl Table {
     pub(super) fn insert(&mut self, mut process: Process) -> bool {
         let has_room = self.admit(&mut process);
         if has_room {
+            self.followed.note_fork(process.parent, process.key);
             self.processes.insert(process.key, Box::new(process));
         }
         has_room
     }
 
-    /// All of [`Self::insert`] but the entry itself, which must follow.
+    /// Counts a process and links it to its parent. Its entry must follow, unless there is no room.
     pub(super) fn admit(&mut self, process: &mut Process) -> bool {
         if !self.present.has_room(process.workload()) {
             self.overflows.count(process.workload(), Bound::Processes);
             return false;
         }
         self.present.add(process.workload());
-        self.followed.note_fork(process.parent, process.key);
         if let Some(parent) = self.get_mut(process.parent).filter(|_| !process.is_outside()) {
             parent.children.insert(process.key);
             parent.references += 1;

@@ -50,7 +50,7 @@ impl Alarm {
         if time == Duration::ZERO {
             return yield_now().await;
         }
-        let it_value = Timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos() as _ };
+        let it_value = Timespec::try_from(time).expect("a moment holds less than 600 years");
         let once = Itimerspec { it_interval: Timespec::default(), it_value };
         timerfd_settime(&self.0.0, TimerfdTimerFlags::empty(), &once)
             .expect("a timer of our own takes any time that a moment can hold");

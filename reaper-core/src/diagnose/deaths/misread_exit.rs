@@ -87,34 +87,20 @@ impl Adopters {
         }
     }
 
-    pub fn note_exit(&mut self, scene: Scene<'_>, process: &Process, ending: &Ending) {
+    /// Gives all that is left to say of the process, if it was an adopter itself.
+    pub fn note_exit(
+        &mut self,
+        scene: Scene<'_>,
+        process: &Process,
+        ending: &Ending,
+    ) -> Vec<Incident> {
         match &process.adoption {
             Some(adoption) => _ = self.note_failure(scene, process, adoption),
             None if scene.table.has_pending_adoption(process.key) => {}
             None => self.note_end_of_own_child(scene.table, process, ending),
         }
-    }
-
-    pub fn contains(&self, process: Key) -> bool {
-        self.0.contains_key(&process)
-    }
-
-    /// All that is left to say of an adopter that has ended.
-    #[cold]
-    pub fn judge_at_exit(
-        &mut self,
-        table: &Table,
-        process: &Process,
-        ending: &Ending,
-    ) -> Vec<Incident> {
-        let Some(mut adopter) = self.0.remove(&process.key) else { return Vec::new() };
-        let by_exit = adopter.judge_exit(table, process, ending);
-        let failures = std::mem::take(&mut adopter.failures);
-        let collected = failures.into_iter().filter(|failure| failure.collected_at.is_some());
-        let mut found: Vec<_> =
-            collected.filter_map(|failure| adopter.judge(failure, ending.at)).collect();
-        found.extend(by_exit);
-        found
+        let adopter = self.0.remove(&process.key);
+        adopter.map_or_else(Vec::new, |adopter| adopter.judge_all(scene.table, process, ending))
     }
 
     fn note_end_of_own_child(&mut self, table: &Table, child: &Process, ending: &Ending) {
@@ -277,6 +263,13 @@ impl Adopter {
         let reaction =
             Reaction::Signalled { signal: signal::name(burst.number), children: burst.children };
         Some(failure.into_incident(reaction, burst.at, Severity::Warning))
+    }
+
+    #[cold]
+    fn judge_all(mut self, table: &Table, process: &Process, ending: &Ending) -> Vec<Incident> {
+        let by_exit = self.judge_exit(table, process, ending);
+        let failures = std::mem::take(&mut self.failures).into_iter();
+        failures.filter_map(|failure| self.judge(failure, ending.at)).chain(by_exit).collect()
     }
 
     /// Whatever it has not collected goes with it, so no wait can be seen here.

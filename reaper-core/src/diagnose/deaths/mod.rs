@@ -90,10 +90,8 @@ impl Deaths {
         {
             self.add(incident);
         }
-        self.adopters.note_exit(scene, process, ending);
-        if self.adopters.contains(process.key) {
-            let misread = self.adopters.judge_at_exit(scene.table, process, ending);
-            misread.into_iter().for_each(|incident| self.add(incident));
+        for incident in self.adopters.note_exit(scene, process, ending) {
+            self.add(incident);
         }
     }
 
