@@ -93,7 +93,7 @@ fn is_known_within(id: u64) -> bool {
 ///
 /// Everything is read before anything is decided. These programs run with cold caches, where a
 /// branch between two reads makes the second wait for the first. The price is a wasted description
-/// of every other task. A raw program pays a helper call for each read, so it never gains.
+/// of each task that is not routine. A raw program calls a helper for each read and never gains.
 #[inline(always)]
 pub fn describe_if_routine<const TYPED: bool>(task: Task<TYPED>) -> Option<record::Task> {
     if !TYPED || is_nested() {

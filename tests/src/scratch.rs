@@ -51,6 +51,13 @@ impl Scratch {
         assert!(found.is_some(), "{name} never held {words:?}:\n{}", self.read(name));
     }
 
+    /// Waits for a fixture to write a PID to this file.
+    #[track_caller]
+    pub fn wait_for_pid(&self, name: &str) -> u32 {
+        self.wait_for_text(name, "\n");
+        self.read(name).trim().parse().unwrap()
+    }
+
     /// Puts one of this package's binaries here as `name`, where every user can run it.
     pub fn install(&self, binary: &str, name: &str) -> PathBuf {
         let test = std::env::current_exe().unwrap();

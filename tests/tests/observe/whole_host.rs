@@ -4,7 +4,7 @@
 use std::fs;
 use std::process::Command;
 
-use reaper_tests::{Daemon, Lab, assert_fits, needs, procfs, signal, wait_for, wait_until};
+use reaper_tests::{Daemon, Lab, assert_fits, needs, procfs, signal, wait_until};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -74,7 +74,7 @@ fn a_slow_core_dump_is_no_stuck_exit() {
     fs::write(PATTERN, format!("|/bin/sh {}", reader.display())).unwrap();
     signal(pid, Signal::SEGV);
     // The kernel shows `CoreDumping` before it reads the pattern, so only the reader is proof.
-    let reader = wait_for("the reader", || lab.scratch.read("reader.pid").trim().parse().ok());
+    let reader = lab.scratch.wait_for_pid("reader.pid");
     fs::write(PATTERN, usual_pattern).unwrap();
 
     assert_eq!(lab.first_look(&[])["findings"], json!([]));

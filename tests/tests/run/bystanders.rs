@@ -10,7 +10,7 @@ const WATCHER: &str = "run-fixture print-signals";
 /// It prints every signal but SIGTERM, SIGKILL and SIGSTOP, any of which would keep it from
 /// printing the one sent here.
 fn assert_untouched(solo: &Solo, name: &str) {
-    let ns_pid: u32 = solo.scratch.read(&format!("{name}.pid")).trim().parse().unwrap();
+    let ns_pid = solo.scratch.wait_for_pid(&format!("{name}.pid"));
     let row = solo.living().into_iter().find(|row| row.ns_pid == ns_pid);
     signal(row.unwrap_or_else(|| panic!("the {name} is dead")).pid, Signal::SYS);
     let last = format!("got {}\n", Signal::SYS.as_raw());

@@ -11,7 +11,7 @@ fn a_holder_of_the_output_is_named_and_the_caller_gets_everything_and_eof() {
         let job = "(leave_sleep setsid; echo $! >leak.pid); seq 50000";
         let finished = solo.wrap("--grace 0", job).finish();
         assert_eq!(finished.stdout, (1..=50_000).map(|n| format!("{n}\n")).collect::<String>());
-        let pid: u32 = solo.scratch.read("leak.pid").trim().parse().unwrap();
+        let pid = solo.scratch.wait_for_pid("leak.pid");
         let lines: Vec<_> = finished.stderr.lines().collect();
         assert_eq!(lines[0], "reaper run: job.sh ended, leaving 1 process");
         assert!(lines[1].starts_with(&format!("  sleep (PID {pid}), started ")));
@@ -32,7 +32,7 @@ fn the_json_gives_lineage_through_parents_that_have_exited() {
             solo.report()["leaked"][0]["lineage_complete"] == true
         });
         assert!(was_seen);
-        let pid: u32 = solo.scratch.read("leak.pid").trim().parse().unwrap();
+        let pid = solo.scratch.wait_for_pid("leak.pid");
         let expected = json!({
             "schema": 1, "exit_code": 5, "timed_out": false,
             "leaked": [{
