@@ -29,6 +29,13 @@ pub fn run(args: Args) -> Result<()> {
 pub fn build(is_release: bool) -> Result<PathBuf> {
     let profile = if is_release { "release" } else { "quick" };
     let mut cargo = shell::cargo();
-    cargo.args(["build", "--locked", "--package", "reaper-user", "--profile", profile]).run()?;
+    cargo.arg(if is_release { "build" } else { "rustc" });
+    cargo.args(["--locked", "--package", "reaper-user", "--bin", "reaper", "--profile", profile]);
+    if !is_release {
+        // A panic in any thread must end the daemon. The profile cannot say so, because xtask
+        // shares it, and must unwind to remove its containers.
+        cargo.args(["--", "-Cpanic=abort"]);
+    }
+    cargo.run()?;
     Ok(shell::target_directory().join(profile).join("reaper"))
 }
