@@ -11,6 +11,8 @@ pub enum Source {
     Bit(&'static str, &'static str),
     Size(&'static str),
     Enumerator(&'static str, &'static str),
+    /// 0, if the kernel has a typedef of this name.
+    Typedef(&'static str),
 }
 
 /// The value of an optional fact that this kernel lacks.
@@ -126,6 +128,8 @@ facts! {
         SockSocket = Member("sock", "sk_socket", 8),
     }
     optional {
+        // From 7.0 on this guards tracepoints, which had run with preemption off.
+        PreemptibleTracepoints = Typedef("class_srcu_fast_notrace_t"),
         PidsController = Enumerator("cgroup_subsys_id", "pids_cgrp_id"),
         PidsCurrent = Member("pids_cgroup", "counter", 8),
         PidsMax = Member("pids_cgroup", "limit", 8),

@@ -1,38 +1,37 @@
-//! Fork, exec, exit, free and cgroup moves.
+//! Fork, exit, free and cgroup moves.
 
-use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
-use aya_log_ebpf::debug;
-use reaper_common::layout::Fact::*;
-use reaper_common::record::{self, Change, Header, Key, Link, MAX_ARGUMENT_BYTES, kind};
+use reaper_common::record::{self, Change, Header, Key, Link, kind};
 
 use crate::cgroup::Cgroup;
-use crate::memory::pointer;
-use crate::output::{RECORDS, Ring, header};
+use crate::output::{Ring, header};
+use crate::stand_in::{Event, claim};
 use crate::task::Task;
 use crate::{limits, scope};
 
 /// What runs for every process comes twice. The loader takes the typed program, which costs far
 /// less, and the raw one on a kernel whose verifier refuses that.
 macro_rules! typed_and_raw {
-    ($typed:ident, $raw:ident, $report:ident(argument $task:literal)) => {
+    ($typed:ident, $raw:ident, $report:ident(argument $task:literal) $(, $event:path)?) => {
         #[btf_tracepoint]
         fn $typed(context: BtfTracePointContext) -> i32 {
+            $(claim($event, Task::<true>(context.arg($task)));)?
             $report(Task::<true>(context.arg($task)));
             0
         }
 
         #[raw_tracepoint]
         fn $raw(context: RawTracePointContext) -> i32 {
+            $(claim($event, Task::<false>(context.arg($task)));)?
             $report(Task::<false>(context.arg($task)));
             0
         }
     };
 }
 
-typed_and_raw!(typed_sched_process_fork, sched_process_fork, report_fork(argument 1));
-typed_and_raw!(typed_sched_process_exit, sched_process_exit, report_end_of_thread(argument 0));
+typed_and_raw!(typed_sched_process_fork, sched_process_fork, report_fork(argument 1), Event::Fork);
+typed_and_raw!(typed_sched_process_exit, sched_process_exit, report_end_of_thread(argument 0), Event::Exit);
 typed_and_raw!(typed_sched_process_free, sched_process_free, report_free(argument 0));
 
 /// Keeps a record off the stack of the caller, whose other calls need that room.
@@ -42,7 +41,7 @@ fn in_own_frame<T>(work: impl FnOnce() -> T) -> T {
 }
 
 #[inline(always)]
-fn report_fork<const TYPED: bool>(child: Task<TYPED>) {
+pub fn report_fork<const TYPED: bool>(child: Task<TYPED>) {
     if !child.is_leader() {
         return;
     }
@@ -64,57 +63,8 @@ fn send_fork<const TYPED: bool>(child: Task<TYPED>, task: record::Task) {
     Ring::send_routine(&Change { header, task }, header.time);
 }
 
-#[raw_tracepoint]
-fn sched_process_exec(context: RawTracePointContext) -> i32 {
-    let task: Task = Task(context.arg(0));
-    if !scope::is_watched(task) {
-        return 0;
-    }
-    scope::introduce_parent(task, Ring);
-    let memory = pointer(task.0, TaskMemory);
-    let start = pointer(memory, MemoryArgumentsStart);
-    // The environment follows the arguments, and is never read.
-    let length = pointer(memory, MemoryArgumentsEnd).wrapping_sub(start);
-    let mut change = Change { header: header(kind::EXEC, 0), task: task.describe() };
-    change.task.flags |= task.privilege() | task.sigchld_mask();
-    let was_read = match length {
-        ..=128 => send_exec::<128>(&change, start, length),
-        _ => send_exec::<MAX_ARGUMENT_BYTES>(&change, start, length),
-    };
-    if !was_read {
-        debug!(&context, "cannot read the arguments of PID {}", change.task.pid);
-    }
-    0
-}
-
-#[repr(C)]
-struct Exec<const ROOM: usize> {
-    change: Change,
-    arguments: [u8; ROOM],
-}
-
 #[inline(always)]
-fn send_exec<const ROOM: usize>(change: &Change, start: u64, length: u64) -> bool {
-    let flags = Ring::wake_flags();
-    let Some(mut entry) = RECORDS.reserve::<Exec<ROOM>>(0) else {
-        Ring::count_loss();
-        return true;
-    };
-    // Hidden from the compiler, which would otherwise drop the bound that the verifier needs.
-    let length = core::hint::black_box(length).min(ROOM as u64) as u32;
-    let exec = entry.as_mut_ptr();
-    // SAFETY: the entry has room for both parts, and the reader takes only `length` bytes.
-    let was_read = unsafe {
-        (*exec).change = *change;
-        (*exec).change.header.value = length;
-        bpf_probe_read_user((&raw mut (*exec).arguments).cast(), length, start as _) == 0
-    };
-    entry.submit(flags);
-    was_read
-}
-
-#[inline(always)]
-fn report_end_of_thread<const TYPED: bool>(task: Task<TYPED>) {
+pub fn report_end_of_thread<const TYPED: bool>(task: Task<TYPED>) {
     let routine = if task.is_last_thread() { scope::describe_if_routine(task) } else { None };
     let refusals = limits::refusals(task.cgroups());
     if refusals != 0 {

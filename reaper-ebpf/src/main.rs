@@ -12,6 +12,7 @@ mod blank;
 mod cgroup;
 mod credentials;
 mod descriptors;
+mod exec;
 mod lifecycle;
 mod limits;
 mod locks;
@@ -21,6 +22,7 @@ mod scope;
 mod signal_rate;
 mod signals;
 mod snapshot;
+mod stand_in;
 mod task;
 
 #[unsafe(link_section = "license")]

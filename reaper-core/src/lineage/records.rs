@@ -30,6 +30,10 @@ impl Table {
         let at = Moment(header.time);
         self.followed.note_fork(task.parent, task.key);
         let Some(known) = self.get(task.key) else { return self.add_child(change, listener) };
+        // A stand-in program can repeat a record.
+        if known.birth_was_witnessed() {
+            return;
+        }
         // The snapshot can even have met it after it left `--cgroup`.
         if known.is_outside() {
             self.refresh(task, at, listener);

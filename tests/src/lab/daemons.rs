@@ -53,6 +53,9 @@ impl Lab {
         daemon.signal(Signal::STOP);
         // The record of each exec takes over 1 KiB, so these are half again what the ring holds.
         let argument = "x".repeat(200);
-        self.run_in(workload, &format!("for _ in $(seq 2500); do /bin/true {argument}; done"));
+        // SAFETY: the call has no preconditions.
+        let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as u32;
+        let execs = 2500 * cpus.div_ceil(8).next_power_of_two().min(8);
+        self.run_in(workload, &format!("for _ in $(seq {execs}); do /bin/true {argument}; done"));
     }
 }

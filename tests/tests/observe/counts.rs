@@ -46,18 +46,15 @@ fn double_forks_under_an_init_that_ignores_sigchld() {
     daemon.expect_zombies(&workload, "adopted", 0);
 }
 
-/// Holds on a preemptible kernel too, which can skip a program and so lose its record.
 #[test]
-fn a_count_falls_short_only_with_a_loss_and_zombies_always_match_proc() {
+fn zombies_of_a_storm_match_proc() {
     needs!();
     let lab = Lab::default().with_families();
     let (daemon, _watch) = (lab.daemon(), lab.watch(&[]));
     let workload = lab.run_under_adopter("storm", "deaf", "./family double-forks 600");
     wait_until("the zombies", || workload.zombies().len() == 600);
     daemon.expect_metric(&workload, "reaper_zombies", 600);
-    let lost = daemon.metrics().sum("reaper_events_lost_total", &[]).unwrap();
-    let reparents = lab.row(&workload)["reparents"].as_u64().unwrap();
-    assert!(reparents == 600 || (reparents < 600 && lost > 0), "{reparents} with {lost} lost");
+    daemon.expect_metric(&workload, "reaper_reparents_total", 600);
     daemon.expect_recovery(&workload, workload.container.pid());
 }
 

@@ -12,6 +12,7 @@ mod remedies;
 mod scope;
 mod serving;
 mod startup;
+mod storm;
 mod tree;
 mod watch;
 mod whole_host;

@@ -14,8 +14,10 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn tests(&self) -> &'static [&'static str] {
-        if self.options.contains("preempt=full") { WITH_FULL_PREEMPTION } else { KERNEL_FACING }
+    pub fn tests(&self, is_quick: bool) -> Vec<&'static str> {
+        let usual = if is_quick { QUICK_TESTS } else { KERNEL_FACING };
+        let has_storm = self.suite == "trixie-backports";
+        usual.iter().copied().chain(has_storm.then_some(STORM)).collect()
     }
 }
 
@@ -28,18 +30,24 @@ const fn amd64(
     Guest { name, arch: Arch::Amd64, suite, series, options }
 }
 
-pub const GUESTS: [Guest; 7] = [
+pub const GUESTS: [Guest; 10] = [
     amd64("5.10", "bullseye", "5.10", ""),
     amd64("6.1", "bookworm", "6.1", ""),
     amd64("6.1-v1", "bookworm", "6.1", "cgroups=v1"),
     amd64("6.12", "trixie", "6.12", ""),
     amd64("6.12-lazy", "trixie", "6.12", "rcu_nocbs=all rcutree.enable_rcu_lazy=1"),
+    amd64("6.18", "trixie-backports", "6.18", ""),
+    amd64("7.0", "trixie-backports", "7.0", ""),
+    amd64("7", "trixie-backports", "7", ""),
     amd64("7-preempt", "trixie-backports", "7", "preempt=full"),
     Guest { name: "6.12-arm64", arch: Arch::Arm64, suite: "trixie", series: "6.12", options: "" },
 ];
 
-/// The strictest verifier, and the other way of counting refused forks.
-pub const QUICK_GUESTS: [&str; 2] = ["5.10", "6.12"];
+/// The strictest verifier; and a kernel that preempts programs, and counts refused forks the other way.
+pub const QUICK_GUESTS: [&str; 2] = ["5.10", "7"];
+
+/// For the kernels on either side of the change that made programs preemptible.
+const STORM: &str = "storm::";
 
 const KERNEL_FACING: &[&str] = &[
     "counts::",
@@ -56,19 +64,9 @@ const KERNEL_FACING: &[&str] = &[
     "workloads::",
 ];
 
-/// From Linux 7 on, such a kernel skips a program that was preempted on the same CPU. The loss is
-/// counted and mended, but the counts of a storm are no longer exact.
-const WITH_FULL_PREEMPTION: &[&str] = &[
-    "counts::a_count_falls_short",
-    "doctor::it_loads",
-    "leaks::each_way",
-    "nested::",
-    "remedies::",
-];
-
 /// Between them they run every kernel program.
-pub const QUICK_TESTS: &[&str] = &[
-    "counts::a_count_falls_short",
+const QUICK_TESTS: &[&str] = &[
+    "counts::zombies_of_a_storm",
     "doctor::it_loads",
     "leaks::each_way",
     "nested::it_reports",

@@ -12,7 +12,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 
-use self::guests::{GUESTS, QUICK_GUESTS, QUICK_TESTS};
+use self::guests::{GUESTS, QUICK_GUESTS};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,8 +50,7 @@ pub fn run(args: Args) -> Result<()> {
             continue;
         }
         let filters = match &args.filters[..] {
-            [] if args.quick => QUICK_TESTS.to_vec(),
-            [] => guest.tests().to_vec(),
+            [] => guest.tests(args.quick),
             given => given.iter().map(String::as_str).collect(),
         };
         eprintln!("booting {}", guest.name);

@@ -103,6 +103,11 @@ impl<'a> Btf<'a> {
         word(self.types, at + 4)
     }
 
+    pub fn has_typedef(&self, name: &str) -> bool {
+        let mut types = self.starts.iter().filter_map(|&start| self.type_at(start as usize));
+        types.any(|found| found.kind == TYPEDEF && self.name(found.name) == name.as_bytes())
+    }
+
     fn search(&self, id: u32, name: &[u8], depth: usize, budget: &mut usize) -> Option<Member> {
         let owner = self.resolve(id).filter(|owner| matches!(owner.kind, STRUCT | UNION))?;
         (0..owner.entries).find_map(|index| {

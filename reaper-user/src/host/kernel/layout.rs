@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use reaper_common::layout::{ABSENT, FACTS, SOURCES, Source};
+use reaper_common::layout::{ABSENT, FACTS, Fact, SOURCES, Source};
 
 use super::btf::Btf;
 
@@ -40,6 +40,10 @@ impl Layout {
         }
         Ok(Self(table))
     }
+
+    pub(super) fn has(&self, optional: Fact) -> bool {
+        self.0[optional as usize] != ABSENT
+    }
 }
 
 fn look_up(btf: &Btf<'_>, source: Source) -> Option<u32> {
@@ -52,6 +56,7 @@ fn look_up(btf: &Btf<'_>, source: Source) -> Option<u32> {
         Source::Bit(owner, name) => btf.member(owner, name).map(|member| member.bit_offset),
         Source::Size(name) => btf.size(name),
         Source::Enumerator(owner, name) => btf.enumerator(owner, name),
+        Source::Typedef(name) => btf.has_typedef(name).then_some(0),
     }
 }
 
@@ -60,7 +65,7 @@ fn describe(source: Source) -> String {
         Source::Member(owner, name, 0) | Source::Bit(owner, name) => format!("{owner}.{name}"),
         Source::Member(owner, name, size) => format!("{owner}.{name} of {size} bytes"),
         Source::Size(name) => format!("struct {name}"),
-        Source::Enumerator(_, name) => name.into(),
+        Source::Enumerator(_, name) | Source::Typedef(name) => name.into(),
     }
 }
 
@@ -103,6 +108,7 @@ mod tests {
                 }
                 Source::Bit(owner, name) => bits(owner, name),
                 Source::Size(name) => Some(other.size_of(id(name).unwrap()).unwrap() as u32),
+                Source::Typedef(name) => other.id_of(name).map(|_| 0),
                 Source::Enumerator(..) => continue,
             };
             assert_eq!(ours, theirs.unwrap_or(ABSENT), "{source:?}");

@@ -9,6 +9,7 @@ mod proc_scan;
 mod programs;
 mod ring;
 mod ring_memory;
+mod skips;
 
 use anyhow::Result;
 pub use layout::Layout;
@@ -69,7 +70,7 @@ impl EventSource {
     }
 
     /// How many events have been lost so far.
-    pub fn lost(&self) -> u64 {
+    pub fn lost(&mut self) -> u64 {
         match self {
             Self::Ebpf(programs) => programs.lost(),
             Self::Proc(_) => 0,

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::{MapData, PerCpuArray};
@@ -10,12 +9,14 @@ use aya::programs::{BtfTracePoint, Iter, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use reaper_common::blank::Setting;
+use reaper_common::layout::Fact;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
 use super::blanks::Blanks;
 use super::iterator::read_all;
-use super::ring::{RING_BYTES, Ring};
+use super::ring::{Ring, ring_bytes};
+use super::skips::{Reporters, STAND_INS};
 use super::{DescriptorPass, Layout, Mounts, Record, Scope, TOO_SLOW, Viewpoint};
 use crate::host::clock;
 use reaper_core::time::Moment;
@@ -50,12 +51,13 @@ impl std::error::Error for NoPrivilege {}
 
 pub struct Programs {
     ebpf: Ebpf,
-    /// For each of [`TRACEPOINTS`], the program that was loaded.
-    loaded: Vec<String>,
-    /// The same for snapshots.
+    /// For each of [`TRACEPOINTS`], the programs that were loaded.
+    loaded: Vec<Reporters>,
+    /// The one for snapshots.
     snapshot: String,
     pub ring: Ring,
     lost: PerCpuArray<MapData, u64>,
+    rescued: PerCpuArray<MapData, u64>,
 }
 
 impl Programs {
@@ -68,11 +70,8 @@ impl Programs {
         let mut programs = Self::load(&layout, mounts, scope).map_err(explain)?;
         let mut viewpoint = programs.locate()?;
         for (name, loaded) in TRACEPOINTS.into_iter().zip(&programs.loaded) {
-            let attached = match name == loaded {
-                true => program::<RawTracePoint>(&mut programs.ebpf, name)?.attach(name).map(drop),
-                false => program::<BtfTracePoint>(&mut programs.ebpf, loaded)?.attach().map(drop),
-            };
-            attached.with_context(|| format!("cannot attach to {name}"))?;
+            attach(&mut programs.ebpf, name, loaded)
+                .with_context(|| format!("cannot attach to {name}"))?;
         }
         let mounts = mounts.list.iter().chain(scope.map(|scope| &scope.0));
         viewpoint.directories = mounts.map(|mount| mount.as_directory(mount.inode)).collect();
@@ -83,17 +82,18 @@ impl Programs {
 
     fn load(layout: &Layout, mounts: &Mounts, scope: Option<&Scope>) -> Result<Self> {
         let (hierarchy, id) = scope.map_or((0, 0), |Scope(at)| (at.hierarchy as u64, at.inode));
+        let ring_bytes = ring_bytes();
         let object = Blanks::new(layout)
             .with(Setting::ScopeId, id)
             .with(Setting::ScopeHierarchy, hierarchy)
             .with(Setting::HasPidsV1, mounts.has_pids_v1)
             .with(Setting::IsInRootNamespace, is_in_root_namespace())
-            .with(Setting::WakeAt, RING_BYTES / 4)
+            .with(Setting::WakeAt, ring_bytes / 4)
             .fill_in(bytemuck::cast_slice(OBJECT));
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .override_global(aya_log::LEVEL, &(log::max_level() as u8), true)
-            .map_max_entries("RECORDS", RING_BYTES)
+            .map_max_entries("RECORDS", ring_bytes)
             .map_max_entries("AYA_LOGS", 64 << 10)
             .load(bytemuck::cast_slice(&object))?;
         let diagnostics = EbpfLogger::init(&mut ebpf)?;
@@ -104,12 +104,13 @@ impl Programs {
         let snapshot = load_either("snapshot", |name| {
             Ok(program::<Iter>(&mut ebpf, name)?.load("task", &btf)?)
         })?;
-        let loaded = TRACEPOINTS.iter().map(|name| load_for_tracepoint(&mut ebpf, name, &btf));
+        let loaded = TRACEPOINTS.iter().map(|name| load_reporters(&mut ebpf, name, &btf, layout));
         let loaded = loaded.collect::<Result<_>>()?;
         drop(btf);
         let mut map = |name| ebpf.take_map(name).with_context(|| format!("no map {name}"));
-        let (ring, lost) = (Ring::new(map("RECORDS")?, diagnostics)?, map("LOST")?.try_into()?);
-        Ok(Self { ebpf, loaded, snapshot, ring, lost })
+        let ring = Ring::new(map("RECORDS")?, ring_bytes, diagnostics)?;
+        let (lost, rescued) = (map("LOST")?.try_into()?, map("RESCUED")?.try_into()?);
+        Ok(Self { ebpf, loaded, snapshot, ring, lost, rescued })
     }
 
     fn locate(&mut self) -> Result<Viewpoint> {
@@ -148,11 +149,11 @@ impl Programs {
         Ok(iterator.take_link(link)?.into_file()?)
     }
 
-    /// Records that found the ring full, and runs that the kernel skipped.
-    pub fn lost(&self) -> u64 {
+    /// Records that found the ring full, and events that no program was run for.
+    pub fn lost(&mut self) -> u64 {
         let dropped = self.lost.get(&0, 0).map_or(0, |per_cpu| per_cpu.iter().sum());
-        let programs = self.loaded.iter().filter_map(|name| self.ebpf.program(name)?.fd().ok());
-        dropped + programs.map(|program| recursion_misses(program.as_fd())).sum::<u64>()
+        let skipped = self.loaded.iter_mut().map(|loaded| loaded.lost(&self.ebpf, &self.rescued));
+        dropped + skipped.sum::<u64>()
     }
 }
 
@@ -167,6 +168,34 @@ impl Read for Until {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if clock::now() > self.1 { Err(io::Error::other(TOO_SLOW)) } else { self.0.read(buffer) }
     }
+}
+
+fn load_reporters(
+    ebpf: &mut Ebpf,
+    tracepoint: &str,
+    btf: &Btf,
+    layout: &Layout,
+) -> Result<Reporters> {
+    let can_be_skipped = layout.has(Fact::PreemptibleTracepoints);
+    let stand_ins = STAND_INS.iter().find(|stand_ins| can_be_skipped && stand_ins.of == tracepoint);
+    for &name in stand_ins.iter().flat_map(|stand_ins| stand_ins.programs) {
+        program::<RawTracePoint>(ebpf, name)?.load().context(name)?;
+    }
+    Ok(Reporters::new(load_for_tracepoint(ebpf, tracepoint, btf)?, stand_ins))
+}
+
+/// The kernel runs a tracepoint's programs in the order in which they were attached.
+fn attach(ebpf: &mut Ebpf, tracepoint: &str, reporters: &Reporters) -> Result<()> {
+    if reporters.first == tracepoint {
+        program::<RawTracePoint>(ebpf, tracepoint)?.attach(tracepoint)?;
+    } else {
+        program::<BtfTracePoint>(ebpf, &reporters.first)?.attach()?;
+    }
+    let Some(stand_ins) = reporters.stand_ins else { return Ok(()) };
+    for name in stand_ins.programs {
+        program::<RawTracePoint>(ebpf, name)?.attach(stand_ins.attached_to)?;
+    }
+    Ok(())
 }
 
 fn load_for_tracepoint(ebpf: &mut Ebpf, tracepoint: &str, btf: &Btf) -> Result<String> {
@@ -251,24 +280,4 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
          with BTF, and no confidentiality lockdown; REAPER_LOG=debug shows the whole log",
         error.to_string().lines().next().unwrap_or_default()
     )
-}
-
-/// aya does not expose this member of `bpf_prog_info`. Kernels before 5.12 leave it at 0.
-fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
-    const BPF_OBJ_GET_INFO_BY_FD: libc::c_long = 15;
-    const RECURSION_MISSES: usize = 26;
-    #[repr(C)]
-    struct Request {
-        descriptor: u32,
-        length: u32,
-        info: *mut u64,
-    }
-    let mut info = [0u64; RECURSION_MISSES + 1];
-    let (descriptor, length) = (program.as_raw_fd() as u32, size_of_val(&info) as u32);
-    let mut request = Request { descriptor, length, info: info.as_mut_ptr() };
-    // SAFETY: the kernel writes at most `length` bytes, and follows no pointer in a zeroed info.
-    unsafe {
-        libc::syscall(libc::SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &raw mut request, size_of::<Request>())
-    };
-    info[RECURSION_MISSES]
 }

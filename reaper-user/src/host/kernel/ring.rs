@@ -11,8 +11,20 @@ use super::Record;
 use super::ring_memory::RingMemory;
 use reaper_core::time::Moment;
 
-/// Room for about 7,000 process lifecycles.
-pub const RING_BYTES: u32 = 2 << 20;
+/// About 900 process lifecycles, which is what a busy CPU makes in one batch.
+const BYTES_PER_CPU: u32 = 256 << 10;
+const SMALLEST_RING: u32 = 2 << 20;
+/// One thread drains it, so a larger one would only put off the loss.
+const LARGEST_RING: u32 = 16 << 20;
+
+/// By all of the machine's CPUs, whichever of them reaper may run on.
+pub fn ring_bytes() -> u32 {
+    ring_bytes_for(aya::util::online_cpus().map_or(0, |cpus| cpus.len() as u32))
+}
+
+fn ring_bytes_for(cpus: u32) -> u32 {
+    cpus.saturating_mul(BYTES_PER_CPU).clamp(SMALLEST_RING, LARGEST_RING).next_power_of_two()
+}
 
 pub struct Ring {
     map: MapData,
@@ -25,9 +37,9 @@ pub struct Ring {
 type Diagnostics = EbpfLogger<&'static dyn log::Log>;
 
 impl Ring {
-    pub(super) fn new(map: Map, diagnostics: Diagnostics) -> Result<Self> {
+    pub(super) fn new(map: Map, bytes: u32, diagnostics: Diagnostics) -> Result<Self> {
         let Map::RingBuf(map) = map else { bail!("the map of records is no ring") };
-        let records = RingMemory::map(map.fd().as_fd(), RING_BYTES as usize)
+        let records = RingMemory::map(map.fd().as_fd(), bytes as usize)
             .context("cannot map the ring of records")?;
         Ok(Self { map, records, diagnostics, taken_up_to: Moment(0) })
     }
@@ -60,5 +72,15 @@ impl Ring {
 impl AsFd for Ring {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.map.fd().as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_ring_grows_with_the_cpus_up_to_a_bound() {
+        let mebibytes =
+            [0, 2, 8, 12, 32, 64, 100_000].map(|cpus| super::ring_bytes_for(cpus) >> 20);
+        assert_eq!(mebibytes, [2, 2, 2, 4, 8, 16, 16]);
     }
 }

@@ -27,6 +27,18 @@ pub fn double_forks(count: u32) {
     }
 }
 
+/// Each loop forks and collects one child after another, of which the first call exec.
+pub fn fork_loops(loops: u32, forks: u32, execs: u32) {
+    let child = |turn| {
+        if turn < execs {
+            panic!("{}", Command::new("/bin/true").exec());
+        }
+    };
+    let start_loop = |_| fork(|| (0..forks).for_each(|turn| reap(fork(|| child(turn)))));
+    (0..loops).map(start_loop).collect::<Vec<_>>().into_iter().for_each(reap);
+    stay();
+}
+
 /// Children that are `alive` or `dead`, shared out among threads that all stay.
 pub fn brood(state: &str, count: u32, threads: u32) {
     let (is_alive, all_forked) = (state == "alive", Arc::new(Barrier::new(threads as usize)));

@@ -19,6 +19,9 @@ fn main() {
         ["shim", command @ ..] => inits::outlast(command),
         ["node", cgroup_version, command @ ..] => inits::nest(cgroup_version, command),
         ["double-forks", count] => families::double_forks(number(count)),
+        ["fork-loops", loops, forks, execs] => {
+            families::fork_loops(number(loops), number(forks), number(execs));
+        }
         ["brood", state, count, threads] => families::brood(state, number(count), number(threads)),
         ["orphan", how] => families::orphan(how),
         ["thread-churn", count] => families::churn_threads(number(count)),
