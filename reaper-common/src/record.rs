@@ -28,6 +28,7 @@ pub mod kind {
     /// down, its value is the child's PID in its parent's namespace.
     pub const FORK: u32 = 1;
     /// A [`Change`](super::Change), followed by as many bytes of arguments as its value says.
+    /// With [`WITH_FILES`](super::flag::WITH_FILES), [`ExecFiles`](super::ExecFiles) come between.
     pub const EXEC: u32 = 2;
     /// A [`Change`](super::Change) whose value is the wait status. It can come more than once.
     pub const EXIT: u32 = 3;
@@ -102,6 +103,14 @@ pub mod flag {
     pub const DUMPS_CORE: u32 = 1 << 21;
     /// Only of an outsider.
     pub const KERNEL_THREAD: u32 = 1 << 22;
+
+    /// In sightings of live processes: `comm` is the start of its executable's name, and so no title.
+    pub const NAMED_AFTER_FILE: u32 = 1 << 23;
+
+    // Only at exec.
+    /// The kernel has started an interpreter for the file, as a `#!` line asks.
+    pub const SCRIPT: u32 = 1 << 24;
+    pub const WITH_FILES: u32 = 1 << 25;
 }
 
 /// Bits of [`Signal::flags`].
@@ -186,6 +195,14 @@ plain_data! {
     pub struct Change {
         pub header: Header,
         pub task: Task,
+    }
+
+    /// For an exec after which `comm` may be cut, or names nothing. Both end in a NUL.
+    pub struct ExecFiles {
+        /// The end of the path that was run. Empty if the path is too long to find that.
+        pub path: [u8; 256],
+        /// The name of the file that now runs, with links followed.
+        pub executable: [u8; 256],
     }
 
     pub struct Link {

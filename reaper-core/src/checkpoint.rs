@@ -39,6 +39,9 @@ pub(crate) struct Saved {
     pub time: Timestamp,
     /// The daemon wrote it as it stopped. Otherwise it may have watched for long after.
     pub is_last: bool,
+    /// Its processes have all their names, and say whether they have had a client.
+    #[serde(default)]
+    pub has_all_evidence: bool,
 }
 
 #[derive(Serialize, Deserialize)]

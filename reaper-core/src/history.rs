@@ -85,6 +85,11 @@ pub enum Wanted {
     Port(u16),
 }
 
+/// The history has only the name that was shown, which can have a package before it.
+fn is_called(shown: &str, name: &str) -> bool {
+    shown == name || shown.split_once('/').is_some_and(|(_, file)| file == name)
+}
+
 impl Wanted {
     fn is_pids(&self, (pid, ns_pid): (u32, u32)) -> bool {
         *self == Self::Pid(pid) || *self == Self::InnerPid(ns_pid)
@@ -92,13 +97,17 @@ impl Wanted {
 
     pub fn is(&self, process: &ProcessRef) -> bool {
         self.is_pids((process.pid, process.ns_pid))
-            || matches!(self, Self::Name(name) if **name == *process.name)
+            || matches!(self, Self::Name(name) if is_called(&process.name, name))
     }
 
     pub fn is_in(&self, facts: &Facts) -> bool {
         match self {
             Self::Port(port) => facts.ports.contains(port),
-            Self::Name(name) if facts.origins.iter().any(|origin| origin.name() == name) => true,
+            Self::Name(name)
+                if facts.origins.iter().any(|origin| is_called(origin.name(), name)) =>
+            {
+                true
+            }
             Self::Name(_) => facts.processes().any(|process| self.is(process)),
             // A leak lasts, and a PID in it may have been any process's since.
             Self::Pid(_) | Self::InnerPid(_) => {

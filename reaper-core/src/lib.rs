@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod answer;
 mod bounds;
 pub mod checkpoint;
 pub mod config;

@@ -2,9 +2,12 @@
 
 use bytemuck::{Pod, pod_read_unaligned};
 use reaper_common::record::{
-    Allowance, Cgroup, Change, Descriptor, Header, Link, Observer, Refusals, Sighting, Signal,
-    Task, flag, kind,
+    Allowance, Cgroup, Change, Descriptor, ExecFiles, Header, Link, Observer, Refusals, Sighting,
+    Signal, Task, flag, kind,
 };
+
+use crate::program::Exec;
+use crate::text::until_nul;
 
 bitflags::bitflags! {
     /// See [`reaper_common::record::flag`] for what each means.
@@ -33,6 +36,7 @@ bitflags::bitflags! {
         const WORKS_IN_ROOT_FOLDER = flag::WORKS_IN_ROOT_FOLDER;
         const DUMPS_CORE = flag::DUMPS_CORE;
         const KERNEL_THREAD = flag::KERNEL_THREAD;
+        const NAMED_AFTER_FILE = flag::NAMED_AFTER_FILE;
     }
 }
 
@@ -50,7 +54,7 @@ impl HasFlags for Task {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record<'a> {
     Fork(Change),
-    Exec(Change, &'a [u8]),
+    Exec(Change, Exec<'a>),
     Exit(Change),
     Move(Change),
     Leave(Change),
@@ -75,8 +79,19 @@ impl<'a> Record<'a> {
         match header.kind {
             kind::FORK => each(&Self::Fork(take(bytes)?)),
             kind::EXEC => {
-                let mut whole = bytes.split_off(..size_of::<Change>() + header.value as usize)?;
-                each(&Self::Exec(take(&mut whole)?, whole))
+                let mut rest = *bytes;
+                let change: Change = take(&mut rest)?;
+                let has = |flag| change.task.flags & flag != 0;
+                let length = if has(flag::WITH_FILES) { size_of::<ExecFiles>() } else { 0 };
+                let (path, executable) = rest.split_off(..length)?.split_at(length / 2);
+                let exec = Exec {
+                    arguments: rest.split_off(..header.value as usize)?,
+                    is_script: has(flag::SCRIPT),
+                    path: until_nul(path),
+                    executable: until_nul(executable),
+                };
+                *bytes = rest;
+                each(&Self::Exec(change, exec))
             }
             kind::EXIT => each(&Self::Exit(take(bytes)?)),
             kind::MOVE => each(&Self::Move(take(bytes)?)),

@@ -7,7 +7,7 @@ use reaper_common::record::{Observer, Sighting, flag, kind};
 use crate::cgroup::CgroupSet;
 use crate::memory::{fact, has, is_set, load, member, plain_number, pointer};
 use crate::output::{IteratorFile, Output, header};
-use crate::task::{Pid, SIGCHLD, Task};
+use crate::task::{Pid, SIGCHLD, Task, flag_if_zero};
 use crate::{limits, scope};
 
 const EXIT_DEAD: u32 = 0x10;
@@ -109,7 +109,7 @@ fn report_sighting<const TYPED: bool>(task: Task<TYPED>, file: IteratorFile) {
         let is_zombie = task.exit_state() == EXIT_ZOMBIE && sighting.threads <= 1;
         flags | if is_zombie { flag::ZOMBIE } else { flag::EXITING | core_dump_flag(task) }
     } else {
-        habit_flags(task)
+        habit_flags(task) | task.untyped().naming()
     };
     sighting.task.flags |= state_flags(task) | birth_flags(task) | task.privilege();
     file.send(&sighting);
@@ -135,10 +135,6 @@ fn habit_flags<const TYPED: bool>(task: Task<TYPED>) -> u32 {
     let (group, session) = (pid_of_type(task, PIDTYPE_PGID), pid_of_type(task, PIDTYPE_SID));
     let folders: u64 = task.member(TaskFolders);
     let folder = |which| load::<TYPED, u64>(folders + fact(which));
-    let flag_if_zero = |value: u64, flag: u32| {
-        let is_not_zero = core::hint::black_box(value | value.wrapping_neg()) >> 63;
-        (is_not_zero as u32 ^ 1) * flag
-    };
     flag_if_zero(task.handler(SIGHUP) ^ SIG_IGN, flag::IGNORES_HANGUP)
         | (flag_if_zero(task.handler(SIGCHLD) >> 1, flag::HANDLES_SIGCHLD) ^ flag::HANDLES_SIGCHLD)
         | task.sigchld_mask()

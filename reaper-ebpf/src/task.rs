@@ -1,6 +1,6 @@
 //! Questions about a `task_struct`.
 
-use aya_ebpf::helpers::generated::bpf_get_current_task;
+use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_probe_read_kernel_str};
 use reaper_common::layout::Fact::{self, *};
 use reaper_common::record::{self, Key, flag};
 
@@ -68,6 +68,25 @@ impl Task {
     pub fn current() -> Self {
         // SAFETY: the helper has no preconditions.
         Self(unsafe { bpf_get_current_task() })
+    }
+
+    /// The address of that name, or 0.
+    #[inline(always)]
+    pub fn executable_name(self) -> u64 {
+        let file = pointer(pointer(self.0, TaskMemory), MemoryExecutable);
+        pointer(pointer(file, FileEntry), EntryName)
+    }
+
+    /// [`flag::NAMED_AFTER_FILE`], or 0.
+    #[inline(never)]
+    pub fn naming(self) -> u32 {
+        let (mut file, mut comm) = ([0u64; 2], [0u64; 2]);
+        // SAFETY: the helper checks each address, and writes no more than the array holds.
+        unsafe {
+            bpf_probe_read_kernel_str(file.as_mut_ptr().cast(), 16, self.executable_name() as _);
+            bpf_probe_read_kernel_str(comm.as_mut_ptr().cast(), 16, (self.0 + fact(TaskComm)) as _);
+        }
+        flag_if_zero((file[0] ^ comm[0]) | (file[1] ^ comm[1]), flag::NAMED_AFTER_FILE)
     }
 
     #[inline(always)]
@@ -257,4 +276,11 @@ impl<const TYPED: bool> Task<TYPED> {
 fn subreaper_bit<const TYPED: bool>(signal: u64) -> u32 {
     let bit = fact(SignalSubreaper);
     (load::<TYPED, u8>(signal + bit / 8) >> (bit % 8) & 1).into()
+}
+
+/// With no branch, which would double the verifier's work.
+#[inline(always)]
+pub fn flag_if_zero(value: u64, flag: u32) -> u32 {
+    let is_not_zero = core::hint::black_box(value | value.wrapping_neg()) >> 63;
+    (is_not_zero as u32 ^ 1) * flag
 }

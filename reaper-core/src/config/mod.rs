@@ -4,6 +4,7 @@ mod access;
 mod errors;
 mod ignore;
 mod names;
+mod pattern;
 mod rule;
 mod selector;
 #[cfg(test)]
@@ -16,8 +17,10 @@ use std::time::Duration;
 pub use access::Access;
 use anyhow::Result;
 use errors::Mistake;
-pub use ignore::{Candidate, Cover, Ignores};
+pub use ignore::Ignores;
+pub use pattern::Pattern;
 pub use rule::Rule;
+pub use selector::Candidate;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
@@ -157,7 +160,7 @@ impl Config {
 
     pub fn selects_by_pod_record(&self) -> bool {
         self.ignore.select_by_pod_record()
-            || self.enforce.rules().any(|rule| rule.selector().needs_pod_record())
+            || self.enforce.rules().any(|rule| rule.selector.needs_pod_record())
     }
 
     pub fn parse(bytes: &[u8], file: &str) -> Result<Self> {

@@ -2,31 +2,23 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
-
-use super::selector::{LabelPatterns, Pattern, Selector};
+use super::pattern::Pattern;
+use super::selector::{Candidate, Reach, Selector, with_selector};
+use crate::answer::Answer;
 use crate::report::{ActionKind, Kind};
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table, written [[enforce.rule]]")]
-pub struct Rule {
-    action: ActionKind,
-    #[serde(default = "abandoned")]
-    pub kinds: Vec<Kind>,
-    namespace: Option<Pattern>,
-    pod: Option<Pattern>,
-    container: Option<Pattern>,
-    cgroup: Option<Pattern>,
-    unit: Option<Pattern>,
-    user: Option<Pattern>,
-    name: Option<Pattern>,
-    owner: Option<Pattern>,
-    labels: Option<LabelPatterns>,
-    /// How long a tree's root must have been an orphan.
-    #[serde(default = "a_minute", deserialize_with = "super::duration")]
-    pub after: Duration,
-    #[serde(default)]
-    pub app_adopter: bool,
+with_selector! {
+    #[derive(Clone, Debug, PartialEq)]
+    Rule, written "a table, written [[enforce.rule]]" {
+        action: ActionKind,
+        #[serde(default = "abandoned")]
+        pub kinds: Vec<Kind>,
+        /// How long a tree's root must have been an orphan.
+        #[serde(default = "a_minute", deserialize_with = "super::duration")]
+        pub after: Duration,
+        #[serde(default)]
+        pub app_adopter: bool,
+    }
 }
 
 fn abandoned() -> Vec<Kind> {
@@ -38,23 +30,13 @@ fn a_minute() -> Duration {
 }
 
 impl Rule {
-    pub fn selector(&self) -> Selector<'_> {
-        Selector {
-            namespace: self.namespace.as_ref(),
-            pod: self.pod.as_ref(),
-            container: self.container.as_ref(),
-            cgroup: self.cgroup.as_ref(),
-            unit: self.unit.as_ref(),
-            user: self.user.as_ref(),
-            name: self.name.as_ref(),
-            owner: self.owner.as_ref(),
-            labels: self.labels.as_ref(),
-        }
+    pub fn selects(&self, kind: Kind, root: Candidate<'_>) -> Answer {
+        Answer::known(self.kinds.contains(&kind)).and(|| self.selector.matches(root, Reach::Narrow))
     }
 
     /// `*` names nothing.
     pub fn gives_a_name(&self) -> bool {
-        self.name.as_ref().is_some_and(Pattern::is_particular)
+        self.selector.name.as_ref().is_some_and(Pattern::is_particular)
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
@@ -76,25 +58,21 @@ impl Rule {
         if let Some(kind) = self.kinds.iter().find(is_only_by_hand) {
             return Err(format!("only `reaper clean` by hand acts on \"{kind}\"; {fix}"));
         }
-        if !self.selector().is_particular() {
+        if !self.selector.is_particular() {
             return Err(
                 "this rule selects nothing in particular; give labels, or a namespace, owner, pod, container, \
                         cgroup, unit, user or name other than \"*\""
                     .into(),
             );
         }
-        self.selector().mistake().map_or(Ok(()), |mistake| Err(mistake.into()))
+        self.selector.mistake().map_or(Ok(()), |mistake| Err(mistake.into()))
     }
 
     /// Why it may never act, sound as it is.
     pub(super) fn warning(&self) -> Option<&'static str> {
         let needs_name =
             |kind: &Kind| kind.tree_guards().is_some_and(|one| one.needs_name.is_some());
-        if self.kinds.iter().all(needs_name) && !self.gives_a_name() {
-            return Some("it reaches a multiplying tree only if it gives a `name`");
-        }
-        self.selector().has_overlong_name().then_some(
-            "the kernel keeps 15 bytes of a program's name, so its `name` fits only a script",
-        )
+        (self.kinds.iter().all(needs_name) && !self.gives_a_name())
+            .then_some("it reaches a multiplying tree only if it gives a `name`")
     }
 }

@@ -1,233 +1,234 @@
-//! Which workloads and processes a rule or an ignore entry is about.
+//! Which processes a rule or an ignore entry is about.
 
-use std::collections::BTreeMap;
+use serde::Serialize;
 
-use globset::{GlobBuilder, GlobMatcher};
-use serde::Deserialize;
-
-use crate::program::COMM_BYTES;
-use crate::workload::{User, Workload};
-
-const MAX_PATTERN_BYTES: usize = 1024;
-
-/// A glob in which `*` matches `/` too.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Pattern(GlobMatcher);
-
-/// By a label's key.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "toml::Value")]
-pub struct LabelPatterns(BTreeMap<String, Pattern>);
+use super::pattern::{ARBITRARY, LabelPatterns, Pattern};
+use crate::answer::{Answer, Doubt};
+use crate::program::Names;
+use crate::workload::{User, Workload, is_within};
 
 /// Every pattern that is given must match.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Selector {
+    pub(super) namespace: Option<Pattern>,
+    pub(super) pod: Option<Pattern>,
+    pub(super) container: Option<Pattern>,
+    pub(super) cgroup: Option<Pattern>,
+    pub(super) unit: Option<Pattern>,
+    pub(super) user: Option<Pattern>,
+    pub(super) name: Option<Pattern>,
+    pub(super) owner: Option<Pattern>,
+    pub(super) labels: Option<LabelPatterns>,
+}
+
+/// Declares a table that has a selector's keys beside its own. With serde's `flatten`, a misspelt
+/// key would be no error.
+macro_rules! with_selector {
+    ($(#[$meta:meta])* $name:ident, written $written:literal {
+        $($(#[doc = $doc:literal])* $(#[serde($($how:tt)*)])? $visibility:vis $field:ident: $type:ty,)*
+    }) => {
+        $(#[$meta])*
+        #[derive(serde::Deserialize)]
+        #[serde(from = "Written")]
+        pub struct $name {
+            pub selector: Selector,
+            $($(#[doc = $doc])* $visibility $field: $type,)*
+        }
+
+        #[derive(serde::Deserialize)]
+        #[serde(deny_unknown_fields, expecting = $written)]
+        struct Written {
+            $($(#[serde($($how)*)])? $field: $type,)*
+            namespace: Option<super::Pattern>,
+            pod: Option<super::Pattern>,
+            container: Option<super::Pattern>,
+            cgroup: Option<super::Pattern>,
+            unit: Option<super::Pattern>,
+            user: Option<super::Pattern>,
+            name: Option<super::Pattern>,
+            owner: Option<super::Pattern>,
+            labels: Option<super::pattern::LabelPatterns>,
+        }
+
+        impl From<Written> for $name {
+            fn from(written: Written) -> Self {
+                let Written { namespace, pod, container, cgroup, unit, user, name, owner, labels, .. } =
+                    written;
+                let selector =
+                    Selector { namespace, pod, container, cgroup, unit, user, name, owner, labels };
+                Self { selector, $($field: written.$field,)* }
+            }
+        }
+    };
+}
+pub(super) use with_selector;
+
+/// A process, as a selector sees it.
 #[derive(Clone, Copy)]
-pub struct Selector<'a> {
-    pub namespace: Option<&'a Pattern>,
-    pub pod: Option<&'a Pattern>,
-    pub container: Option<&'a Pattern>,
-    pub cgroup: Option<&'a Pattern>,
-    pub unit: Option<&'a Pattern>,
-    pub user: Option<&'a Pattern>,
-    pub name: Option<&'a Pattern>,
-    pub owner: Option<&'a Pattern>,
-    pub labels: Option<&'a LabelPatterns>,
+pub struct Candidate<'a> {
+    pub workload: &'a Workload,
+    /// Its own, and those of whoever else is in its finding.
+    pub names: &'a [Names<'a>],
+    /// Its own paths, or `None` if they are unknown.
+    pub cgroups: Option<&'a [String]>,
+    /// Its own. `None` in a container, or if it is unknown.
+    pub user: Option<&'a User>,
 }
 
-impl TryFrom<String> for Pattern {
-    type Error = String;
+/// By what a candidate can be selected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// For a rule: only by what `status` shows, and what the host vouches for.
+    Narrow,
+    /// For an ignore entry: also by its other names, its sub-cgroups and the container around it.
+    Wide,
+}
 
-    fn try_from(text: String) -> Result<Self, String> {
-        if text.trim().is_empty() || text.len() > MAX_PATTERN_BYTES {
-            return Err(format!(
-                "a pattern has 1 to {MAX_PATTERN_BYTES} bytes; leave the key out to match anything"
-            ));
-        }
-        if text.trim() != text {
-            return Err(
-                "the pattern starts or ends with a space, and so would match nothing".into()
-            );
-        }
-        // systemd writes `\x2d` in unit names, which must not be read as an escape.
-        let glob = GlobBuilder::new(&text)
-            .backslash_escape(false)
-            .build()
-            .map_err(|error| error.to_string())?;
-        // Building a set reports a pattern that is too complex, where `compile_matcher` panics.
-        globset::GlobSetBuilder::new()
-            .add(glob.clone())
-            .build()
-            .map_err(|error| error.to_string())?;
-        Ok(Self(glob.compile_matcher()))
+impl Selector {
+    pub(super) fn matches(&self, candidate: Candidate<'_>, reach: Reach) -> Answer {
+        let workload = candidate.workload;
+        let unit = workload.unit.as_deref();
+        fits(&self.unit, [unit, unit.and_then(|unit| unit.strip_suffix(".service"))])
+            .and(|| self.matches_container(workload, reach))
+            .and(|| self.matches_pod_record(workload, reach))
+            .and(|| self.matches_user(candidate, reach))
+            .and(|| self.matches_cgroup(candidate, reach))
+            .and(|| self.matches_name(candidate.names, reach))
     }
-}
 
-impl TryFrom<toml::Value> for LabelPatterns {
-    type Error = String;
-
-    fn try_from(value: toml::Value) -> Result<Self, String> {
-        const EXAMPLE: &str = r#"labels = { "example.com/clean-up" = "true" }"#;
-        let table = match value {
-            toml::Value::Table(table) if !table.is_empty() => table,
+    /// Its `namespace`, `pod` and `container`.
+    fn matches_container(&self, workload: &Workload, reach: Reach) -> Answer {
+        let (namespace, pod, container) = match &workload.nested_id {
+            Some(id) if reach == Reach::Narrow => (None, None, [Some(&**id), id.get(..12)]),
+            // A guest chooses its own name.
+            None if reach == Reach::Narrow && workload.guest.is_some() => {
+                (workload.namespace(), workload.pod(), [None; 2])
+            }
             _ => {
-                return Err(format!("`labels` is a table with at least one label, like {EXAMPLE}"));
+                let names = [workload.container(), workload.container_id.as_deref()];
+                (workload.namespace(), workload.pod(), names)
             }
         };
-        let is_key = |key: &str| {
-            !key.is_empty()
-                && key.chars().all(|it| it.is_ascii_alphanumeric() || "-_./".contains(it))
+        let are_known = workload.container_id.is_none()
+            || (workload.names.is_some() && workload.nested_id.is_none());
+        fits(&self.namespace, [namespace])
+            .and(|| fits(&self.pod, [pod]))
+            .and(|| fits(&self.container, container))
+            .unless_missed((!are_known).then_some(Doubt::ContainerNames))
+    }
+
+    /// Its `owner` and `labels`.
+    fn matches_pod_record(&self, workload: &Workload, reach: Reach) -> Answer {
+        if !self.needs_pod_record() {
+            return Answer::Yes;
+        }
+        if reach == Reach::Narrow && workload.nested_id.is_some() {
+            return Answer::Unknown(Doubt::PodLabels);
+        }
+        let Some(labels) = workload.pod_labels() else {
+            return Answer::No.unless_missed(workload.may_be_in_pod().then_some(Doubt::PodLabels));
         };
-        let pattern = |(key, value): (String, _)| match value {
-            _ if !is_key(&key) => Err("a label's key has only letters, digits and -_./".into()),
-            toml::Value::String(text) => Ok((key, text.try_into()?)),
-            _ => Err(format!("put the label's key and its value in quotes, like {EXAMPLE}")),
+        let spellings = workload.owner.as_ref().map(|owner| {
+            [owner.name.clone(), owner.to_string(), format!("{}/{}", owner.kind, owner.name)]
+        });
+        let mut wanted = self.labels.iter().flat_map(|wanted| &wanted.0);
+        let has_labels =
+            wanted.all(|(key, pattern)| labels.get(key).is_some_and(|it| pattern.matches(it)));
+        fits(&self.owner, spellings.iter().flatten().map(|owner| Some(&**owner)))
+            .and(|| Answer::known(has_labels))
+    }
+
+    /// The process's own user, or the one whose slice it is in. By name or by number.
+    fn matches_user(
+        &self,
+        Candidate { workload, user, .. }: Candidate<'_>,
+        reach: Reach,
+    ) -> Answer {
+        if self.user.is_none() {
+            return Answer::Yes;
+        }
+        if reach == Reach::Narrow && !workload.has_the_hosts_users() {
+            return Answer::No;
+        }
+        let own = workload.has_the_hosts_users().then_some(user);
+        let of_slice = workload.is_personal.then_some(workload.user.as_ref());
+        Answer::any(own.into_iter().chain(of_slice).map(|user| {
+            let name = user.and_then(|user| user.name.as_deref());
+            fits(&self.user, [name, user.map(|user| user.uid.to_string()).as_deref()])
+                .unless_missed(name.is_none().then_some(Doubt::User))
+        }))
+    }
+
+    fn matches_cgroup(&self, candidate: Candidate<'_>, reach: Reach) -> Answer {
+        let (workload, Some(pattern)) = (candidate.workload, &self.cgroup) else {
+            return Answer::Yes;
         };
-        table.into_iter().map(pattern).collect::<Result<_, _>>().map(Self)
-    }
-}
-
-impl LabelPatterns {
-    pub(super) fn texts(&self) -> Vec<(&str, &str)> {
-        self.0.iter().map(|(key, pattern)| (key.as_str(), pattern.text())).collect()
-    }
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.text() == other.text()
-    }
-}
-
-impl Pattern {
-    pub(super) fn text(&self) -> &str {
-        self.0.glob().glob()
-    }
-
-    /// False for `*`, `/**`, `?*`, `[a-z]*` and whatever else fits unrelated names.
-    pub fn is_particular(&self) -> bool {
-        let mut outside_classes = self.text().split(['[', ']']).step_by(2);
-        let has_literal = outside_classes.any(|part| part.contains(char::is_alphanumeric));
-        has_literal && !["qzj7", "/qzj7", "/qzj7/7jzq"].iter().any(|name| self.0.is_match(name))
+        let is_its = pattern.matches(workload.cgroup_for_rules());
+        if is_its || reach == Reach::Narrow {
+            return Answer::known(is_its);
+        }
+        if pattern.matches(&workload.cgroup) {
+            return Answer::Yes;
+        }
+        let Some(paths) = candidate.cgroups else { return Answer::Unknown(Doubt::Cgroup) };
+        let matching = paths.iter().flat_map(|path| up_to(workload, path));
+        Answer::any(matching.filter(|path| pattern.matches(path)).map(|path| {
+            // A pattern that fits the sub-cgroup in any workload would let each workload opt out.
+            let below =
+                path.strip_prefix(&workload.cgroup).filter(|_| is_within(path, &workload.cgroup));
+            match below {
+                Some(below) if !pattern.matches(&format!("/{ARBITRARY}{below}")) => Answer::Yes,
+                _ => Answer::Unknown(Doubt::OwnCgroupName),
+            }
+        }))
     }
 
-    /// The kernel cuts a program's name short, and a checkpoint cuts a title after its first word.
-    /// The pattern may spell either out.
-    pub(super) fn may_name(&self, name: &str) -> bool {
-        let mut alternatives = self.text().split(['{', ',']);
-        let is_cut = name.len() == COMM_BYTES || name.ends_with(' ');
-        self.0.is_match(name) || (is_cut && alternatives.any(|one| one.starts_with(name)))
+    fn matches_name(&self, all: &[Names<'_>], reach: Reach) -> Answer {
+        let Some(pattern) = &self.name else { return Answer::Yes };
+        Answer::any(all.iter().map(|&names| match reach {
+            Reach::Wide => pattern.names(names),
+            Reach::Narrow if names.are_all => Answer::known(pattern.matches(names.shown)),
+            Reach::Narrow => Answer::Unknown(Doubt::Name),
+        }))
     }
 
-    pub(super) fn matches(pattern: Option<&Self>, value: Option<&str>) -> bool {
-        pattern.is_none_or(|pattern| value.is_some_and(|value| pattern.0.is_match(value)))
-    }
-}
-
-impl Selector<'_> {
-    pub fn is_particular(&self) -> bool {
-        let patterns = [
-            self.namespace,
-            self.pod,
-            self.container,
-            self.cgroup,
-            self.unit,
-            self.user,
-            self.name,
-            self.owner,
-        ];
-        self.labels.is_some() || patterns.into_iter().flatten().any(Pattern::is_particular)
+    pub(super) fn is_particular(&self) -> bool {
+        let Self { namespace, pod, container, cgroup, unit, user, name, owner, labels } = self;
+        let patterns = [namespace, pod, container, cgroup, unit, user, name, owner];
+        labels.is_some() || patterns.into_iter().flatten().any(Pattern::is_particular)
     }
 
     pub(super) fn needs_pod_record(&self) -> bool {
         self.owner.is_some() || self.labels.is_some()
     }
 
-    /// Its `owner` and `labels`. `None` while those are unknown.
-    pub(super) fn matches_pod_record(&self, workload: &Workload) -> Option<bool> {
-        if !self.needs_pod_record() {
-            return Some(true);
-        }
-        let Some(labels) = workload.pod_labels() else {
-            return (!workload.may_be_in_pod()).then_some(false);
-        };
-        let spellings = workload.owner.iter().flat_map(|owner| {
-            [owner.name.clone(), owner.to_string(), format!("{}/{}", owner.kind, owner.name)]
-        });
-        let has_owner = self.owner.is_none()
-            || spellings.into_iter().any(|owner| Pattern::matches(self.owner, Some(&owner)));
-        let has_label = |(key, pattern): (&String, &Pattern)| {
-            labels.get(key).is_some_and(|value| pattern.0.is_match(value))
-        };
-        Some(has_owner && self.labels.is_none_or(|wanted| wanted.0.iter().all(has_label)))
-    }
-
     /// What is written so that it can never match.
     pub(super) fn mistake(&self) -> Option<&'static str> {
-        let (name, cgroup) = (self.name.map(Pattern::text), self.cgroup.map(Pattern::text));
-        if name.is_some_and(|name| name.contains('/')) {
-            return Some("`name` is a program's or script's file name; leave its folder out");
-        }
         let is_no_path = |path: &str| {
             path.starts_with("/sys/fs/cgroup") || path.starts_with(char::is_alphanumeric)
         };
-        cgroup.is_some_and(is_no_path).then_some(
-            "`cgroup` is a path as in /proc/PID/cgroup, such as \"/system.slice/cron.service\": it starts with / or *, and leaves /sys/fs/cgroup out",
-        )
+        if self.cgroup.as_ref().is_some_and(|cgroup| is_no_path(cgroup.text())) {
+            return Some(
+                "`cgroup` is a path as in /proc/PID/cgroup, such as \"/system.slice/cron.service\": it starts with / or *, and leaves /sys/fs/cgroup out",
+            );
+        }
+        self.name.as_ref()?.mistake_as_name()
     }
+}
 
-    /// Whether `name` fits only a script, since the kernel cuts a program's short.
-    pub(super) fn has_overlong_name(&self) -> bool {
-        let start = self.name.and_then(|name| name.text().split(['*', '?', '[', '{']).next());
-        start.is_some_and(|start| start.len() > COMM_BYTES && !start.contains('.'))
-    }
+/// Whether any of the values matches. With no pattern, anything does.
+fn fits<'a>(
+    pattern: &Option<Pattern>,
+    values: impl IntoIterator<Item = Option<&'a str>>,
+) -> Answer {
+    let Some(pattern) = pattern else { return Answer::Yes };
+    Answer::known(values.into_iter().flatten().any(|value| pattern.matches(value)))
+}
 
-    /// For a rule. A container within another is not reached through the outer one's names, nor is
-    /// a guest through its own.
-    pub fn matches_workload(&self, workload: &Workload) -> bool {
-        let has_names = match &workload.nested_id {
-            None if workload.guest.is_some() && self.container.is_some() => false,
-            None => self.matches_names(workload),
-            Some(id) => {
-                let is_its = |id| Pattern::matches(self.container, id);
-                (self.namespace, self.pod) == (None, None)
-                    && !self.needs_pod_record()
-                    && (is_its(Some(id)) || is_its(id.get(..12)))
-            }
-        };
-        has_names
-            && (self.user.is_none() || workload.has_the_hosts_users())
-            && self.matches_pod_record(workload) == Some(true)
-            && self.matches_unit(workload)
-            && Pattern::matches(self.cgroup, Some(workload.cgroup_for_rules()))
-    }
-
-    /// With or without `.service`.
-    pub(super) fn matches_unit(&self, workload: &Workload) -> bool {
-        let unit = workload.unit.as_deref();
-        Pattern::matches(self.unit, unit)
-            || Pattern::matches(self.unit, unit.and_then(|unit| unit.strip_suffix(".service")))
-    }
-
-    /// The process's own user, or the one whose slice it is in. By name or by number.
-    pub fn matches_user(&self, workload: &Workload, own: Option<&User>) -> bool {
-        let mut users =
-            own.into_iter().chain(workload.user.as_ref().filter(|_| workload.is_personal));
-        self.user.is_none()
-            || users.any(|user| {
-                Pattern::matches(self.user, user.name.as_deref())
-                    || Pattern::matches(self.user, Some(&user.uid.to_string()))
-            })
-    }
-
-    /// Its `namespace`, `pod` and `container`.
-    pub(super) fn matches_names(&self, workload: &Workload) -> bool {
-        Pattern::matches(self.namespace, workload.namespace())
-            && Pattern::matches(self.pod, workload.pod())
-            && (Pattern::matches(self.container, workload.container())
-                || Pattern::matches(self.container, workload.container_id.as_deref()))
-    }
-
-    pub fn matches_name(&self, name: Option<&str>) -> bool {
-        Pattern::matches(self.name, name)
-    }
+/// The path, and those above it that are still below the workload's own.
+fn up_to<'a>(workload: &'a Workload, path: &'a str) -> impl Iterator<Item = &'a str> {
+    std::iter::successors(Some(path), |path| {
+        let (above, _) = path.rsplit_once('/')?;
+        (above.len() > workload.cgroup.len() && is_within(above, &workload.cgroup)).then_some(above)
+    })
 }

@@ -114,7 +114,6 @@ fn rules_that_cannot_act_are_doubted() {
     let nameless = SAMPLE.replace("name = \"chrom*\"", "");
     for (text, doubt) in [
         ("[enforce]\nmode = 'on'".into(), "there is no [[enforce.rule]]"),
-        (SAMPLE.replace("chrom*", "chromium-browser-stable"), "15 bytes"),
         (nameless.replace("[\"abandoned\"]", "[\"multiplying\"]"), "gives a `name`"),
     ] {
         assert!(matches!(&warnings(&text)[..], [one] if one.contains(doubt)), "{text}");

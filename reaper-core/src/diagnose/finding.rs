@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::leaks::{self, Leaks};
-use super::{Model, OrphanTree, WorkloadView, origins};
-use crate::config::Candidate;
+use super::{OrphanTree, WorkloadView, origins};
 use crate::finding::{Facts, Leak};
 use crate::lineage::{AdopterClass, Key, Process, WorkloadId};
+use crate::program::Names;
 use crate::report::{self, Evidence, Kind, Severity};
 use crate::workload::Workload;
 
@@ -180,41 +180,23 @@ pub fn evidence_of_adoption(process: &Process) -> Evidence {
     }
 }
 
-impl WorkloadView<'_> {
+impl<'a> WorkloadView<'a> {
     /// By the leaked process, or by the name of whoever else is in the finding.
-    pub(super) fn ignores(&self, kind: Kind, leaked: &Process, other: Option<&Process>) -> bool {
-        self.ignores_by_names(kind, leaked, other.map_or([""; 2], Process::names))
-    }
-
-    pub(super) fn ignores_by_names(&self, kind: Kind, leaked: &Process, others: [&str; 2]) -> bool {
-        !self.model.config.ignore.is_empty()
-            && self.model.hides(
-                self.workload,
-                kind,
-                Some(leaked),
-                [leaked.names(), others].as_flattened(),
-            )
-    }
-}
-
-impl Model {
-    /// Whether an ignore entry is known to cover a finding about this process, with these names in it.
-    pub(super) fn hides(
+    pub(super) fn ignores(
         &self,
-        workload: &Workload,
         kind: Kind,
-        process: Option<&Process>,
-        names: &[&str],
+        leaked: &'a Process,
+        other: Option<&'a Process>,
     ) -> bool {
-        let cgroups = process.and_then(|one| self.cgroups_to_ignore_by(one)).unwrap_or_default();
-        let user = process.and_then(|one| self.user_of(one));
-        self.config.ignore.hide(Candidate {
-            workload,
-            kind: Some(kind),
-            names,
-            name_is_known: true,
-            cgroups: Some(&cgroups),
-            user: user.as_ref(),
-        })
+        self.ignores_by_names(kind, leaked, other.map(Process::names))
+    }
+
+    pub(super) fn ignores_by_names(
+        &self,
+        kind: Kind,
+        leaked: &'a Process,
+        others: impl IntoIterator<Item = Names<'a>>,
+    ) -> bool {
+        self.model.hides(self.workload, kind, Some(leaked), others)
     }
 }

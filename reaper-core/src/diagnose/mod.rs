@@ -19,6 +19,7 @@ mod picked;
 mod piling_up;
 mod population;
 mod pressure;
+mod selection;
 mod signs;
 mod stuck_exit;
 mod tracked;

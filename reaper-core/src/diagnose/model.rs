@@ -69,14 +69,6 @@ impl Probed {
 }
 
 impl Model {
-    /// A process's own cgroups, if an ignore entry could select by them. `None` if unknown.
-    pub fn cgroups_to_ignore_by(&self, process: &Process) -> Option<Vec<String>> {
-        match self.config.ignore.select_by_cgroup() {
-            true => self.workloads.paths_of(process.cgroups),
-            false => Some(Vec::new()),
-        }
-    }
-
     /// `None` in a container or a guest, and until a snapshot has shown it.
     pub fn user_of(&self, process: &Process) -> Option<User> {
         let workload = self.workloads.get(process.workload()?)?;

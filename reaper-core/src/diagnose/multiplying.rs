@@ -12,8 +12,8 @@ use super::{Finding, OrphanTree, WorkloadView, grace_starts_at, leaks};
 use crate::finding::{Leak, Multiplying, Source, Trend};
 use crate::ids::{Key, ProcessRef};
 use crate::lineage::Process;
-use crate::program::Role;
 use crate::program::known::{can_be_changed, is_supervisor};
+use crate::program::{Names, Role};
 use crate::report::{Evidence, Kind, Severity};
 
 const ENOUGH: usize = 5;
@@ -24,7 +24,7 @@ const DAEMONIZES_WITHIN: Duration = Duration::from_secs(10);
 
 /// The nearest living ancestor, the programs between it and the orphan, and the orphan's name.
 /// So the helpers of many live programs, such as browsers, are not one lineage.
-type Lineage<'a> = (Option<Key>, Vec<&'a str>, [&'a str; 2]);
+type Lineage<'a> = (Option<Key>, Vec<&'a str>, &'a str);
 
 /// Each list has the oldest first.
 #[derive(Default)]
@@ -98,10 +98,9 @@ fn lineage_of<'a>(
         (_, None) => false,
     };
     let ancestors = ancestry.programs().map(|one| one.process).chain(inside);
-    let others = programs.iter().copied().chain(ancestors.flat_map(Process::names));
-    let mut names = others.chain([root.name()]);
-    let is_ignored = names.any(|name| view.ignores_by_names(Kind::Multiplying, root, [name, ""]));
-    (!is_excused && !is_ignored).then(|| (living.map(|living| living.key), programs, root.names()))
+    let others = programs.iter().copied().map(Names::only).chain(ancestors.map(Process::names));
+    let is_ignored = view.ignores_by_names(Kind::Multiplying, root, others);
+    (!is_excused && !is_ignored).then(|| (living.map(|living| living.key), programs, root.name()))
 }
 
 /// A runtime's name alone does not show that.

@@ -16,6 +16,7 @@ const MAX_ORIGINS: usize = 20;
 struct Likeness<'a> {
     cause: Option<Cause>,
     lineage: Vec<Arc<str>>,
+    runs: Option<&'a str>,
     signal: Option<u32>,
     sender: Option<&'a str>,
     oom: bool,
@@ -23,12 +24,13 @@ struct Likeness<'a> {
 }
 
 impl<'a> Likeness<'a> {
-    fn of(model: &Model, process: &'a Process) -> Self {
+    fn of(model: &'a Model, process: &'a Process) -> Self {
         let adoption = process.adoption.as_deref();
         let ending = adoption.and_then(|adoption| adoption.parent_ending.as_ref());
         Self {
             cause: cause_of(process, adoption),
             lineage: model.table.lineage_in_workload(process),
+            runs: model.table.program_below_launcher(process).map(Process::name),
             signal: ending.and_then(Ending::signal),
             sender: ending.and_then(Ending::killer).map(|killer| &*killer.process.name),
             oom: ending.is_some_and(|ending| ending.oom),
@@ -45,7 +47,7 @@ fn cause_of(process: &Process, adoption: Option<&Adoption>) -> Option<Cause> {
 /// Groups processes that leaked in the same way, the commonest lineage first. Each comes with how many
 /// it stands for.
 pub(super) fn group<'a>(
-    model: &Model,
+    model: &'a Model,
     leaked: impl Iterator<Item = (&'a Process, usize)>,
 ) -> Vec<Origin> {
     // There can be 100,000, so each is compared by what it shares, and only a group gets its text.
@@ -60,7 +62,15 @@ pub(super) fn group<'a>(
     origins.sort_by_cached_key(|origin| {
         let sender = origin.sender.as_ref().map(|sender| sender.name.clone());
         let Origin { cause, oom, entered, .. } = *origin;
-        (cause, origin.lineage.clone(), origin.signal.clone(), sender, oom, entered)
+        (
+            cause,
+            origin.lineage.clone(),
+            origin.runs.clone(),
+            origin.signal.clone(),
+            sender,
+            oom,
+            entered,
+        )
     });
     let mut of_lineage: BTreeMap<_, usize> = BTreeMap::new();
     for origin in &origins {
@@ -91,6 +101,7 @@ pub(super) fn describe(
     let Death { signal, sender, oom, exit_code, parent_death, .. } = death.unwrap_or_default();
     Origin {
         lineage: table.lineage_in_workload(process).iter().map(ToString::to_string).collect(),
+        runs: table.program_below_launcher(process).map(|program| program.name().into()),
         count,
         cause: cause_of(process, adoption),
         signal,

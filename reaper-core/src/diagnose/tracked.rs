@@ -8,6 +8,7 @@ use super::{Coverage, Finding, Model};
 use crate::finding::{Facts, How, Leak, Resolved};
 use crate::ids::{Key, StoredKey, WorkloadId};
 use crate::lineage::Process;
+use crate::program::Names;
 use crate::time::Moment;
 
 const SHORTEST_ABSENCE: Duration = Duration::from_secs(2);
@@ -170,12 +171,11 @@ impl Tracked {
         let Finding { facts, workload, .. } = &self.finding;
         let Some(workload) = model.workloads.get(*workload) else { return false };
         let leaked = facts.origins.iter().map(|origin| origin.name());
-        let mut names: Vec<_> =
-            leaked.chain(facts.culprit.as_ref().map(|one| &*one.name)).collect();
+        let names = leaked.chain(facts.culprit.as_ref().map(|one| &*one.name)).map(Names::only);
+        let culprit = self.finding.culprit.and_then(|key| model.table.get(key));
         let mut keys = self.finding.members();
         let remaining = keys.find_map(|key| model.table.get(key).filter(|one| one.is_watched()));
-        names.extend(remaining.into_iter().flat_map(Process::names));
-        model.hides(workload, facts.kind(), remaining, &names)
+        model.hides(workload, facts.kind(), remaining, names.chain(culprit.map(Process::names)))
     }
 
     fn how_it_ended(&self, model: &Model) -> How {

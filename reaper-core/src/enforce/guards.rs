@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::config::{Candidate, Cover};
+use crate::answer::{Answer, Doubt};
 use crate::diagnose::Model;
 use crate::lineage::Process;
 use crate::report::Kind;
@@ -16,7 +16,7 @@ pub enum Protection {
     MayBeHandover,
     MayBeSession,
     Entered,
-    Ignored(Cover),
+    Ignored(Option<Doubt>),
     Init,
 }
 
@@ -67,17 +67,14 @@ impl Protection {
         // No zombie's command line can be read. Only an interpreter's would have said more.
         let is_plain_zombie =
             leaked.key == named.key && named.ending.is_some() && !named.program.is_interpreter();
-        let cgroups = model.cgroups_to_ignore_by(leaked);
-        let user = model.user_of(leaked);
-        let candidate = Candidate {
-            workload: context.workload,
-            kind: Some(context.kind).filter(|_| !context.is_by_pid),
-            user: user.as_ref(),
-            names: &named.names(),
-            name_is_known: named.name_is_known() || (named.is_unread() && is_plain_zombie),
-            cgroups: cgroups.as_deref(),
-        };
-        model.config.ignore.spare(candidate).map(Self::Ignored)
+        let names = named.names();
+        let names = names.assuming(names.are_all || (named.is_unread() && is_plain_zombie));
+        let kind = Some(context.kind).filter(|_| !context.is_by_pid);
+        match model.is_ignored(context.workload, kind, Some(leaked), [names]) {
+            Answer::Yes => Some(Self::Ignored(None)),
+            Answer::Unknown(doubt) => Some(Self::Ignored(Some(doubt))),
+            Answer::No => None,
+        }
     }
 
     /// A browser's sandbox is a namespace, and what runs in it is as abandoned as the browser.
@@ -95,22 +92,23 @@ impl Protection {
             }
             Self::MayBeSession => "names suggest that it belongs to a login or a scheduled job",
             Self::Entered => "it is a live exec command",
-            Self::Ignored(Cover::Certain) => "the configuration ignores it",
-            Self::Ignored(Cover::UnknownCgroup) => {
+            Self::Ignored(None) => "the configuration ignores it",
+            Self::Ignored(Some(Doubt::Cgroup)) => {
                 "its cgroup's path is unknown, so an ignore entry may cover it"
             }
-            Self::Ignored(Cover::UnknownContainer) => {
+            Self::Ignored(Some(Doubt::ContainerNames)) => {
                 "its container's names are unknown, so an ignore entry may cover it"
             }
-            Self::Ignored(Cover::UnknownLabels) => {
+            Self::Ignored(Some(Doubt::PodLabels)) => {
                 "its pod's owner and labels are unknown, so an ignore entry may cover it"
             }
-            Self::Ignored(Cover::UnknownUser) => {
+            Self::Ignored(Some(Doubt::User)) => {
                 "its user's name is unknown, so an ignore entry may cover it"
             }
-            Self::Ignored(Cover::UnknownName) => {
+            Self::Ignored(Some(Doubt::Name)) => {
                 "its name or its culprit's is unknown, so an ignore entry by name may cover it"
             }
+            Self::Ignored(_) => "the configuration ignores it",
             Self::Init => "it is a PID namespace's init",
         }
     }

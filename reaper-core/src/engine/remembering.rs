@@ -15,7 +15,9 @@ use crate::enforce::policy::Policy;
 use crate::finding::{How, Resolved};
 use crate::history::{Entry, What};
 use crate::ids::WorkloadId;
+use crate::lineage::StoredProcess;
 use crate::output::Output;
+use crate::program::Names;
 use crate::report::{Action, Downtime, FindingChange};
 use crate::text::counted;
 use crate::time::Moment;
@@ -106,13 +108,14 @@ impl Core {
         let model = &self.model;
         let time = model.calendar.timestamp(model.now);
         let (site, is_last) = (self.memory.site.clone()?, self.actions.is_stopping);
-        let saved = Saved { site, at: model.now, time, is_last };
+        let saved = Saved { site, at: model.now, time, is_last, has_all_evidence: true };
+        let patterns = |names: Names<'_>| model.config.ignore.name_patterns_matching(names);
         let lines = std::iter::once(Line::Policy(self.actions.policy.to_stored()))
             .chain(model.workloads.iter().cloned().map(Line::Workload))
             .chain(self.tracker.to_stored().map(|finding| Line::Finding(Box::new(finding))))
             .chain(self.pressure.to_stored(model.now).map(Line::Pressure))
             .chain(model.ends.to_stored().map(Line::Ends))
-            .chain(model.table.to_stored().map(Line::Process));
+            .chain(model.table.to_stored(patterns).map(Line::Process));
         Some(checkpoint::encode(saved, lines))
     }
 
@@ -157,6 +160,9 @@ impl Core {
                 Line::Policy(policy) => self.actions.policy = Policy::restore(policy),
                 Line::Saved(_) | Line::End { .. } => {}
             }
+        }
+        if !saved.has_all_evidence {
+            processes.iter_mut().for_each(StoredProcess::doubt_names);
         }
         let model = &mut self.model;
         model.table.restore(

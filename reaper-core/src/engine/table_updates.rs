@@ -122,11 +122,7 @@ impl Core {
             }
             Step::Walk => self.begin_walk(),
             Step::Conclude(snapshot) => self.conclude_snapshot(&snapshot),
-            Step::Name(names) => {
-                names
-                    .into_iter()
-                    .for_each(|(asked, program)| self.model.table.name(&asked, program));
-            }
+            Step::Name(names) => self.model.table.name_all(names),
             Step::EndBatch(before) => self.end_batch(self.totals.events - before),
         }
         true

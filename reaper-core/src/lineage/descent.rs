@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Key, Process, Table, WorkloadKind};
+use crate::program::known::is_launcher;
 
 const MAX_LINEAGE: usize = 8;
 
@@ -20,6 +21,16 @@ impl Table {
             lineage.splice(2..lineage.len() - (MAX_LINEAGE - 3), ["...".into()]);
         }
         lineage
+    }
+
+    /// What a launcher such as `npm exec` runs. Its arguments say so too, but are not to be shown.
+    pub fn program_below_launcher<'a>(&'a self, launcher: &'a Process) -> Option<&'a Process> {
+        if !is_launcher(launcher.name()) {
+            return None;
+        }
+        let child = |parent: &&'a Process| self.children(parent).find(|child| child.is_alive());
+        let mut below = std::iter::successors(Some(launcher), child).take(MAX_LINEAGE);
+        below.find(|process| !is_launcher(process.name()) && !process.program.is_shell())
     }
 
     /// Whether it was started inside a running container from outside, as probes are.

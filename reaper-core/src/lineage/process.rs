@@ -11,7 +11,7 @@ use super::signals::{Received, SignalLog};
 use super::{Adoption, Cause, Place, WorkloadId, WorkloadKind};
 use crate::ids::ProcessRef;
 use crate::labelled::labelled;
-use crate::program::{Certainty, Program, Prompt, Role};
+use crate::program::{Certainty, Names, Program, Prompt, Role};
 use crate::time::Moment;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,10 @@ bitflags::bitflags! {
         const INHERITED_BLOCKED_SIGCHLD = 1 << 1;
         /// It had more than one live child when it ended.
         const LEFT_SEVERAL = 1 << 2;
+        /// It has called exec, and there is no record of that.
+        const MISSED_EXEC = 1 << 3;
+        /// It had a title when the checkpoint was written, which does not keep it.
+        const HAD_TITLE = 1 << 4;
     }
 }
 
@@ -72,6 +76,7 @@ pub struct Process {
     pub(super) birth: Birth,
     pub(super) flags: Flags,
     pub(super) had_terminal: bool,
+    /// What `ps` shows. It can be a title, so it is never published or stored.
     pub(super) comm: [u8; 16],
     /// The kernel's count of its execs, when it got its name.
     pub(super) execs: u16,
@@ -132,6 +137,14 @@ pub struct Seen {
     pub uid: Option<u32>,
 }
 
+/// What to call it until its command line is read.
+pub(super) fn stand_in(task: &Task) -> Program {
+    if task.pid == 0 || task.flags().intersects(Flags::ZOMBIE | Flags::EXITING) {
+        return Program::unreadable(&task.comm);
+    }
+    Program::unread(&task.comm, task.flags().contains(Flags::NAMED_AFTER_FILE))
+}
+
 impl From<&Process> for ProcessRef {
     fn from(process: &Process) -> Self {
         Self { pid: process.pid, ns_pid: process.ns_pid, name: process.program.name.clone() }
@@ -185,18 +198,11 @@ impl Process {
         &self.program.name
     }
 
-    /// What a rule's `name` must match.
-    pub fn title_or_name(&self) -> &str {
-        self.program.title_or_name()
-    }
-
-    /// An ignore entry may give either.
-    pub fn names(&self) -> [&str; 2] {
-        [self.name(), self.title_or_name()]
-    }
-
-    pub fn name_is_known(&self) -> bool {
-        self.program.certainty == Certainty::Known
+    /// An ignore entry may give any of them.
+    pub fn names(&self) -> Names<'_> {
+        let names = self.program.names(&self.comm);
+        let has_lost_title = self.comm[0] == 0 && self.marks.contains(Marks::HAD_TITLE);
+        names.assuming(names.are_all && !has_lost_title)
     }
 
     /// Whether its command line is yet to be read.
@@ -220,8 +226,9 @@ impl Process {
     #[cold]
     fn take_missed_exec(&mut self, task: &Task) {
         if self.comm != task.comm {
-            self.program = Program::unread(&task.comm);
+            self.program = stand_in(task);
         }
+        self.marks |= Marks::MISSED_EXEC;
         self.program.certainty = Certainty::Unread;
         self.take_exec(task);
     }

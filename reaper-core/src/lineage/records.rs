@@ -4,9 +4,9 @@ use crate::record::{Flags, HasFlags};
 use reaper_common::record::{Change, Key, Link, Task};
 
 use super::ending::Ending;
-use super::process::{Birth, Marks, Process, Standing};
+use super::process::{Birth, Marks, Process, Standing, stand_in};
 use super::{Listener, Table, Transition};
-use crate::program::Program;
+use crate::program::{Exec, Program};
 use crate::record::Record;
 use crate::time::Moment;
 
@@ -14,7 +14,7 @@ impl Table {
     pub fn apply(&mut self, record: &Record<'_>, listener: &mut impl Listener) {
         match record {
             Record::Fork(change) => self.fork(change, listener),
-            Record::Exec(change, arguments) => self.exec(change, arguments, listener),
+            Record::Exec(change, exec) => self.exec(change, *exec, listener),
             Record::Exit(change) => self.exit(change, listener),
             Record::Move(change) => self.moved(change, listener),
             Record::Leave(change) => self.leave(change.task.key),
@@ -46,8 +46,7 @@ impl Table {
         let is_in_gap = self.is_in_gap();
         let parent = self.processes.get_mut(&task.parent);
         let namesake = parent.as_ref().filter(|one| !one.is_unread() && !one.is_outside());
-        let program =
-            namesake.map_or_else(|| Program::unread(&task.comm), |parent| parent.program.clone());
+        let program = namesake.map_or_else(|| stand_in(task), |parent| parent.program.clone());
         let mut child = self.spare.boxed(Process::new(task, program));
         if let Some(parent) = namesake {
             child.execs = parent.execs;
@@ -111,20 +110,24 @@ impl Table {
         }
     }
 
-    fn exec(&mut self, change: &Change, arguments: &[u8], listener: &mut impl Listener) {
+    fn exec(&mut self, change: &Change, exec: Exec<'_>, listener: &mut impl Listener) {
         let (task, at) = (&change.task, Moment(change.header.time));
         let Some(process) = self.refresh(task, at, listener) else { return };
         if process.name() == "nohup" {
             process.marks |= Marks::RAN_NOHUP;
         }
+        // A snapshot can be ahead of this record, which is no such jump.
+        if task.execs.wrapping_sub(process.execs).cast_signed() > 1 {
+            process.marks |= Marks::MISSED_EXEC;
+        }
         let is_blocked = task.flags().contains(Flags::BLOCKS_SIGCHLD);
         process.marks.set(Marks::INHERITED_BLOCKED_SIGCHLD, is_blocked);
-        process.program = process.program.after_exec(&task.comm, arguments);
+        process.program = process.program.after_exec(&task.comm, exec);
         process.take_exec(task);
         process.exec_at = at;
         process.collects_adopted = false;
         process.had_terminal = task.flags().contains(Flags::TERMINAL);
-        self.notify(task.key, at, Transition::Exec(arguments), listener);
+        self.notify(task.key, at, Transition::Exec(exec.arguments), listener);
     }
 
     fn exit(&mut self, Change { header, task }: &Change, listener: &mut impl Listener) {
@@ -189,9 +192,10 @@ impl Table {
         }
         self.revive(task.key, Moment(header.time));
         if self.get(task.key).is_none() {
-            let has_command_line = !task.flags().contains(Flags::KERNEL_THREAD);
-            let name = if has_command_line { Program::unread } else { Program::named };
-            let outsider = Process::new(task, name(&task.comm));
+            let is_kernel_thread = task.flags().contains(Flags::KERNEL_THREAD);
+            let program =
+                if is_kernel_thread { Program::named(&task.comm) } else { stand_in(task) };
+            let outsider = Process::new(task, program);
             self.insert(Process { standing: Standing::Outside, ..outsider });
         }
         // Also of one that passes for watched, because the record of its leaving was lost.
@@ -261,11 +265,11 @@ impl Table {
                 process.standing = Standing::Watched;
                 process.birth = Birth::Unexamined;
                 process.adoption = None;
-                process.program = Program::unread(&task.comm);
+                process.program = stand_in(task);
                 process.take_exec(task);
             }
             None => {
-                let found = Process::new(task, Program::unread(&task.comm));
+                let found = Process::new(task, stand_in(task));
                 let place = listener.place(task.cgroups);
                 self.insert(Process { place, has_gap: self.snapshots > 0, ..found });
             }
@@ -277,6 +281,9 @@ impl Table {
             process.read_at = at;
             process.flags = task.flags();
             process.was_missed = false;
+            if process.execs == task.execs {
+                process.comm = task.comm;
+            }
             process.had_terminal |= task.flags().contains(Flags::TERMINAL);
             if process.cgroups != task.cgroups || process.place.is_none() {
                 process.cgroups = task.cgroups;

@@ -184,8 +184,10 @@ impl Table {
             return None;
         }
         let known = self.get(task.key).filter(|one| !one.is_outside() || one.comm == task.comm);
+        // One beyond `--cgroup` can be gone before its command line is read.
+        let known = known.filter(|one| !(one.is_outside() && one.is_unread()));
         let Some(known) = known else {
-            let name = Program::unread(&task.comm).name;
+            let name = Program::unreadable(&task.comm).name;
             // Only its name is known. Inside a container, that is the container's own to choose.
             let is_manager = task.pid == task.ns_pid || task.pid == 0;
             let calling = match Role::of(&name) {

@@ -11,7 +11,7 @@ use super::process::{Birth, Marks, PRIVILEGE, Standing};
 use super::signals::{SignalLog, Signalled};
 use super::{Adoption, Cause, Ending, Key, Place, Process, Table, WorkloadId, WorkloadKind};
 use crate::ids::StoredKey;
-use crate::program::{Certainty, Program};
+use crate::program::{Certainty, Names, Program};
 use crate::record::Flags;
 use crate::time::Moment;
 
@@ -94,16 +94,27 @@ fn is_false(value: &bool) -> bool {
 
 impl Table {
     /// The oldest first, so that a list which is cut short has no child without its parent.
-    pub fn to_stored(&self) -> impl Iterator<Item = StoredProcess> {
+    ///
+    /// In place of a title it keeps the `patterns` that match it, which are the operator's own words.
+    pub fn to_stored(
+        &self,
+        patterns: impl Fn(Names<'_>) -> Vec<String>,
+    ) -> impl Iterator<Item = StoredProcess> {
         let remembered: FxHashSet<_> = self.remembered.iter().collect();
         let mut all: Vec<_> = self.all().collect();
         all.sort_unstable_by_key(|process| process.key);
+        let has_title = |process: &Process| process.names().title().is_some();
         all.into_iter().map(move |process| StoredProcess {
             key: process.key.into(),
             pid: process.pid,
             ns_pid: process.ns_pid,
             level: process.level,
-            program: process.program.clone(),
+            program: match has_title(process) {
+                true => patterns(process.names())
+                    .into_iter()
+                    .fold(process.program.clone(), Program::also_called),
+                false => process.program.clone(),
+            },
             execs: process.execs,
             flags: process.flags.bits(),
             privilege: process.privilege.bits(),
@@ -121,7 +132,7 @@ impl Table {
             has_gap: process.has_gap,
             collects_adopted: process.collects_adopted,
             had_terminal: process.had_terminal,
-            marks: process.marks.bits(),
+            marks: process.marks.bits() | (Marks::HAD_TITLE.bits() * u8::from(has_title(process))),
             last_request_to_end: process.last_request_to_end,
             signals: process.signals.clone(),
             is_remembered: remembered.contains(&process.key),
@@ -181,11 +192,17 @@ impl StoredProcess {
         self.place.map(|StoredPlace(workload, ..)| workload)
     }
 
-    fn into_process(mut self, place: Option<Place>) -> Process {
-        // Its title was cut, and can be read again.
-        if self.program.certainty == Certainty::Lost && self.ending.is_none() {
-            self.program.certainty = Certainty::Unread;
-        }
+    /// For one from a checkpoint that kept one name for each process, cut to 15 bytes.
+    pub fn doubt_names(&mut self) {
+        self.program.certainty = match self.program.certainty {
+            Certainty::Known if self.ending.is_some() => Certainty::Lost,
+            Certainty::Known => Certainty::Partial,
+            // It may be a title.
+            _ => return self.program = Program::unread(self.program.name.as_bytes(), false),
+        };
+    }
+
+    fn into_process(self, place: Option<Place>) -> Process {
         let task = Task {
             key: self.key.into(),
             parent: self.parent.into(),
@@ -262,7 +279,7 @@ mod tests {
             let task = Task { key: key(tgid), parent: key(tgid - 1), ..Task::default() };
             table.insert(Process::new(&task, Program::default()));
         }
-        restored.restore(table.to_stored().collect(), |_| None, Moment(1));
+        restored.restore(table.to_stored(|_| Vec::new()).collect(), |_| None, Moment(1));
         assert_eq!(restored.get(key(2)).map(|child| child.birth_parent), Some(Some(key(1))));
     }
 }

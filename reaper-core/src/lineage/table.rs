@@ -3,18 +3,16 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::record::Flags;
 use reaper_common::record::Key;
 use rustc_hash::FxHashMap;
 
+use super::Place;
 use super::adoption::{ChildrenByNumber, PendingAdoption};
 use super::follow::Followed;
 use super::process::{Process, Standing};
 use super::quota::Quota;
 use super::spare::SpareEntries;
-use super::{Place, WorkloadId};
 use crate::bounds::{Bound, Overflows};
-use crate::program::Program;
 use crate::time::Moment;
 
 /// Past either, new processes are not tracked. The second is a quarter of the largest `pid_max`.
@@ -45,31 +43,6 @@ pub struct Table {
     pub(super) snapshot_wanted_since: Option<Moment>,
     /// Records were lost, and no snapshot has begun since.
     pub(super) gap_at: Option<Moment>,
-}
-
-/// A live process whose command line is yet to be read.
-#[derive(Clone, Copy)]
-pub struct Unnamed {
-    pub key: Key,
-    pub pid: u32,
-    pub comm: [u8; 16],
-    pub workload: Option<WorkloadId>,
-    /// It is in uninterruptible sleep, so a read may well wait.
-    pub is_blocked: bool,
-    execs: u16,
-}
-
-impl Unnamed {
-    pub fn of(process: &Process) -> Option<Self> {
-        (process.is_unread() && process.ending.is_none() && process.pid != 0).then(|| Self {
-            key: process.key,
-            pid: process.pid,
-            comm: process.comm,
-            workload: process.workload(),
-            is_blocked: process.was_seen(Flags::BLOCKED),
-            execs: process.execs,
-        })
-    }
 }
 
 impl Default for Table {
@@ -160,29 +133,6 @@ impl Table {
     /// Whether its parent has ended or changed and the adoption is not judged yet.
     pub fn has_pending_adoption(&self, key: Key) -> bool {
         self.pending.contains_key(&key)
-    }
-
-    pub fn unnamed(&self) -> impl Iterator<Item = Unnamed> {
-        self.all().filter_map(Unnamed::of)
-    }
-
-    /// Does nothing if the process has called exec meanwhile, or has ended.
-    pub fn name(&mut self, asked: &Unnamed, program: Program) {
-        let Some(process) = self.get_mut(asked.key) else { return };
-        if !process.is_unread() || process.execs != asked.execs || process.ending.is_some() {
-            return;
-        }
-        let name = program.name.clone();
-        process.program = program;
-        for key in self.keys_of_children(asked.key) {
-            let Some(child) = self.get_mut(key) else { continue };
-            let was_forked_under_this_name = child.birth_parent == Some(asked.key)
-                && child.seen.is_some()
-                && !child.was_seen(Flags::PREDATES_PARENT_EXEC);
-            if was_forked_under_this_name {
-                child.forked_by.get_or_insert_with(|| name.clone());
-            }
-        }
     }
 
     /// Keeps a reap that reaper brings about from counting as the adopter's own habit.

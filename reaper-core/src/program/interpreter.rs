@@ -1,168 +1,144 @@
 //! Finds the script among an interpreter's arguments. In doubt there is none: a wrong guess
-//! would publish an option's value.
+//! would publish an argument.
 
 use super::Prompt;
+use super::options::{INTERPRETERS, Interpreter, Operand, SHELL_SETTINGS};
 
-pub struct Interpreter {
-    /// Without version suffixes.
-    names: &'static [&'static str],
-    pub is_shell: bool,
-    /// Short options after which no argument is a script.
-    inline: &'static str,
-    /// The short option whose value is a module to run.
-    module: Option<u8>,
-    /// Short options that take a value.
-    valued: &'static str,
-    /// Long options after which no argument is a script.
-    long_inline: &'static [&'static str],
-    /// Long options that take the next argument as their value.
-    long_valued: &'static [&'static str],
-    /// Beginnings of long options that take no value.
-    long_plain: &'static [&'static str],
-    /// For programs whose options are too many to know: the word that the script follows.
-    introducer: Option<&'static str>,
-    /// What scripts end in, which tells one from the value of an unknown option.
-    endings: &'static [&'static str],
-}
-
-#[derive(Default)]
-pub struct Job<'a> {
-    pub script: Option<&'a [u8]>,
-    pub module: Option<&'a [u8]>,
-    pub prompt: Prompt,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Job<'a> {
+    Script(&'a [u8]),
+    Module(&'a [u8]),
+    /// The code is in an argument or a class, or comes from stdin.
+    Inline,
     /// The arguments ended before they said what to run.
-    pub is_open: bool,
+    Open,
+    /// An option was not understood.
+    Unclear,
 }
-
-const BARE: Interpreter = Interpreter {
-    names: &[],
-    is_shell: false,
-    inline: "",
-    module: None,
-    valued: "",
-    long_inline: &[],
-    long_valued: &[],
-    long_plain: &[],
-    introducer: None,
-    endings: &[],
-};
-
-const INTERPRETERS: &[Interpreter] = &[
-    Interpreter {
-        names: &["sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh", "fish"],
-        is_shell: true,
-        inline: "cs",
-        valued: "oOC",
-        long_inline: &["command"],
-        long_valued: &["rcfile", "init-file", "init-command"],
-        long_plain: &["no", "login", "posix", "verbose", "restricted"],
-        endings: &[".sh"],
-        ..BARE
-    },
-    Interpreter {
-        names: &["node", "nodejs"],
-        inline: "ep",
-        valued: "rC",
-        long_inline: &["eval", "print", "run"],
-        long_valued: &["require", "import", "loader", "experimental-loader", "title", "env-file"],
-        long_plain: &["no-", "enable-", "expose-", "expose_", "trace-warnings", "harmony"],
-        endings: &[".js", ".mjs", ".cjs", ".ts"],
-        ..BARE
-    },
-    Interpreter {
-        names: &["python", "pypy"],
-        inline: "c",
-        module: Some(b'm'),
-        valued: "WX",
-        endings: &[".py"],
-        ..BARE
-    },
-    Interpreter { names: &["perl"], inline: "eE", valued: "IMm", endings: &[".pl"], ..BARE },
-    Interpreter { names: &["ruby"], inline: "e", valued: "IrCE", endings: &[".rb"], ..BARE },
-    Interpreter { names: &["php"], inline: "rRBESf", valued: "cdtz", endings: &[".php"], ..BARE },
-    Interpreter { names: &["lua", "luajit"], inline: "e", valued: "l", ..BARE },
-    Interpreter { names: &["java"], introducer: Some("-jar"), endings: &[".jar", ".war"], ..BARE },
-];
 
 impl Interpreter {
     pub fn recognise(program: &[u8]) -> Option<&'static Self> {
-        let program = std::str::from_utf8(program).ok()?;
-        let stem = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        INTERPRETERS.iter().find(|known| known.names.contains(&stem))
+        let is_version = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
+        let stem = &program[..=program.iter().rposition(|byte| !is_version(byte))?];
+        INTERPRETERS.iter().find(|known| is_among(stem, known.names))
     }
 
-    pub fn job<'a>(&self, mut arguments: impl Iterator<Item = &'a [u8]>) -> Job<'a> {
-        if let Some(word) = self.introducer {
-            let next = arguments.skip_while(|argument| *argument != word.as_bytes()).nth(1);
-            let script = next.filter(|path| self.has_ending(path));
-            return Job { script, is_open: next.is_none(), ..Job::default() };
-        }
-        let mut job = Job::default();
-        let mut may_be_a_value = false;
-        while let Some(argument) = arguments.next() {
-            let after_unknown_option = std::mem::take(&mut may_be_a_value);
-            match argument {
-                b"-" => break,
-                b"--" => {
-                    job.script = arguments.next();
-                    break;
-                }
-                [b'-', b'-', option @ ..] => {
-                    let name = option.split(|&byte| byte == b'=').next().unwrap_or(option);
-                    let among = |list: &[&str]| list.iter().any(|known| known.as_bytes() == name);
-                    if among(self.long_inline) {
-                        return job;
-                    } else if name.len() < option.len() {
-                        continue;
-                    } else if among(self.long_valued) {
-                        arguments.next();
-                    } else {
-                        let is_plain = |start: &&str| name.starts_with(start.as_bytes());
-                        may_be_a_value = !self.long_plain.iter().any(is_plain);
-                    }
-                }
-                [b'-' | b'+', letters @ ..] => {
-                    for (at, letter) in letters.iter().enumerate() {
-                        if self.is_shell && *letter == b'i' {
-                            job.prompt = Prompt::Always;
-                        } else if self.module == Some(*letter) {
-                            let attached = Some(&letters[at + 1..]).filter(|rest| !rest.is_empty());
-                            job.module =
-                                attached.or_else(|| arguments.next()).filter(|it| is_module(it));
-                            return job;
-                        } else if self.inline.as_bytes().contains(letter) {
-                            return job;
-                        } else if self.valued.as_bytes().contains(letter) {
-                            // Shells always take the value from the next argument.
-                            if self.is_shell || at + 1 == letters.len() {
-                                arguments.next();
-                            }
-                            if !self.is_shell {
-                                break;
-                            }
-                        }
-                    }
-                }
-                path if after_unknown_option && !self.has_ending(path) => return job,
-                path => {
-                    job.script = Some(path).filter(|path| !path.is_empty());
-                    break;
-                }
+    pub fn job<'a>(&self, mut words: impl Iterator<Item = &'a [u8]>) -> (Job<'a>, Prompt) {
+        let mut is_interactive = false;
+        let job = loop {
+            let Some(word) = words.next() else { break Job::Open };
+            if let Some(job) = self.take_word(word, &mut words, &mut is_interactive) {
+                break job;
             }
-        }
-        if self.is_shell && job.script.is_none() && job.prompt == Prompt::Never {
-            job.prompt = Prompt::OnTerminal;
-        }
-        job.is_open = job.script.is_none();
-        job
+        };
+        let prompt = match job {
+            _ if !self.is_shell => Prompt::Never,
+            _ if is_interactive => Prompt::Always,
+            // It may be a person's shell, whose jobs are not its own.
+            Job::Open | Job::Unclear => Prompt::OnTerminal,
+            _ => Prompt::Never,
+        };
+        (job, prompt)
     }
 
-    fn has_ending(&self, path: &[u8]) -> bool {
-        self.endings.iter().any(|ending| path.ends_with(ending.as_bytes()))
+    /// `None` if it was an option, and more may follow.
+    fn take_word<'a>(
+        &self,
+        word: &'a [u8],
+        rest: &mut impl Iterator<Item = &'a [u8]>,
+        is_interactive: &mut bool,
+    ) -> Option<Job<'a>> {
+        let name = word.split(|&byte| byte == b'=').next().unwrap_or(word);
+        if self.script.is_some_and(|option| option.as_bytes() == word) {
+            return Some(rest.next().map_or(Job::Open, script));
+        }
+        if is_among(name, self.long_inline) {
+            return Some(Job::Inline);
+        }
+        if is_among(name, self.long_valued) {
+            return (name == word && rest.next().is_none()).then_some(Job::Open);
+        }
+        if is_among(word, self.long_flags) {
+            *is_interactive |= word == b"--interactive";
+            return None;
+        }
+        match word {
+            b"--" if self.operand == Operand::ScriptBeforeDashes => Some(Job::Inline),
+            b"--" => Some(rest.next().map_or(Job::Open, |word| self.operand(word))),
+            b"-" if self.is_shell => {
+                Some(if rest.next().is_none() { Job::Open } else { Job::Unclear })
+            }
+            b"-" => Some(Job::Inline),
+            [b'-', letters @ ..] => self.take_letters(letters, rest, is_interactive),
+            [b'+', letters @ ..] if self.is_shell => self.take_letters(letters, rest, &mut false),
+            _ => Some(self.operand(word)),
+        }
+    }
+
+    fn take_letters<'a>(
+        &self,
+        mut letters: &'a [u8],
+        rest: &mut impl Iterator<Item = &'a [u8]>,
+        is_interactive: &mut bool,
+    ) -> Option<Job<'a>> {
+        while let [letter, attached @ ..] = letters {
+            let is_in = |list: &str| list.as_bytes().contains(letter);
+            let mut value = || if attached.is_empty() { rest.next() } else { Some(attached) };
+            *is_interactive |= *letter == b'i';
+            if self.module.is_some_and(|option| option.as_bytes() == [b'-', *letter]) {
+                return Some(value().map_or(Job::Open, module));
+            } else if is_in(self.inline) {
+                return Some(Job::Inline);
+            } else if attached.iter().any(u8::is_ascii_whitespace) {
+                // Some take a space for the start of another option.
+                return Some(Job::Unclear);
+            } else if is_in(self.valued) {
+                let Some(value) = value() else { return Some(Job::Open) };
+                // Shells disagree on what an attached value is.
+                let is_setting = *letter != b'o' || is_among(value, SHELL_SETTINGS);
+                let is_clear = !self.is_shell || (attached.is_empty() && is_setting);
+                return (!is_clear).then_some(Job::Unclear);
+            } else if is_in(self.attached) {
+                return None;
+            } else if !is_in(self.flags) {
+                return Some(Job::Unclear);
+            }
+            letters = attached;
+        }
+        None
+    }
+
+    fn operand<'a>(&self, word: &'a [u8]) -> Job<'a> {
+        let has_ending = word.ends_with(b".sh") || word.ends_with(b".ksh");
+        match self.operand {
+            Operand::Script | Operand::ScriptBeforeDashes => script(word),
+            Operand::ScriptOrCommand if has_ending && !word.contains(&b' ') => script(word),
+            Operand::ScriptOrCommand => Job::Unclear,
+            // A file of further arguments.
+            Operand::Class if word.starts_with(b"@") => Job::Unclear,
+            Operand::Class => Job::Inline,
+        }
     }
 }
 
-fn is_module(name: &[u8]) -> bool {
-    name.first().is_some_and(|first| first.is_ascii_alphabetic() || *first == b'_')
-        && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte))
+fn is_among(word: &[u8], list: &str) -> bool {
+    list.split_ascii_whitespace().any(|known| match known.strip_suffix('*') {
+        Some(start) => word.starts_with(start.as_bytes()),
+        None => word == known.as_bytes(),
+    })
+}
+
+fn script(path: &[u8]) -> Job<'_> {
+    match path {
+        // A title has blanked the arguments.
+        [] => Job::Unclear,
+        [b'-', ..] => Job::Unclear,
+        _ => Job::Script(path),
+    }
+}
+
+fn module(name: &[u8]) -> Job<'_> {
+    let is_module = name.first().is_some_and(|first| first.is_ascii_alphabetic() || *first == b'_')
+        && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte));
+    if is_module { Job::Module(name) } else { Job::Unclear }
 }

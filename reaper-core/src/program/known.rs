@@ -1,7 +1,7 @@
 //! Programs whose purpose decides who is blamed and what is advised. None of this allows a signal.
 
 use super::Role;
-use super::interpreter::Interpreter;
+use super::options::Interpreter;
 
 /// A shell with no script.
 pub fn is_bare_shell(name: &str) -> bool {
@@ -15,12 +15,13 @@ pub fn is_scheduler(name: &str) -> bool {
 
 /// It starts a program again whenever that exits.
 pub fn is_supervisor(name: &str) -> bool {
-    const NAMES: [&str; 10] = [
+    const NAMES: [&str; 11] = [
         "supervisord",
         "runsv",
         "s6-supervise",
         "supervise",
         "supervise-daemo",
+        "supervise-daemon",
         "circusd",
         "monit",
         "immortal",
@@ -39,7 +40,7 @@ pub fn is_remote_login(name: &str) -> bool {
 pub fn is_utility(name: &str) -> bool {
     const NAMES: &str = "busybox chpst chronic chroot chrt daemonize env flock gosu ionice kill \
         killall nice nohup nsenter pkill prlimit run-parts runuser setlock setpriv setsid \
-        start-stop-daem stdbuf su-exec taskset time timeout unshare xargs";
+        start-stop-daem start-stop-daemon stdbuf su-exec taskset time timeout unshare xargs";
     NAMES.split(' ').any(|known| known == name)
 }
 
@@ -65,4 +66,25 @@ pub fn is_killing_tool(name: &str) -> bool {
 /// It does no work, and only keeps a container or a script from ending.
 pub fn is_placeholder(name: &str) -> bool {
     matches!(name, "sleep" | "tail" | "cat")
+}
+
+/// It fetches or finds a program, runs it as a child, and waits.
+pub fn is_launcher(name: &str) -> bool {
+    const NAMES: &str = "bunx npm npm-cli.js npx npx-cli.js pdm pnpm pnpx uv uvx yarn yarn.js";
+    NAMES.split(' ').any(|known| known == name)
+}
+
+/// The first word of a `comm` that may be a title, if reaper knows that word anyway.
+pub(super) fn word_in(comm: &[u8]) -> Option<&str> {
+    let comm = str::from_utf8(comm).ok()?;
+    let word = comm.split([' ', ':']).next()?;
+    if let Some(family) = Role::family_of(comm) {
+        return Some(family);
+    }
+    let is_known = Role::of(word) != Role::Application
+        || Interpreter::recognise(word.as_bytes()).is_some()
+        || [is_scheduler, is_supervisor, is_utility, is_killing_tool, is_launcher]
+            .iter()
+            .any(|is_listed| is_listed(word));
+    is_known.then_some(word)
 }

@@ -18,7 +18,6 @@ pub enum Role {
 
 impl Role {
     pub fn of(name: &str) -> Self {
-        let starts_with = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
         match name {
             "containerd" | "conmon" | "conmonrs" | "crio" | "crun" | "dockerd" | "k3s"
             | "k3s-agent" | "k3s-server" | "kubelet" | "lxc-start" | "podman" | "runc"
@@ -35,15 +34,15 @@ impl Role {
             "tini" | "tini-static" | "docker-init" | "podman-init" | "dumb-init" | "catatonit"
             | "pause" | "reaper" => Self::Init,
             "sshd" | "sshd-session" | "dropbear" | "login" | "su" | "sudo" | "cron" | "crond"
-            | "atd" | "screen" | "tmux" | "tmux: server" | "mosh-server" | "gnome-shell"
-            | "gnome-terminal-" | "plasmashell" | "konsole" => Self::Login,
-            _ if starts_with(&["containerd-shim", "runc:["]) => Self::Runtime,
-            // Runtimes run a copy of themselves from memory.
-            _ if starts_with(&["memfd:", "buildah", "rootlesskit", "rootlessport"]) => {
-                Self::RuntimeHelper
-            }
-            _ => Self::Application,
+            | "atd" | "screen" | "tmux" | "mosh-server" | "gnome-shell" | "plasmashell"
+            | "konsole" => Self::Login,
+            _ => family(name).map_or(Self::Application, |&(_, role)| role),
         }
+    }
+
+    /// The start that gives this name its role, if the rest can be anything.
+    pub(super) fn family_of(name: &str) -> Option<&'static str> {
+        family(name).map(|&(start, _)| start)
     }
 
     pub fn is_runtime(self) -> bool {
@@ -54,4 +53,17 @@ impl Role {
     pub fn is_known_adopter(self) -> bool {
         matches!(self, Self::Runtime | Self::ServiceManager | Self::Init)
     }
+}
+
+fn family(name: &str) -> Option<&'static (&'static str, Role)> {
+    const FAMILIES: [(&str, Role); 6] = [
+        ("containerd-shim", Role::Runtime),
+        // Runtimes run a copy of themselves from memory.
+        ("memfd:", Role::RuntimeHelper),
+        ("buildah", Role::RuntimeHelper),
+        ("rootlesskit", Role::RuntimeHelper),
+        ("rootlessport", Role::RuntimeHelper),
+        ("gnome-terminal-", Role::Login),
+    ];
+    FAMILIES.iter().find(|(start, _)| name.starts_with(start))
 }

@@ -1,96 +1,139 @@
-//! Names a process whose exec was not seen. It may have rewritten its arguments since.
+//! Names a process whose exec was not seen. It may have set a title since.
 
-use super::interpreter::Interpreter;
-use super::{COMM_BYTES, Certainty, Program, file_name, interpreted, is_a_name};
-use crate::text::until_nul;
+use super::options::Interpreter;
+use super::{Certainty, Program, cut, file_name, is_a_name, is_plain_word, known, words};
+use crate::text::{printable, until_nul};
 
 pub const MAX_COMMAND_LINE_BYTES: usize = 4096;
 
+/// What `/proc` says of it.
+#[derive(Clone, Copy)]
+pub struct Running<'a> {
+    pub comm: &'a [u8],
+    pub command_line: &'a [u8],
+    /// The path of the file that it runs, which no title changes. It takes privilege to read.
+    pub executable: Option<&'a [u8]>,
+    /// The kernel has compared `comm` with that file's name.
+    pub is_named_after_file: bool,
+    /// Whether the process would find a file by this path.
+    pub finds_file: &'a dyn Fn(&[u8]) -> bool,
+}
+
 impl Program {
-    /// `executable` is the path of the file that it runs, which no title changes.
-    pub fn of_running(comm: &[u8], command_line: &[u8], executable: Option<&[u8]>) -> Self {
-        let file =
-            executable.map(|path| file_name(path.strip_suffix(b" (deleted)").unwrap_or(path)));
-        let is_known = match (interpreted(command_line), file) {
-            (Some((_, job)), _) if !job.is_open => true,
-            _ if command_line.len() == MAX_COMMAND_LINE_BYTES
-                && file.is_none_or(is_interpreter) =>
-            {
-                false
-            }
-            // A title is one word with padding, and can be the interpreter's own name.
-            (Some((interpreter, _)), _) => interpreter.is_shell || has_arguments(command_line),
-            (None, Some(file)) => {
-                !is_interpreter(file)
-                    && (!is_a_name(comm) || is_cut_to(file, comm) || was_run_as(command_line, comm))
-            }
-            (None, None) => false,
+    pub fn of_running(running: Running<'_>) -> Self {
+        let (comm, mut line) = (until_nul(running.comm), running.command_line);
+        if line.len() == MAX_COMMAND_LINE_BYTES {
+            line = line.strip_suffix(b"\0").unwrap_or(line);
+        }
+        let running = Running { comm, command_line: line, ..running };
+        let mut program = match running.executable {
+            Some(path) => running.with(path.strip_suffix(b" (deleted)").unwrap_or(path)),
+            None => running.without_executable(),
         };
-        let program = Self::named(file.map_or(comm, cut)).replaced_by(comm, command_line);
-        if is_known { program } else { program.uncertain(Certainty::Lost) }
+        if program.certainty == Certainty::Unread {
+            program.certainty = Certainty::Lost;
+        }
+        program
+    }
+
+    fn lost(self) -> Self {
+        Self { certainty: Certainty::Lost, ..self }
     }
 }
 
-fn is_interpreter(file: &[u8]) -> bool {
-    Interpreter::recognise(file).is_some()
-}
-
-fn has_arguments(command_line: &[u8]) -> bool {
-    let rest = &command_line[until_nul(command_line).len()..];
-    rest.iter().any(|&byte| byte != 0 && byte != b' ')
-}
-
-/// As through a link. A title has spaces, or padding after it.
-fn was_run_as(command_line: &[u8], comm: &[u8]) -> bool {
-    let name = file_name(until_nul(command_line));
-    let is_padded = command_line.len() > until_nul(command_line).len() + 1;
-    is_cut_to(name, comm) && !name.contains(&b' ') && (has_arguments(command_line) || !is_padded)
-}
-
-fn is_cut_to(name: &[u8], comm: &[u8]) -> bool {
-    cut(name) == comm
-}
-
-fn cut(name: &[u8]) -> &[u8] {
-    &name[..name.len().min(COMM_BYTES)]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Certainty::{Known, Lost};
-    use super::*;
-
-    #[test]
-    fn a_name_is_known_only_while_nothing_has_replaced_it() {
-        for (comm, line, executable, name, certainty) in [
-            ("perl", "perl|keep.pl|", "/usr/bin/perl", "keep.pl", Known),
-            ("sh", "sh|-c|x|", "/usr/bin/dash", "sh", Known),
-            ("bash", "-bash|", "/usr/bin/bash", "bash", Known),
-            ("java", "java|-cp|lib|Main|", "/jdk/bin/java", "java", Known),
-            ("nginx", "nginx: worker process||||", "/usr/sbin/nginx (deleted)", "nginx", Known),
-            ("worker", "./worker|600|", "/usr/bin/sleep", "worker", Known),
-            ("containerd-shim", "x|", "/bin/containerd-shim-runc-v2", "containerd-shim", Known),
-            ("exe", "/proc/self/exe|--net|", "/usr/bin/rootlesskit", "rootlesskit", Known),
-            ("node", "node|app.js|", "", "app.js", Known),
-            ("worker: idle", "worker: idle|", "/usr/bin/perl", "worker:", Lost),
-            ("perl", "perl|", "/usr/bin/perl5.36.0", "perl", Lost),
-            ("node", "node|||||", "/usr/bin/node", "node", Lost),
-            ("ruby", "puma 6 (tcp://0.0.0.0)||", "/usr/bin/ruby3.1", "ruby", Lost),
-            ("tmux: server", "tmux|new|", "/usr/bin/tmux", "tmux: server", Lost),
-            ("idle", "idle|||||", "/opt/keeper", "idle", Lost),
-            ("worker", "worker|", "", "worker", Lost),
-        ] {
-            let line = line.replace('|', "\0");
-            let executable = Some(executable.as_bytes()).filter(|path| !path.is_empty());
-            let program = Program::of_running(comm.as_bytes(), line.as_bytes(), executable);
-            assert_eq!((&*program.name, program.certainty), (name, certainty), "{line:?}");
+impl Running<'_> {
+    fn with(self, path: &[u8]) -> Program {
+        let is_in_memory = path.starts_with(b"/memfd:");
+        let executable = if is_in_memory { &path[1..] } else { file_name(path) };
+        let invoked_as = self.invoked_as();
+        if let Some(interpreter) = Interpreter::recognise(executable) {
+            // `sh` is a link to another shell.
+            let is_its = |other: &Interpreter| {
+                other.names == interpreter.names || (other.is_shell && interpreter.is_shell)
+            };
+            if Interpreter::recognise(invoked_as).is_some_and(is_its) {
+                return self.interpreted(invoked_as);
+            }
+        } else if cut(executable) == self.comm || !is_a_name(self.comm) {
+            return Program::of_executable(executable, self.command_line);
+        }
+        if executable == b"busybox" && Interpreter::recognise(invoked_as).is_some() {
+            return self.interpreted(invoked_as);
+        }
+        match self.file_behind_comm().filter(|(_, path)| (self.finds_file)(path)) {
+            Some((0, path)) => Program::of_binary(file_name(path), self.command_line),
+            Some((_, path)) => Program::of_script(path, executable),
+            // Its applets need no link.
+            None if executable == b"busybox" && self.is_run_as_comm() => {
+                Program::of_executable(executable, self.command_line)
+            }
+            None => self.titled(executable),
         }
     }
 
-    #[test]
-    fn a_script_beyond_the_bound_is_lost() {
-        let mut line = b"java\0-cp\0".to_vec();
-        line.resize(MAX_COMMAND_LINE_BYTES, b'x');
-        assert_eq!(Program::of_running(b"java", &line, Some(b"/bin/java")).certainty, Lost);
+    fn titled(self, executable: &[u8]) -> Program {
+        let is_a_program = |word: &&str| Interpreter::recognise(word.as_bytes()).is_none();
+        let Some(word) = known::word_in(self.comm).filter(is_a_program) else {
+            return Program::of_executable(executable, b"").lost();
+        };
+        let program = Program::named(word.as_bytes()).also_called(printable(executable));
+        // As `npm run dev`, it has only put its own arguments there.
+        if known::is_launcher(word) { program } else { program.lost() }
+    }
+
+    fn without_executable(self) -> Program {
+        let invoked_as = self.invoked_as();
+        if Interpreter::recognise(invoked_as).is_some() {
+            let program = self.interpreted(invoked_as);
+            let is_its = cut(invoked_as) == self.comm || self.file_behind_comm().is_some();
+            if is_its || self.is_named_after_file {
+                return program;
+            }
+        }
+        match self.file_behind_comm() {
+            Some((0, path)) if self.is_run_as_comm() => {
+                Program::of_binary(file_name(path), self.command_line)
+            }
+            _ => Program::unread(self.comm, self.is_named_after_file),
+        }
+        .lost()
+    }
+
+    /// A login shell has a dash before its name.
+    fn invoked_as(&self) -> &[u8] {
+        let name = file_name(until_nul(self.command_line));
+        name.strip_prefix(b"-").unwrap_or(name)
+    }
+
+    fn interpreted(self, interpreter: &[u8]) -> Program {
+        let program = Program::of_binary(interpreter, self.command_line);
+        if let Some((1.., path)) = self.file_behind_comm()
+            && program.certainty != Certainty::Known
+            && (self.finds_file)(path)
+        {
+            // Its `#!` line has an option that reaper does not know.
+            return Program::of_script(path, interpreter);
+        }
+        // A title can be the interpreter's own name.
+        if program.runs_in_shell || self.has_arguments() { program } else { program.lost() }
+    }
+
+    /// The word that `comm` was cut from, and its place. A `#!` line puts two words before it at most.
+    fn file_behind_comm(&self) -> Option<(usize, &[u8])> {
+        let mut first_words = words(self.command_line).take(3).enumerate();
+        first_words.find(|(_, word)| cut(file_name(word)) == self.comm)
+    }
+
+    /// A title is one word with no folder, and only padding after it.
+    fn is_run_as_comm(&self) -> bool {
+        let first = until_nul(self.command_line);
+        cut(file_name(first)) == self.comm
+            && is_plain_word(file_name(first))
+            && (first.contains(&b'/') || self.has_arguments())
+    }
+
+    fn has_arguments(&self) -> bool {
+        let rest = &self.command_line[until_nul(self.command_line).len()..];
+        rest.iter().any(|&byte| byte != 0 && byte != b' ')
     }
 }

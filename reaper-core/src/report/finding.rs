@@ -103,6 +103,9 @@ pub struct Detail {
 pub struct Origin {
     /// Names by birth, the leaked process last.
     pub lineage: Vec<String>,
+    /// The program below it, if it is a launcher such as `npm exec`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs: Option<String>,
     pub count: usize,
     /// `None` if they were never orphaned.
     pub cause: Option<Cause>,
@@ -141,6 +144,8 @@ impl Origin {
             Some(Cause::Handover) => "handed over".into(),
             Some(_) => format!("parent {death}"),
         };
+        let how =
+            self.runs.as_ref().map_or(how.clone(), |program| format!("runs {program}, {how}"));
         if self.entered { format!("{how}, from a probe or exec command") } else { how }
     }
 

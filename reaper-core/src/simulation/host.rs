@@ -10,10 +10,10 @@ use crate::ids::{Identity, Key};
 use crate::input::{Collection, Readings, Ticket};
 use crate::lineage::Unnamed;
 use crate::output::Signal;
-use crate::program::Program;
+use crate::program::known::is_bare_shell;
+use crate::program::{Program, Running};
 use crate::report::{Action, ActionResult, Event, EventKind};
 use crate::signal::{SIGKILL, SIGTERM};
-use crate::text::until_nul;
 use crate::workload::limits::{CgroupReading, HostLimits, LimitReadings};
 use crate::{Input, Output, history};
 
@@ -315,13 +315,22 @@ impl Machine {
         let id = self.kernel.holder_of(asked.pid)?;
         let is_readable = self.kernel[id].is_alive() && !self.faults.stuck.contains(&id);
         self.kernel.narrate(format_args!("  names #{id}: {is_readable}"));
-        // The real one goes by the comm that the table has, unless that came from a checkpoint.
-        let comm = if asked.comm[0] == 0 { self.kernel[id].name.as_bytes() } else { &asked.comm };
-        let comm = until_nul(comm);
-        is_readable.then(|| match comm.contains(&b' ') {
-            // Only a title has a space in it.
-            true => Program::of_running(comm, comm, Some(b"node")),
-            false => Program::named(comm),
+        let task = &self.kernel[id];
+        let command_line = match (task.title, task.arguments) {
+            (Some(title), _) => [title.as_bytes(), b"\0"].concat(),
+            (None, []) => [task.name, "\0", if is_bare_shell(task.name) { "-c\0" } else { "-\0" }]
+                .concat()
+                .into(),
+            (None, arguments) => arguments.into(),
+        };
+        is_readable.then(|| {
+            Program::of_running(Running {
+                comm: &asked.comm,
+                command_line: &command_line,
+                executable: Some(task.name.as_bytes()),
+                is_named_after_file: asked.is_named_after_file,
+                finds_file: &|_| false,
+            })
         })
     }
 

@@ -100,6 +100,8 @@ impl Kernel {
         let init = Task {
             key: Key { started: SECOND, tgid: 1 },
             name: "systemd",
+            arguments: &[],
+            title: None,
             life: Life::Running,
             habit: Habit::WaitsForAll,
             creator: 0,
@@ -378,6 +380,7 @@ impl Kernel {
         }
         let task = &mut self[id];
         task.name = name;
+        task.title = None;
         task.threads = vec![0];
         task.exec_id += 1;
         self.on_exec(id);

@@ -6,6 +6,7 @@ use reaper_common::record::{
 
 use super::kernel::Kernel;
 use super::truth::{Group, Id, Life, Task};
+use crate::program::{COMM_BYTES, Exec};
 use crate::record::Record;
 
 impl Kernel {
@@ -32,7 +33,9 @@ impl Kernel {
 
     fn describe(&self, id: Id) -> record::Task {
         let (task, mut comm) = (&self[id], [0; 16]);
-        comm[..task.name.len()].copy_from_slice(task.name.as_bytes());
+        let shown = task.title.unwrap_or(task.name).as_bytes();
+        let shown = &shown[..shown.len().min(COMM_BYTES)];
+        comm[..shown.len()].copy_from_slice(shown);
         record::Task {
             key: task.key,
             parent: if id == 0 { Key::default() } else { self[task.parent].key },
@@ -143,7 +146,9 @@ impl Kernel {
     pub fn on_exec(&mut self, id: Id) {
         if self.is_watched(id) {
             self.send(self.introduce_parent(id));
-            self.send([Record::Exec(self.change(kind::EXEC, id), &[])]);
+            let (arguments, path) = (self[id].command_line(), self[id].name.as_bytes());
+            let exec = Exec { arguments, path, ..Exec::default() };
+            self.send([Record::Exec(self.change(kind::EXEC, id), exec)]);
         }
     }
 
@@ -282,6 +287,7 @@ impl Kernel {
         let task = &self[id];
         let habits = [
             (flag::IGNORES_HANGUP, task.ignores_hangup),
+            (flag::NAMED_AFTER_FILE, task.title.is_none()),
             (flag::GROUP_LEADER, task.process_group == id),
             (flag::GROUP_LOST_LEADER, self[task.process_group].life >= Life::Reaped),
             (flag::GROUP_IS_SESSION, task.process_group == task.session),

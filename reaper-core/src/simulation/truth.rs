@@ -2,6 +2,8 @@
 
 use reaper_common::record::Key;
 
+use crate::program::known::is_bare_shell;
+
 /// An index into all processes that ever were.
 pub type Id = usize;
 
@@ -79,7 +81,12 @@ pub struct Namespace {
 #[derive(Clone, Debug)]
 pub struct Task {
     pub key: Key,
+    /// Of the file that it runs.
     pub name: &'static str,
+    /// Its command line, the program included, as of its next exec. It may be left empty.
+    pub arguments: &'static [u8],
+    /// It has written this over both.
+    pub title: Option<&'static str>,
     pub life: Life,
     pub habit: Habit,
     pub creator: Id,
@@ -144,6 +151,14 @@ impl Task {
     /// Up to its exit tracepoint.
     pub fn is_alive(&self) -> bool {
         self.life <= Life::Doomed
+    }
+
+    pub fn command_line(&self) -> &'static [u8] {
+        match self.arguments {
+            [] if is_bare_shell(self.name) => b"sh\0-c\0",
+            [] => b"program\0-\0",
+            arguments => arguments,
+        }
     }
 
     pub fn holds(&self, class: u16) -> bool {

@@ -168,7 +168,13 @@ fn live_first<'a>(processes: impl Iterator<Item = &'a Process>) -> Vec<&'a Proce
 }
 
 fn by_name<'a>(candidates: impl Iterator<Item = &'a Process>, name: &str) -> Vec<&'a Process> {
-    live_first(candidates.filter(|one| one.name() == name))
+    let named = candidates.filter(|process| process.names().any(|own| own == name));
+    let mut all = live_first(named);
+    // `explain python3` means a script only if no process goes by that name itself.
+    if all.iter().any(|process| process.name() == name && process.is_alive()) {
+        all.retain(|process| process.name() == name);
+    }
+    all
 }
 
 /// As the container's own logs give it, and not as a sandbox within the container would.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 
 use crate::supervise::{self, Job, status};
+use reaper_core::config::Pattern;
 use reaper_core::{duration, text};
 
 const EXIT_STATUSES: &str = "\
@@ -50,10 +51,10 @@ pub struct Args {
     #[arg(long, env = "REAPER_FAIL_ON_LEAK", value_parser = BoolishValueParser::new())]
     fail_on_leak: bool,
 
-    /// Leave processes of this name running, with their children; repeat it or use commas
+    /// Leave processes of this name running, with all they start; globs work. Repeat it or use commas
     #[arg(long, value_name = "NAME", env = "REAPER_ALLOW", value_parser = process_name)]
     #[arg(value_delimiter = ',')]
-    allow: Vec<String>,
+    allow: Vec<AllowedName>,
 
     /// Write the result to this file as JSON
     // No variable: a nested run would inherit it and write over the outer run's file.
@@ -74,7 +75,7 @@ pub fn main(args: Args) -> ExitCode {
         grace: args.grace,
         term_grace: args.term_grace,
         fail_on_leak: args.fail_on_leak,
-        allow: args.allow.into_iter().filter(|name| !name.is_empty()).collect(),
+        allow: args.allow.into_iter().filter_map(|AllowedName(name)| name).collect(),
         report: args.report,
     }))
 }
@@ -89,10 +90,19 @@ pub fn refuse(error: &clap::Error) -> ExitCode {
     ExitCode::from(status::OWN_FAILURE)
 }
 
+/// `None` for an empty one, as from an empty variable.
+#[derive(Clone)]
+struct AllowedName(Option<Pattern>);
+
 /// Takes a name as reports spell it, escapes included.
-fn process_name(name: &str) -> Result<String, String> {
-    match name.rsplit_once('/') {
+fn process_name(name: &str) -> Result<AllowedName, String> {
+    let name = text::printable(&text::raw(name.trim()));
+    if name.is_empty() {
+        return Ok(AllowedName(None));
+    }
+    let pattern = Pattern::try_from(name)?;
+    match pattern.mistake_as_name() {
         Some(_) => Err("give the program's or script's file name, without its folder".into()),
-        None => Ok(text::printable(&text::raw(name.trim()))),
+        None => Ok(AllowedName(Some(pattern))),
     }
 }

@@ -40,7 +40,7 @@ const COLLECT_TIMEOUT: Duration = Duration::from_secs(600);
 impl Engine {
     pub(super) async fn read_names(&self, unnamed: Vec<Unnamed>) -> Readings<Unnamed, Program> {
         let wanted = unnamed.into_iter().map(|one| (one.workload, one, one.pid));
-        self.read_each(wanted, |one, pid| program_of(pid, &one.comm)).await
+        self.read_each(wanted, |one, pid| program_of(pid, &one.comm, one.is_named_after_file)).await
     }
 
     pub(super) async fn measure_memory(

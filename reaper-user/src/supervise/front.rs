@@ -67,6 +67,7 @@ pub fn run(job: &Job) -> Result<u8> {
     if !can_take_over {
         bail!("run-keeper was killed, and the command with it; what that started may remain");
     }
+    super::errand::begin();
     let mut tree = Tree::new(job, identity, None);
     let leftovers = sweep(&mut tree, &output, job.term_grace, |_, _| {});
     let (command, ending) = (tree.command_name(), Ending::KeeperKilled);

@@ -19,7 +19,7 @@ use super::signals::{self, SignalQueue, SignalSet};
 use super::starvation::Starvation;
 use super::sweep::sweep;
 use super::tree::{Look, Tree};
-use super::{Job, launch, leave_working_directory};
+use super::{Job, errand, launch, leave_working_directory};
 
 const FIRST_LOOK_AFTER: Duration = Duration::from_millis(10);
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
@@ -57,6 +57,7 @@ pub fn run(job: &Job, output: &Output, handover: Handover) -> Result<u8> {
     // A new group would escape a group kill too. But in the same session it would change whether
     // the kernel counts the caller's group as orphaned, and with that how job control treats it.
     setsid().context("cannot start a session")?;
+    errand::begin();
     gate.open();
 
     let mut keeper = Keeper {

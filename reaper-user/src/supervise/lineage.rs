@@ -2,24 +2,27 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::errand::{self, Errand};
 use super::process::{Identity, Process};
-use crate::host::command_line::command_line;
-use reaper_core::program::Program;
-use reaper_core::text::{printable, until_nul};
+use crate::host::command_line::program_of;
+use reaper_core::program::{Certainty, Program};
 
 const MAX_REMEMBERED: usize = 65_536;
 const MAX_ANCESTORS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin {
-    pub name: Arc<str>,
-    /// What else `--allow` may call it. This can hold arguments, and is never shown.
-    pub title: Option<Arc<String>>,
+    pub program: Program,
+    /// The process's `layout` and `comm` when `program` was read.
+    read_as: Option<([u64; 3], Vec<u8>)>,
+    /// Its command line does not answer.
+    pub is_stuck: bool,
+    /// It comes, or may come, from a process that `--allow` names.
+    pub has_allowed_ancestor: bool,
     /// It is the keeper or the witness, of this run or of one within it.
     pub is_helper: bool,
     /// From the command down.
@@ -29,13 +32,43 @@ pub struct Origin {
 }
 
 impl Origin {
-    fn renamed(&self, program: Program) -> Self {
-        Self { name: program.name, title: program.title, ..self.clone() }
+    pub fn name(&self) -> &Arc<str> {
+        &self.program.name
     }
 
-    fn child(&self, program: Program) -> Self {
-        let mut child = self.renamed(program);
-        child.ancestors.extend((!self.is_helper).then(|| self.name.clone()));
+    /// Reads what the process runs, unless that cannot have changed.
+    fn renew(&mut self, process: &Process) {
+        let now = (process.layout, process.comm.clone());
+        if self.read_as.as_ref() == Some(&now) {
+            return;
+        }
+        let (pid, comm) = (process.identity.pid, process.comm.clone());
+        let read = move || program_of(pid, &comm, false);
+        let read =
+            (!process.is_stuck_in_exec()).then(|| errand::run(Errand::CommandLine(pid), read));
+        let read = read.flatten();
+        self.is_stuck = read.is_none();
+        let is_same_exec = !process.has_executed
+            || self.read_as.as_ref().is_some_and(|(layout, _)| *layout == process.layout);
+        match read.flatten() {
+            // A title has replaced what was known.
+            Some(program) if is_same_exec && program.certainty != Certainty::Known => {
+                if self.program.certainty != Certainty::Known {
+                    self.program = program;
+                }
+            }
+            Some(program) => self.program = program,
+            // It is stuck, or exits, or is in the midst of an exec.
+            None if is_same_exec => return,
+            None => return self.program.certainty = Certainty::Unread,
+        }
+        self.read_as = Some(now);
+    }
+
+    /// Until its first exec, a child runs what its parent does.
+    fn child(&self) -> Self {
+        let mut child = Self { read_as: None, ..self.clone() };
+        child.ancestors.extend((!self.is_helper).then(|| self.name().clone()));
         if child.ancestors.len() > MAX_ANCESTORS {
             child.ancestors.remove(1);
             child.is_complete = false;
@@ -54,15 +87,13 @@ pub struct Lineage {
 impl Lineage {
     /// The command may end before the first look, so its name starts as its arguments give it.
     pub fn new(command: &[OsString]) -> Self {
-        let program = command.first().and_then(|program| Path::new(program).file_name());
         let words = command.iter().flat_map(|word| word.as_bytes().iter().copied().chain([0]));
-        let name =
-            Program::identify(program.unwrap_or_default().as_bytes(), &words.collect::<Vec<_>>())
-                .name;
         Self {
             command: Origin {
-                name,
-                title: None,
+                program: Program::of_command(&words.collect::<Vec<_>>()),
+                read_as: None,
+                is_stuck: false,
+                has_allowed_ancestor: false,
                 is_helper: false,
                 ancestors: Vec::new(),
                 is_complete: true,
@@ -73,7 +104,7 @@ impl Lineage {
     }
 
     pub fn command_name(&self) -> Arc<str> {
-        self.command.name.clone()
+        self.command.name().clone()
     }
 
     pub fn begin_look(&mut self) {
@@ -82,21 +113,39 @@ impl Lineage {
 
     pub fn note_command(&mut self, process: &Process) -> Origin {
         if process.has_executed {
-            self.command = self.command.renamed(current_program(process, Some(&self.command)));
+            self.command.renew(process);
         }
         self.remember(process.identity, self.command.clone())
     }
 
     /// `parent` is `None` for a process that the wrapper has adopted.
     pub fn note(&mut self, process: &Process, parent: Option<Identity>) -> Origin {
-        let known = self.known(process.identity);
-        let program = current_program(process, known);
-        let origin = match (known, parent.and_then(|parent| self.known(parent))) {
-            (Some(known), _) => known.renamed(program),
-            (None, Some(parent)) => parent.child(program),
-            (None, None) => Origin { is_complete: false, ..self.command.child(program) },
+        let mut origin = match (self.known(process.identity), parent.and_then(|it| self.known(it)))
+        {
+            (Some(known), _) => known.clone(),
+            (None, Some(parent)) => parent.child(),
+            (None, None) => Origin {
+                program: Program::unreadable(&process.comm),
+                is_complete: false,
+                ..self.command.child()
+            },
         };
+        if origin.read_as.is_none() && process.has_executed {
+            origin.program = Program::unreadable(&process.comm);
+        }
+        origin.renew(process);
         self.remember(process.identity, Origin { is_helper: process.is_helper(), ..origin })
+    }
+
+    /// It stays so after that ancestor has let go of it.
+    pub fn note_allowed_ancestor(&mut self, identity: Identity) {
+        if let Some(origin) = self.seen_now.get_mut(&identity) {
+            origin.has_allowed_ancestor = true;
+        }
+    }
+
+    pub fn is_known(&self, identity: Identity) -> bool {
+        self.known(identity).is_some()
     }
 
     fn known(&self, identity: Identity) -> Option<&Origin> {
@@ -111,32 +160,6 @@ impl Lineage {
     }
 }
 
-fn current_program(process: &Process, known: Option<&Origin>) -> Program {
-    match (command_line(process.identity.pid), known) {
-        // An exiting process has lost its arguments, and with them the name of its script.
-        (arguments, Some(known)) if arguments.is_empty() => {
-            Program { name: known.name.clone(), title: known.title.clone(), ..Program::default() }
-        }
-        (arguments, _) => {
-            let program = Program::identify(&process.comm, &arguments);
-            if is_title(&program.name, &process.comm, &arguments) {
-                return program.without_title();
-            }
-            program
-        }
-    }
-}
-
-/// A title replaces the arguments too, so a path that still ends in the name shows a file's.
-fn is_title(name: &str, comm: &[u8], arguments: &[u8]) -> bool {
-    let comm = until_nul(comm);
-    let is_its_file = |path: &[u8]| {
-        let slash = path.iter().rposition(|&byte| byte == b'/');
-        slash.is_some_and(|slash| path[slash + 1..].starts_with(comm))
-    };
-    name == printable(comm) && !arguments.split(|&byte| byte == 0).take(2).any(is_its_file)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -144,8 +167,9 @@ mod tests {
     #[test]
     fn a_deep_lineage_keeps_the_command_and_the_nearest_ancestors() {
         let command = Lineage::new(&["/bin/sh".into(), "ci/job.sh".into()]).command;
-        let deep = (1..=40).fold(command, |parent, depth| {
-            parent.child(Program::named(depth.to_string().as_bytes()))
+        let deep = (1..=40).fold(command, |parent, depth| Origin {
+            program: Program::named(depth.to_string().as_bytes()),
+            ..parent.child()
         });
         assert_eq!(deep.ancestors.len(), MAX_ANCESTORS);
         assert_eq!((&*deep.ancestors[0], &*deep.ancestors[MAX_ANCESTORS - 1]), ("job.sh", "39"));

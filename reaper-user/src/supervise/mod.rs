@@ -7,11 +7,13 @@
 //!    └─ command    stays in the caller's process group, so terminals treat it as if unwrapped
 //! ```
 //!
-//! The job is whatever descends from the keeper. Nothing here starts a thread, which is what
-//! makes it sound to fork and carry on.
+//! The job is whatever descends from the keeper. No thread is started before the last fork, which
+//! is what makes it sound to fork and carry on.
 
+mod allow;
 mod brake;
 mod children;
+mod errand;
 mod front;
 mod inherited;
 mod keeper;
@@ -35,6 +37,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use reaper_core::config::Pattern;
 use rustix::event::{PollFd, PollFlags};
 
 /// The exit statuses that are not the command's.
@@ -61,8 +64,8 @@ pub struct Job {
     pub grace: Duration,
     pub term_grace: Duration,
     pub fail_on_leak: bool,
-    /// Printable names of processes to leave running.
-    pub allow: Vec<String>,
+    /// The names of processes to leave running.
+    pub allow: Vec<Pattern>,
     pub report: Option<PathBuf>,
 }
 

@@ -8,11 +8,14 @@ use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 use procfs::FromRead;
 use procfs::process::StatFlags;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat, open, openat, stat, statat};
 use rustix::io::Errno;
+
+use super::errand::{self, Errand};
 
 /// No "reaper" in these, so that the clean-up survives `pkill -9 reaper`.
 pub const KEEPER: &CStr = c"run-keeper";
@@ -22,6 +25,7 @@ const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     pub pid: u32,
+    /// 0 while the process is stuck in exec.
     pub start_ticks: u64,
 }
 
@@ -37,44 +41,78 @@ impl Identity {
     }
 
     fn of_directory(name: &str) -> io::Result<Self> {
-        Process::open_directory(name).map(|process| process.identity)
+        let stat = parse_stat(&read(directory_of(name)?, "stat")?)?;
+        Ok(Self { pid: stat.pid as u32, start_ticks: stat.starttime })
+    }
+
+    pub fn may_be(self, other: Self) -> bool {
+        self == other || (self.pid == other.pid && self.start_ticks.min(other.start_ticks) == 0)
     }
 
     /// The process, unless it has been collected.
     pub fn find(self) -> Option<Process> {
-        Process::open(self.pid).filter(|process| process.identity == self)
+        Process::open(self.pid).filter(|process| process.identity.may_be(self))
     }
 }
 
 pub struct Process {
-    directory: OwnedFd,
+    directory: Arc<OwnedFd>,
     pub identity: Identity,
     pub parent: u32,
     pub comm: Vec<u8>,
     pub has_executed: bool,
+    /// Where its code, its stack and its arguments start, which an exec changes and a title does not.
+    pub layout: [u64; 3],
+    /// It rises with each child that it collects. `None` if it leaves that to the kernel.
+    pub faults_of_children: Option<u64>,
     leader_is_dead: bool,
     thread_count: i64,
 }
 
 impl Process {
     pub fn open(pid: u32) -> Option<Self> {
-        Self::open_directory(&pid.to_string()).ok()
-    }
-
-    fn open_directory(name: &str) -> io::Result<Self> {
-        let directory = directory_of(name)?;
-        let line = read(&directory, "stat")?;
-        let stat = procfs::process::Stat::from_read(&line[..]).map_err(io::Error::other)?;
-        Ok(Self {
+        let directory = Arc::new(directory_of(pid).ok()?);
+        let shared = directory.clone();
+        let Some(line) = errand::run(Errand::Stat(pid), move || read(shared, "stat")) else {
+            return Self::stuck_in_exec(pid, directory);
+        };
+        let line = line.ok()?;
+        let stat = parse_stat(&line).ok()?;
+        let ignores_sigchld = stat.sigignore >> (libc::SIGCHLD - 1) & 1 != 0;
+        Some(Self {
             directory,
-            identity: Identity { pid: stat.pid as u32, start_ticks: stat.starttime },
+            identity: Identity { pid, start_ticks: stat.starttime },
             parent: stat.ppid as u32,
             // procfs replaces bytes that are not UTF-8.
             comm: between_parentheses(&line).unwrap_or_default().to_vec(),
             has_executed: stat.flags & StatFlags::PF_FORKNOEXEC.bits() == 0,
+            layout: [stat.startcode, stat.startstack, stat.arg_start.unwrap_or(0)],
+            faults_of_children: (!ignores_sigchld).then_some(stat.cminflt),
             leader_is_dead: matches!(stat.state, 'Z' | 'X'),
             thread_count: stat.num_threads,
         })
+    }
+
+    /// `status` waits for nothing, but has no start time.
+    fn stuck_in_exec(pid: u32, directory: Arc<OwnedFd>) -> Option<Self> {
+        let status = read(&directory, "status").ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        Some(Self {
+            identity: Identity { pid, start_ticks: 0 },
+            parent: field("PPid:")?.parse().ok()?,
+            comm: read(&directory, "comm").ok()?.strip_suffix(b"\n")?.to_vec(),
+            has_executed: true,
+            layout: [0; 3],
+            faults_of_children: Some(0),
+            leader_is_dead: field("State:")?.starts_with(['Z', 'X']),
+            thread_count: field("Threads:")?.parse().ok()?,
+            directory,
+        })
+    }
+
+    pub fn is_stuck_in_exec(&self) -> bool {
+        self.identity.start_ticks == 0
     }
 
     /// A process whose main thread has exited looks like a zombie while its other threads run.
@@ -103,6 +141,9 @@ impl Process {
 
     /// The directory, below the process's own, that lists its descriptors.
     pub fn descriptor_directory(&self) -> Option<String> {
+        if self.is_stuck_in_exec() {
+            return None;
+        }
         if !self.leader_is_dead {
             return Some("fd".into());
         }
@@ -145,6 +186,10 @@ fn read(directory: impl AsFd, path: &str) -> io::Result<Vec<u8>> {
     // `take` skips the two calls with which `File` asks for a size that /proc does not have.
     file.take(u64::MAX).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+fn parse_stat(line: &[u8]) -> io::Result<procfs::process::Stat> {
+    procfs::process::Stat::from_read(line).map_err(io::Error::other)
 }
 
 fn between_parentheses(line: &[u8]) -> Option<&[u8]> {

@@ -97,9 +97,9 @@ impl Report {
         let entry = |Leftover { pid, origin, held_output, outcome }: &Leftover| {
             json!({
                 "pid": pid,
-                "name": origin.name,
+                "name": origin.name(),
                 "held_output": held_output,
-                "lineage": origin.ancestors.iter().chain([&origin.name]).collect::<Vec<_>>(),
+                "lineage": origin.ancestors.iter().chain([origin.name()]).collect::<Vec<_>>(),
                 "lineage_complete": origin.is_complete,
                 "outcome": outcome,
             })

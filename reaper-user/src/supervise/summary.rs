@@ -57,7 +57,7 @@ fn headline(report: &Report, job: &Job, count: usize) -> String {
 fn group_alike<'a>(leftovers: &[&'a Leftover]) -> Vec<Vec<&'a Leftover>> {
     let key = |it: &'a Leftover| {
         let origin = &it.origin;
-        (&origin.name, &origin.ancestors, origin.is_complete, it.held_output, it.outcome)
+        (origin.name(), &origin.ancestors, origin.is_complete, it.held_output, it.outcome)
     };
     let mut groups: Vec<Vec<&Leftover>> = Vec::new();
     for &leftover in leftovers {
@@ -92,7 +92,7 @@ fn row(alike: &[&Leftover]) -> String {
         Outcome::Refused => "still running, not permitted to signal it",
         Outcome::Allowed => "allowed, left running",
     };
-    let (name, ancestors) = (&first.origin.name, first.origin.ancestors.join(" > "));
+    let (name, ancestors) = (first.origin.name(), first.origin.ancestors.join(" > "));
     format!("{name} ({pids}), {started} {ancestors}{output}: {outcome}")
 }
 

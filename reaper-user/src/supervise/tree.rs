@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Job;
+use super::allow::Allowed;
 use super::lineage::{Lineage, Origin};
 use super::process::{Identity, Process};
-use reaper_core::program::COMM_BYTES;
-use reaper_core::text::{printable, raw};
+use reaper_core::answer::Answer;
+use reaper_core::program::Certainty;
 
 /// A larger tree is ended over several looks.
 const MAX_PER_LOOK: usize = 65_536;
@@ -20,7 +21,7 @@ pub struct Member {
     /// `None` where it is the wrapper.
     pub parent: Option<Identity>,
     pub is_command: bool,
-    /// It has an allowed name, or a living ancestor has.
+    /// It has an allowed name, or may have one, or an ancestor does.
     pub is_allowed: bool,
 }
 
@@ -35,7 +36,10 @@ pub enum Look {
 pub struct Tree {
     root: Identity,
     command: Option<Identity>,
-    allowed_names: Vec<String>,
+    allowed: Allowed,
+    has_allow_list: bool,
+    /// Orphans whose parent was never seen, and that are yet to be judged by `allowed`.
+    strangers: FxHashSet<Identity>,
     lineage: Lineage,
     kernel_lists_children: bool,
     was_cut_short: bool,
@@ -43,12 +47,12 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(job: &Job, root: Identity, command: Option<Identity>) -> Self {
-        let cut = |name: &String| raw(name).get(..COMM_BYTES).map(printable);
-        let cut_names = job.allow.iter().filter_map(cut);
         Self {
             root,
             command,
-            allowed_names: job.allow.iter().cloned().chain(cut_names).collect(),
+            allowed: Allowed::new(job.allow.clone()),
+            has_allow_list: !job.allow.is_empty(),
+            strangers: FxHashSet::default(),
             lineage: Lineage::new(&job.command),
             kernel_lists_children: Path::new("/proc/thread-self/children").exists(),
             was_cut_short: false,
@@ -67,7 +71,28 @@ impl Tree {
 
     /// Visits the live members, parents first. One that moves meanwhile may be missed until the
     /// next look.
-    pub fn look(&mut self, must_end: impl Fn() -> bool, mut visit: impl FnMut(&Member)) -> Look {
+    pub fn look(&mut self, must_end: impl Fn() -> bool, visit: impl FnMut(&Member)) -> Look {
+        if self.has_allow_list && !self.find_what_the_allowed_left(&must_end) {
+            return Look::CutShort;
+        }
+        self.walk(must_end, visit)
+    }
+
+    /// Says whether it got through. Whoever may have left a new orphan must be known before that is judged.
+    fn find_what_the_allowed_left(&mut self, must_end: impl Fn() -> bool) -> bool {
+        if self.walk(must_end, |_| {}) == Look::CutShort {
+            return false;
+        }
+        self.allowed.look_for_lost_children();
+        for stranger in self.strangers.drain() {
+            if self.allowed.may_have_left(stranger) {
+                self.lineage.note_allowed_ancestor(stranger);
+            }
+        }
+        true
+    }
+
+    fn walk(&mut self, must_end: impl Fn() -> bool, mut visit: impl FnMut(&Member)) -> Look {
         // What a look did not reach has not gone.
         if !std::mem::take(&mut self.was_cut_short) {
             self.lineage.begin_look();
@@ -91,6 +116,14 @@ impl Tree {
             let Some(member) = self.admit(pid, parent, parent_is_allowed) else {
                 continue;
             };
+            let is_unread = member.origin.program.certainty == Certainty::Unread;
+            let is_stranger = self.strangers.contains(&member.process.identity);
+            let is_too_early = (is_stranger && self.allowed.has_members())
+                || (self.has_allow_list && is_unread && !member.origin.is_stuck);
+            if is_too_early && !member.is_command && !member.is_allowed {
+                // The next look can tell whether it is allowed.
+                continue;
+            }
             // Listed before the visit, whose signal may send them to another parent.
             let below = children.of(&member.process).into_iter();
             queue.extend(below.map(|pid| (pid, member.process.identity, member.is_allowed)));
@@ -111,14 +144,30 @@ impl Tree {
             parent if parent == lister.pid && lister.find().is_some() => Some(lister),
             _ => return None,
         };
-        let is_command = Some(process.identity) == self.command;
+        let identity = process.identity;
+        let is_command = self.command.is_some_and(|command| command.may_be(identity));
+        if self.has_allow_list
+            && !is_command
+            && parent.is_none()
+            && !self.lineage.is_known(identity)
+        {
+            self.strangers.insert(identity);
+        }
         let origin = match is_command {
             true => self.lineage.note_command(&process),
             false => self.lineage.note(&process, Some(lister).filter(|&it| it != self.root)),
         };
-        let names = [&*origin.name, origin.title.as_deref().map_or("", String::as_str)];
-        let is_named = self.allowed_names.iter().any(|name| names.contains(&&**name));
-        let is_allowed = !is_command && (is_named || (parent.is_some() && lister_is_allowed));
+        if lister_is_allowed {
+            self.lineage.note_allowed_ancestor(identity);
+        }
+        // In the midst of an exec it has no name for a moment, which allows nothing.
+        let is_named = self.allowed.names(&process, &origin) != Answer::No
+            && (origin.is_stuck || origin.program.certainty != Certainty::Unread);
+        let is_allowed =
+            !is_command && (is_named || lister_is_allowed || origin.has_allowed_ancestor);
+        if is_allowed {
+            self.allowed.note_member(identity);
+        }
         Some(Member { process, origin, parent, is_command, is_allowed })
     }
 }
@@ -185,7 +234,7 @@ mod tests {
         assert!(tree.admit(std::process::id(), tree.root, false).is_none());
         let lister = Process::open(expected[0]).unwrap().identity;
         assert!(tree.admit(expected[1], lister, false).is_some());
-        assert!(tree.admit(expected[1], Identity { start_ticks: 0, ..lister }, false).is_none());
+        assert!(tree.admit(expected[1], Identity { start_ticks: 1, ..lister }, false).is_none());
         shell.wait().unwrap();
     }
 }

@@ -10,7 +10,7 @@ use reaper_common::record::{
 };
 use reaper_core::diagnose::Coverage;
 use reaper_core::input::{Readings, Ticket};
-use reaper_core::program::Program;
+use reaper_core::program::{Exec, Program};
 use reaper_core::record::Record;
 use reaper_core::report::{AnsweredBy, Kind, Status};
 use reaper_core::signal::SIGKILL;
@@ -20,6 +20,7 @@ use reaper_core::workload::Viewpoint;
 use reaper_core::workload::limits::{HostLimits, LimitReadings};
 use reaper_core::{Core, Input, Output, Restored, Setup};
 
+const WORKER: Exec = Exec { arguments: b"worker\0", is_script: false, path: b"", executable: b"" };
 const STEPS: u64 = 10;
 const STEP: u64 = 10_000_000_000;
 const ROOT_CGROUP: u64 = 1;
@@ -116,13 +117,13 @@ impl Host {
         apply(Record::Cgroup(cgroup(member.cgroups[0])));
         if matches!(self.population, Population::Processes | Population::Workloads) {
             apply(Record::Fork(change(member, 0)));
-            return apply(Record::Exec(change(Task { execs: 1, ..member }, 0), b"worker\0"));
+            return apply(Record::Exec(change(Task { execs: 1, ..member }, 0), WORKER));
         }
         let probe = task(member.key.started - 1, member.key.tgid + 1, member.parent, "probe");
         apply(Record::Fork(change(probe, 0)));
         let child = Task { parent: probe.key, ..member };
         apply(Record::Fork(change(child, 0)));
-        apply(Record::Exec(change(Task { execs: 1, ..child }, 0), b"worker\0"));
+        apply(Record::Exec(change(Task { execs: 1, ..child }, 0), WORKER));
         apply(Record::Exit(change(probe, SIGKILL)));
         apply(Record::Free(Link { header: header(0), from: probe.key, to: probe.parent }));
         if self.population == Population::Zombies {

@@ -20,6 +20,7 @@ use crate::bounds::{Bound, Overflows};
 use crate::finding::Leak;
 use crate::ids::{Key, ProcessRef, WorkloadId};
 use crate::lineage::{Calling, Ending, Process, Transition};
+use crate::program::Names;
 use crate::report::{DeathCause, Evidence, Origin, Severity};
 use crate::time::Moment;
 
@@ -144,7 +145,7 @@ impl Incident {
         let workload = model.workloads.get(self.workload)?;
         let ((key, culprit), kind) = (self.culprit, self.leak.kind());
         let names = [&culprit.name, &self.at_fault.name, self.origin.name()];
-        if model.hides(workload, kind, model.table.get(key), &names) {
+        if model.hides(workload, kind, model.table.get(key), names.map(Names::only)) {
             return None;
         }
         match &mut self.leak {

@@ -13,6 +13,7 @@ use super::limit::LimitState;
 use super::{Pressure, setting};
 use crate::finding::{FarForecast, Leak, Outlook, PidPressure, PidUsers};
 use crate::ids::WorkloadId;
+use crate::program::Names;
 use crate::report::{Evidence, Kind, Severity};
 use crate::workload::is_within;
 use crate::workload::limits::{HostLimits, Limit, LimitKey};
@@ -309,9 +310,8 @@ impl Verdict {
         let live = model.census.of(workload.id).into_iter().flat_map(|tally| &tally.live);
         let mut live = live.filter_map(|&key| model.table.get(key));
         let process = culprit.and_then(|culprit| live.find(|one| one.pid == culprit.pid));
-        let names =
-            [culprit.map_or("", |it| &it.name), process.map_or("", |it| it.title_or_name())];
-        if model.hides(workload, Kind::PidPressure, process, &names) {
+        let name = culprit.map(|culprit| Names::only(&culprit.name));
+        if model.hides(workload, Kind::PidPressure, process, name) {
             return;
         }
         let user = process.and_then(|one| model.user_of(one));

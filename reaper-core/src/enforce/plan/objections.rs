@@ -1,7 +1,8 @@
 //! Why a whole tree must be spared. Each guard is one `if`, and the first that applies decides.
 
 use super::Authority;
-use crate::config::{Cover, Rule};
+use crate::answer::Doubt;
+use crate::config::Rule;
 use crate::diagnose::{Ancestry, Caution, Finding, Model, evidence_of_adoption};
 use crate::enforce::guards::{GuardContext, Protection};
 use crate::kind::TreeGuards;
@@ -72,7 +73,7 @@ impl Suspect<'_> {
         let key = self.finding.culprit.or(root.birth_parent);
         let Some(culprit) = key.and_then(|key| model.table.get(key)) else {
             if model.config.ignore.select_by_name() {
-                return Some(Protection::Ignored(Cover::UnknownName));
+                return Some(Protection::Ignored(Some(Doubt::Name)));
             }
             return None;
         };
@@ -101,7 +102,7 @@ impl Suspect<'_> {
         let ancestry = Ancestry::of(&model.table, root);
         let living = ancestry.living.map(|one| one.process).filter(|one| one.has_same_owner(root));
         if ancestry.living.is_none() && model.config.ignore.select_by_name() {
-            return Some(Protection::Ignored(Cover::UnknownName));
+            return Some(Protection::Ignored(Some(Doubt::Name)));
         }
         let mut all = ancestry.dead.iter().map(|one| one.process).chain(living);
         all.find_map(|ancestor| Protection::of_ignored(model, context, root, ancestor))

@@ -60,12 +60,7 @@ pub fn plan(
 }
 
 fn selects(model: &Model, context: GuardContext<'_>, rule: &Rule, root: &Process) -> bool {
-    // The name that stands in for an unread one may be that of the script's interpreter.
-    let name = (!root.is_unread()).then(|| root.title_or_name());
-    rule.kinds.contains(&context.kind)
-        && rule.selector().matches_workload(context.workload)
-        && rule.selector().matches_user(context.workload, model.user_of(root).as_ref())
-        && rule.selector().matches_name(name)
+    model.is_selected(rule, context.workload, context.kind, root)
         && model.now - grace_starts_at(root) >= rule.after
 }
 

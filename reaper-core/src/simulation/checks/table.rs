@@ -87,7 +87,8 @@ impl Judge<'_> {
             self.require("its parent is right", id, process.parent == kernel[task.parent].key);
             self.require("its parent lists it", id, is_linked);
             self.require("its workload is right", id, is_placed);
-            self.require("its name is right", id, process.name() == task.name);
+            let died_unread = is_zombie && process.is_unread() && process.name() == "(unnamed)";
+            self.require("its name is right", id, process.name() == task.name || died_unread);
             self.require("a zombie is confirmed", id, process.zombie_age().is_some() == is_zombie);
             self.meet("a process whose fork was lost", task.fork_was_lost);
             self.meet(

@@ -285,8 +285,11 @@ fn an_action_that_failed_long_before_a_crash_has_cleaned_nothing() {
 #[test]
 fn a_dead_culprit_with_a_title_keeps_its_finding_and_its_ignore_entry_but_not_its_title() {
     for (config, findings) in [("", 1), ("[[ignore]]\nname = 'npm run dev'", 0)] {
-        let (mut machine, npm) =
-            Machine::calm_after(config, |kernel| kernel.run(APP, "npm run dev"));
+        let (mut machine, npm) = Machine::calm_after(config, |kernel| {
+            let npm = kernel.run(APP, "node");
+            kernel[npm].title = Some("npm run dev");
+            npm
+        });
         machine.kernel.run(npm, "worker");
         machine.kernel.end(npm, FAILURE);
         machine.rest();
@@ -297,7 +300,8 @@ fn a_dead_culprit_with_a_title_keeps_its_finding_and_its_ignore_entry_but_not_it
         machine.restart_after(Stop::Orderly, SECOND);
         assert_eq!((before.len(), &before), (findings, &ids(&machine)));
         let stored = [machine.outside.checkpoint.unwrap(), machine.outside.history].concat();
-        assert!(!String::from_utf8(stored).unwrap().contains("run dev"));
+        // Only the configuration's own words may be there.
+        assert_eq!(String::from_utf8(stored).unwrap().contains("run dev"), !config.is_empty());
     }
 }
 

@@ -18,7 +18,8 @@ use rustix::thread::CapabilitySet;
 use super::mounts::hierarchy_of;
 use super::{Mounts, Record, Scope, TOO_SLOW, Viewpoint};
 use crate::host::clock;
-use reaper_core::text::{printable, raw};
+use reaper_core::program::is_plain_word;
+use reaper_core::text::{printable, raw, until_nul};
 use reaper_core::time::Moment;
 
 const PF_EXITING: u32 = 0x4;
@@ -185,10 +186,21 @@ fn row(pid: u32) -> Option<Row> {
     task.level = own_numbers.len().saturating_sub(1) as u16;
     task.flags = flags.iter().filter(|(_, holds)| *holds).map(|(flag, _)| flag).sum();
     fill(&mut task.comm, fs::read(format!("/proc/{pid}/comm")).ok()?.strip_suffix(b"\n")?);
+    if is_named_after_file(pid, until_nul(&task.comm)) {
+        task.flags |= flag::NAMED_AFTER_FILE;
+    }
     let tracer = numbers("TracerPid:").pop().unwrap_or(0);
     let max_tasks = (sighting.uid != 0 && !is_zombie).then(|| max_tasks(pid)).flatten();
     let (parent, group) = (stat.ppid as u32, stat.pgrp as u32);
     Some(Row { sighting, parent, tracer, group, max_tasks, paths: paths_of(pid) })
+}
+
+/// Another user's executable cannot be read, which leaves as little to go by as a zombie has.
+fn is_named_after_file(pid: u32, comm: &[u8]) -> bool {
+    match fs::read_link(format!("/proc/{pid}/exe")) {
+        Ok(path) => path.file_name().is_some_and(|file| file.as_encoded_bytes().starts_with(comm)),
+        Err(_) => is_plain_word(comm),
+    }
 }
 
 fn max_tasks(pid: u32) -> Option<u64> {
