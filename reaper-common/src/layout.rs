@@ -108,6 +108,7 @@ facts! {
         ControllerParent = Member("cgroup_subsys_state", "parent", 8),
         CgroupParent = Member("cgroup", "self.parent", 8),
         CgroupSelf = Member("cgroup", "self", 0),
+        CgroupFlags = Member("cgroup", "flags", 8),
         CgroupLevel = Member("cgroup", "level", 4),
         CgroupNode = Member("cgroup", "kn", 8),
         CgroupRoot = Member("cgroup", "root", 8),
@@ -135,6 +136,8 @@ facts! {
     optional {
         // From 7.0 on this guards tracepoints, which had run with preemption off.
         PreemptibleTracepoints = Typedef("class_srcu_fast_notrace_t"),
+        FreezerController = Enumerator("cgroup_subsys_id", "freezer_cgrp_id"),
+        FreezerState = Member("freezer", "state", 4),
         PidsController = Enumerator("cgroup_subsys_id", "pids_cgrp_id"),
         PidsCurrent = Member("pids_cgroup", "counter", 8),
         PidsMax = Member("pids_cgroup", "limit", 8),

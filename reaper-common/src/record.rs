@@ -22,6 +22,9 @@ pub const DEEPER_CGROUPS: &str = "...";
 /// How much of a command line an exec record carries.
 pub const MAX_ARGUMENT_BYTES: usize = 1024;
 
+/// The `si_code` of the signal to a zombie by which `collect` tells every daemon of its work.
+pub const COLLECTING_CODE: i32 = -0x7ea9;
+
 /// Values of [`Header::kind`].
 pub mod kind {
     /// A [`Change`](super::Change). Its time is the child's start. Two or more PID namespaces
@@ -53,6 +56,8 @@ pub mod kind {
     pub const USER_LIMIT: u32 = 15;
     /// An [`Allowance`](super::Allowance) by `pid_max`. The value is the PID namespace's inode.
     pub const NAMESPACE_LIMIT: u32 = 16;
+    /// A [`Link`](super::Link) from a zombie that some reaper is about to have collected.
+    pub const COLLECTING: u32 = 17;
 }
 
 /// Bits of [`Task::flags`].
@@ -106,6 +111,9 @@ pub mod flag {
 
     /// In sightings of live processes: `comm` is the start of its executable's name, and so no title.
     pub const NAMED_AFTER_FILE: u32 = 1 << 23;
+
+    /// Likewise: its cgroup is frozen, or is about to be.
+    pub const FROZEN: u32 = 1 << 26;
 
     // Only at exec.
     /// The kernel has started an interpreter for the file, as a `#!` line asks.

@@ -26,8 +26,8 @@ pub enum Doubt {
     Clients,
     UnitFile,
     Adopter,
-    ParentsCommandLine,
-    NoSnapshot,
+    /// The latest snapshot stepped over it.
+    Unseen,
 }
 
 impl Answer {
@@ -92,8 +92,7 @@ impl std::fmt::Display for Doubt {
             Self::Clients => "reaper could not watch it for clients all the time",
             Self::UnitFile => "its unit's files could not be read",
             Self::Adopter => "its adopter is unknown",
-            Self::ParentsCommandLine => "its parent's command line was never read",
-            Self::NoSnapshot => "no snapshot has shown it yet",
+            Self::Unseen => "the latest snapshot did not show it",
         })
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use crate::answer::Answer;
 use crate::config::Config;
 use crate::diagnose::Channels;
 use crate::ids::{Identity, Key, WorkloadId};
@@ -43,8 +44,8 @@ pub enum Input {
         channels: Result<Channels, String>,
         cost: Duration,
     },
-    /// Without those that could not be read.
-    Units(Vec<(WorkloadId, bool)>),
+    /// Without those that did not answer in time.
+    Units(Vec<(WorkloadId, Answer)>),
     /// All those of this node. Unasked, from the sidecar.
     Pods(Vec<Pod>),
     /// By uid. `None` if they could not be read.
@@ -117,6 +118,7 @@ pub struct Order {
     /// Its id, or the PID of an orphan.
     pub finding: String,
     pub force: bool,
+    pub app_adopter: bool,
     /// `None` only asks for the plan.
     pub approved: Option<Approval>,
     /// Only a finding at or below this cgroup.

@@ -57,8 +57,8 @@ pub struct TreeGuards {
     pub is_only_by_hand: bool,
     /// A rule acts only if the root's parent was killed or failed.
     pub needs_failed_parent: bool,
-    /// A rule acts only if it gives the root's name. This says why.
-    pub needs_name: Option<&'static str>,
+    /// A rule acts only if it gives the root's name.
+    pub needs_name: bool,
     /// A tree that looks like a login or a scheduled job is spared.
     pub spares_sessions: bool,
     /// A rule acts only if the root's nearest living ancestor is an application in its workload.
@@ -92,7 +92,7 @@ impl Kind {
             Self::Abandoned => Properties {
                 remedy: Remedy::Terminate(TreeGuards {
                     needs_failed_parent: true,
-                    needs_name: None,
+                    needs_name: false,
                     spares_sessions: true,
                     needs_application_ancestor: false,
                     is_only_by_hand: false,
@@ -106,7 +106,7 @@ impl Kind {
             Self::OutputHeld => Properties {
                 remedy: Remedy::Terminate(TreeGuards {
                     needs_failed_parent: false,
-                    needs_name: None,
+                    needs_name: false,
                     spares_sessions: false,
                     needs_application_ancestor: false,
                     is_only_by_hand: false,
@@ -121,7 +121,7 @@ impl Kind {
             Self::Multiplying => Properties {
                 remedy: Remedy::Terminate(TreeGuards {
                     needs_failed_parent: false,
-                    needs_name: Some("it is multiplying, so a rule must give its name"),
+                    needs_name: true,
                     spares_sessions: false,
                     needs_application_ancestor: true,
                     is_only_by_hand: false,
@@ -145,7 +145,7 @@ impl Kind {
             Self::LockHeld => Properties {
                 remedy: Remedy::Terminate(TreeGuards {
                     needs_failed_parent: false,
-                    needs_name: None,
+                    needs_name: false,
                     spares_sessions: false,
                     needs_application_ancestor: false,
                     is_only_by_hand: true,

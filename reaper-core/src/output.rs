@@ -37,7 +37,7 @@ pub enum Output {
     /// With the result of the scan before. `Descriptors`.
     ScanDescriptors(Box<ChannelScan>, Arc<Channels>),
     /// Whether each of these services has `KillMode=process`. `Units`.
-    ReadUnits(Vec<(WorkloadId, String)>),
+    ReadUnits(Vec<(WorkloadId, Unit)>),
     /// The names of the host's users. `Users`.
     ReadUsers,
     /// `Memory`
@@ -66,4 +66,10 @@ pub enum Output {
     Started(Result<(), String>),
     Reviewed(Ticket, Result<(), String>),
     Cleaned(Ticket, Result<Box<Action>, String>),
+}
+
+pub struct Unit {
+    pub name: String,
+    /// The user whose own service manager runs it.
+    pub uid: Option<u32>,
 }

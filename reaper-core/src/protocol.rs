@@ -37,7 +37,13 @@ pub enum Request {
     /// Gives `()`, then one `Event` a line for as long as the connection lasts.
     Watch { all: bool, args: bool },
     /// Gives an `Action`: only the plan, unless that is `approved`.
-    Clean { finding: String, force: bool, approved: Option<Approval> },
+    Clean {
+        finding: String,
+        force: bool,
+        #[serde(default)]
+        app_adopter: bool,
+        approved: Option<Approval>,
+    },
     /// From the sidecar: all the pods of this node. Gives `()`.
     Pods { pods: Vec<Pod> },
     /// From the sidecar. Gives a list of `Notice`.

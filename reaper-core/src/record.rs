@@ -36,6 +36,7 @@ bitflags::bitflags! {
         const WORKS_IN_ROOT_FOLDER = flag::WORKS_IN_ROOT_FOLDER;
         const DUMPS_CORE = flag::DUMPS_CORE;
         const KERNEL_THREAD = flag::KERNEL_THREAD;
+        const FROZEN = flag::FROZEN;
         const NAMED_AFTER_FILE = flag::NAMED_AFTER_FILE;
     }
 }
@@ -61,6 +62,7 @@ pub enum Record<'a> {
     Outsider(Change),
     Free(Link),
     ZombieAdopted(Link),
+    Collecting(Link),
     Signal(Signal),
     Cgroup(Cgroup),
     Sighting(Sighting),
@@ -99,6 +101,7 @@ impl<'a> Record<'a> {
             kind::OUTSIDER => each(&Self::Outsider(take(bytes)?)),
             kind::FREE => each(&Self::Free(take(bytes)?)),
             kind::ZOMBIE_ADOPTED => each(&Self::ZombieAdopted(take(bytes)?)),
+            kind::COLLECTING => each(&Self::Collecting(take(bytes)?)),
             kind::SIGNAL => each(&Self::Signal(take(bytes)?)),
             kind::CGROUP => each(&Self::Cgroup(take(bytes)?)),
             kind::SIGHTING => each(&Self::Sighting(take(bytes)?)),

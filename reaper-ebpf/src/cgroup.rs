@@ -49,6 +49,19 @@ impl<const TYPED: bool> CgroupSet<TYPED> {
 }
 
 impl CgroupSet {
+    /// Not 0 from the request to freeze it, or a cgroup above it, in v1 or v2.
+    #[inline(always)]
+    pub fn freezing(self) -> u64 {
+        const CGRP_FREEZE: u64 = 1 << 2;
+        const FREEZING_SELF_OR_PARENT: u32 = 0b110;
+        let unified = member::<u64>(self.unified().0, CgroupFlags) & CGRP_FREEZE;
+        if !has(FreezerState) {
+            return unified;
+        }
+        let freezer = read(self.0 + fact(SetControllers) + fact(FreezerController) * 8);
+        unified | u64::from(member::<u32>(freezer, FreezerState) & FREEZING_SELF_OR_PARENT)
+    }
+
     /// Sends every component of both paths.
     #[inline(always)]
     pub fn announce(self, output: impl Output) {

@@ -3,7 +3,7 @@
 use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use reaper_common::layout::Fact::*;
-use reaper_common::record::{Link, Signal, kind, signal_flag};
+use reaper_common::record::{COLLECTING_CODE, Link, Signal, kind, signal_flag};
 
 use crate::memory::{member, plain_number};
 use crate::output::{Output, Ring, header};
@@ -12,8 +12,9 @@ use crate::{lifecycle, scope, signal_rate};
 
 /// SIGHUP, SIGINT, SIGQUIT, SIGKILL and SIGTERM, which ask for an end even when they are handled.
 const REQUESTS_TO_END: u32 = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 9 | 1 << 15;
-/// SIGCONT, the four stop signals and SIGURG.
-const NEVER_OF_INTEREST: u32 = 0b11_1111 << 18;
+/// SIGCONT and the four stop signals.
+const NEVER_OF_INTEREST: u32 = 0b1_1111 << 18;
+const SIGURG: u32 = 23;
 /// It kills nothing, but Apache's image is stopped with it.
 const SIGWINCH: u32 = 28;
 
@@ -54,6 +55,9 @@ fn signal_generate(context: RawTracePointContext) -> i32 {
 fn report(number: u32, info: u64, target: Task, result: u32) {
     if number == SIGCHLD {
         return report_adoption(info, target);
+    }
+    if number == SIGURG {
+        return report_collecting(info, target);
     }
     let is_dropped = match result {
         DELIVERED | DELIVERED_WITHOUT_INFO => false,
@@ -97,7 +101,7 @@ fn is_worth_a_record(number: u32, info: u64, target: Task, is_dropped: bool) -> 
         return true;
     }
     let sender = if is_sent { member(Task::current().0, TaskTgid) } else { 0 };
-    signal_rate::allows(member(target.0, TaskTgid), sender, number, now, may_be_a_stop)
+    signal_rate::allows(target, sender, number, now, may_be_a_stop)
 }
 
 #[inline(never)]
@@ -122,6 +126,20 @@ fn report_signal(number: u32, info: u64, target: Task, is_dropped: bool) {
         flags,
         pending: target.signal_member(SignalPending),
     });
+}
+
+#[inline(never)]
+fn report_collecting(info: u64, zombie: Task) {
+    if member::<i32>(info, SiginfoCode) == COLLECTING_CODE
+        && zombie.exit_state() != 0
+        && scope::is_watched(zombie)
+    {
+        Ring.send(&Link {
+            header: header(kind::COLLECTING, 0),
+            from: zombie.key(),
+            to: <_>::default(),
+        });
+    }
 }
 
 #[inline(always)]

@@ -109,10 +109,15 @@ fn report_sighting<const TYPED: bool>(task: Task<TYPED>, file: IteratorFile) {
         let is_zombie = task.exit_state() == EXIT_ZOMBIE && sighting.threads <= 1;
         flags | if is_zombie { flag::ZOMBIE } else { flag::EXITING | core_dump_flag(task) }
     } else {
-        habit_flags(task) | task.untyped().naming()
+        habit_flags(task) | task.untyped().naming() | freezer_flag(task.untyped())
     };
     sighting.task.flags |= state_flags(task) | birth_flags(task) | task.privilege();
     file.send(&sighting);
+}
+
+#[inline(never)]
+fn freezer_flag(task: Task) -> u32 {
+    flag_if_zero(task.cgroups().freezing(), flag::FROZEN) ^ flag::FROZEN
 }
 
 #[inline(always)]

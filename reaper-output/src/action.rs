@@ -2,7 +2,7 @@
 
 use super::{Color, Page};
 use reaper_core::report::{
-    Action, ActionKind, ActionResult, Plan, PlannedTree, ProcessRef, Spared,
+    Action, ActionKind, ActionResult, HeldPids, Plan, PlannedTree, ProcessRef, Spared,
 };
 use reaper_core::text::{counted, size};
 use reaper_core::time::date_and_time;
@@ -68,6 +68,15 @@ impl Page {
         }
         if !action.freed.is_empty() {
             self.line("The cause is still there: `reaper status` has the fix if it leaks again.");
+        }
+        if let Some(HeldPids { adopter, command, after_seconds }) = &action.held {
+            self.paragraph(
+                0,
+                &format!("The PIDs are still held, because {adopter} does not collect them."),
+            );
+            if let Some(command) = command {
+                self.line(format!("To free them, wait {after_seconds}s and run: {command}"));
+            }
         }
     }
 

@@ -107,6 +107,7 @@ impl Page {
         );
         self.advice(finding);
         self.fields("history", finding.history.iter().rev().cloned(), 3);
+        finding.enforcement.iter().for_each(|outlook| self.field("rules", outlook));
         finding.now.iter().for_each(|command| self.field("now", command));
     }
 

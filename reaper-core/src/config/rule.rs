@@ -70,8 +70,7 @@ impl Rule {
 
     /// Why it may never act, sound as it is.
     pub(super) fn warning(&self) -> Option<&'static str> {
-        let needs_name =
-            |kind: &Kind| kind.tree_guards().is_some_and(|one| one.needs_name.is_some());
+        let needs_name = |kind: &Kind| kind.tree_guards().is_some_and(|one| one.needs_name);
         (self.kinds.iter().all(needs_name) && !self.gives_a_name())
             .then_some("it reaches a multiplying tree only if it gives a `name`")
     }

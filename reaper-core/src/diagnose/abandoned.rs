@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::finding::{Subject, evidence_of_adoption};
 use super::signs::{self, LiveHolders};
-use super::trees::{Caution, orphaned_at};
+use super::trees::orphaned_at;
 use super::{Finding, Model, OrphanTree, WorkloadView, left_behind, wanted};
 use crate::finding::{Abandoned, Leak, MaybeAbandoned, Sign, Wanted};
 use crate::lineage::{Adoption, Cause, Process};
@@ -21,18 +21,41 @@ enum Reason {
     Guess(Sign),
 }
 
-/// Gives back the trees that are not abandoned.
-pub(super) fn find(
-    view: WorkloadView<'_>,
-    trees: Vec<OrphanTree>,
-) -> (Vec<Finding>, Vec<OrphanTree>) {
+impl Reason {
+    /// Ids are made from this, so it must not change.
+    fn subject(self, name: &str) -> String {
+        match self {
+            Self::ParentFailed(None) => name.into(),
+            Self::ParentFailed(Some(Wanted::Nohup)) => format!("{name}/nohup"),
+            Self::ParentFailed(Some(Wanted::NewClient)) => format!("{name}/client"),
+            Self::ParentFailed(Some(Wanted::KillMode)) => format!("{name}/unit"),
+            Self::BlocksRestart => format!("{name}/restart"),
+            Self::Guess(Sign::OrphanedBrowser) => format!("?{name}"),
+            Self::Guess(Sign::BrowserUnderInit) => format!("?{name}/browser"),
+            Self::Guess(Sign::OutputHasNoReader) => format!("?{name}/output"),
+            Self::Guess(Sign::GroupLostLeader) => format!("?{name}/group"),
+            Self::Guess(Sign::DidNotDetach) => format!("?{name}/attached"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sorted {
+    pub findings: Vec<Finding>,
+    /// They would be in a finding, but for an ignore entry.
+    pub hidden: Vec<OrphanTree>,
+    /// They are not abandoned.
+    pub others: Vec<OrphanTree>,
+}
+
+pub(super) fn find(view: WorkloadView<'_>, trees: Vec<OrphanTree>) -> Sorted {
     let table = &view.model.table;
-    let (mut groups, mut others) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let (mut groups, mut sorted) = (BTreeMap::<_, Vec<_>>::new(), Sorted::default());
     let mut holders = LiveHolders::default();
-    for mut tree in trees {
+    for tree in trees {
         let Some(root) = table.get(tree.root()) else { continue };
         let Some(reason) = reason(view, root, &tree, &mut holders) else {
-            others.push(tree);
+            sorted.others.push(tree);
             continue;
         };
         let culprit = match reason {
@@ -40,30 +63,22 @@ pub(super) fn find(
             Reason::ParentFailed(_) if wanted::awaits_scan(view, root) => continue,
             Reason::ParentFailed(_) | Reason::BlocksRestart => table.birth_parent_of(root),
         };
-        if matches!(reason, Reason::ParentFailed(Some(_))) {
-            tree.caution = Some(Caution::Wanted);
-        }
-        let name = culprit.map_or("an unknown process", Process::name);
-        if !view.ignores(Kind::Abandoned, root, culprit) {
-            groups
-                .entry((matches!(reason, Reason::Guess(_)), name, reason))
-                .or_default()
-                .push(tree);
+        if view.ignores(Kind::Abandoned, root, culprit) {
+            sorted.hidden.push(tree);
+        } else {
+            let name = culprit.map_or("an unknown process", Process::name);
+            groups.entry((name, reason)).or_default().push(tree);
         }
     }
-    let (mut findings, mut before) = (Vec::new(), None);
-    for ((is_guess, name, reason), trees) in groups {
-        // The first of a name has the plain id, so a finding keeps that when its reason changes.
-        let rank = before.filter(|&(of, _)| of == (is_guess, name)).map_or(0, |(_, rank)| rank + 1);
-        before = Some(((is_guess, name), rank));
-        let subject = format!("{}{name}{}", if is_guess { "?" } else { "" }, "/".repeat(rank));
-        findings.extend(match reason {
+    for ((name, reason), trees) in groups {
+        let subject = reason.subject(name);
+        sorted.findings.extend(match reason {
             Reason::Guess(sign) => guessed(view, &subject, sign, trees),
             Reason::ParentFailed(wanted) => known(view, &subject, wanted, trees),
             Reason::BlocksRestart => known(view, &subject, None, trees),
         });
     }
-    (findings, others)
+    sorted
 }
 
 fn reason(
@@ -87,16 +102,15 @@ fn reason(
     }
     match adoption.cause {
         Cause::ParentKilled | Cause::ParentFailed => {
-            let blocks_restart = left_behind::failing_supervisor(view, root, tree).is_some();
-            Some(Reason::ParentFailed(wanted::sign(view, root, tree).filter(|_| !blocks_restart)))
+            Some(Reason::ParentFailed(view.model.wish_for(root, tree).sign))
         }
         // sshd exits 0 however a connection ends, and would have waited for a command that ends.
         Cause::Detached | Cause::ParentExited if has_lost_its_connection(root, parent) => {
-            Some(Reason::ParentFailed(wanted::sign(view, root, tree)))
+            Some(Reason::ParentFailed(view.model.wish_for(root, tree).sign))
         }
         Cause::Unknown => signs::of(view, root, holders).map(Reason::Guess),
         Cause::Detached | Cause::ParentExited | Cause::Handover => {
-            left_behind::failing_supervisor(view, root, tree).map(|_| Reason::BlocksRestart)
+            left_behind::failing_supervisor(view.model, root, tree).map(|_| Reason::BlocksRestart)
         }
     }
 }

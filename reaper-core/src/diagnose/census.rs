@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::record::Flags;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::signs;
 use crate::lineage::{Key, Parentage, Process, Table, WorkloadId};
@@ -21,6 +21,8 @@ pub struct Census {
     pub dying_namespaces: FxHashMap<u32, Vec<Key>>,
     /// The earliest end of a process that a snapshot has yet to count as a zombie.
     pub oldest_unconfirmed: Option<Moment>,
+    /// They are running, and have let a zombie that they adopted outlast its grace.
+    pub deaf_adopters: FxHashSet<Key>,
 }
 
 /// The lists are in order of birth, except `live` and `cgroups`.
@@ -59,6 +61,9 @@ impl Census {
             let age = process.zombie_age().filter(|_| !table.has_pending_adoption(process.key));
             if let Some(age) = age {
                 tally.add_zombie(process, age, zombie_grace);
+                if age >= zombie_grace && process.adoption.is_some() && process.tracer().is_none() {
+                    census.deaf_adopters.insert(process.parent);
+                }
             } else if process.was_seen(Flags::EXITING) {
                 tally.exiting.push(process.key);
                 let namespace =
@@ -77,6 +82,11 @@ impl Census {
                 Some(_) => {}
             }
         }
+        let is_held_up =
+            |adopter: &Process| adopter.was_seen(Flags::STOPPED | Flags::FROZEN | Flags::BLOCKED);
+        census
+            .deaf_adopters
+            .retain(|&key| table.get(key).is_some_and(|adopter| !is_held_up(adopter)));
         if !census.dying_namespaces.is_empty() {
             for process in table.all().filter(|process| !process.is_init()) {
                 let Some(seen) = process.seen else { continue };

@@ -111,7 +111,7 @@ impl ChannelScan {
             }
         }
         descriptors.extend(channels.into_iter().flat_map(|channel| earlier.ends(channel)));
-        Channels::new(self.subjects, self.cut, descriptors, self.began).with_clients_since(earlier)
+        Channels::new(self.subjects, self.cut, descriptors, self.began)
     }
 
     fn keep(&mut self, workload: WorkloadId, held: OpenFile) {
@@ -147,6 +147,13 @@ impl ChannelScan {
 
 #[cfg(test)]
 impl ChannelScan {
+    /// As if it had too many descriptors.
+    pub fn cut_one_workload(&mut self, choice: usize) {
+        let mut workloads: Vec<_> = self.subjects.values().copied().collect();
+        workloads.sort_unstable();
+        self.cut.extend(workloads.get(choice % workloads.len().max(1)));
+    }
+
     /// Both passes over a list.
     pub fn over(
         mut self,
@@ -165,6 +172,7 @@ mod tests {
     use reaper_common::record::{Header, class};
 
     use super::*;
+    use crate::answer::{Answer, Doubt};
 
     const KEYS: [Key; 5] = [key(1), key(2), key(3), key(4), key(5)];
 
@@ -205,7 +213,7 @@ mod tests {
         assert_eq!(holders, [reader, orphan, orphan]);
         assert_eq!(channels.ends(Channel::Pipe(90)).len(), 0);
         let listens = [server, idle, reader].map(|key| channels.listens(key));
-        assert_eq!(listens, [Some(true), Some(false), None]);
+        assert_eq!(listens, [Answer::Yes, Answer::No, Answer::Unknown(Doubt::Descriptors)]);
     }
 
     #[test]

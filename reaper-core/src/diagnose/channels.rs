@@ -3,6 +3,7 @@
 use reaper_common::record::{Descriptor, class};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::answer::{Answer, Doubt};
 use crate::lineage::{Key, WorkloadId};
 use crate::time::Moment;
 
@@ -28,15 +29,6 @@ pub struct OpenFile {
     peer: u64,
 }
 
-/// The youngest client that a listener was seen to have.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Client {
-    /// It connected after this.
-    pub after: Moment,
-    /// `None` if it is on another machine.
-    pub process: Option<Key>,
-}
-
 /// Each descriptor is stored once, since there are several for each of thousands of orphans.
 #[derive(Default)]
 pub struct Channels {
@@ -45,7 +37,6 @@ pub struct Channels {
     pub(super) subjects: FxHashMap<Key, WorkloadId>,
     /// Those with more descriptors than a scan keeps. What is here of them is from an earlier scan.
     pub cut: FxHashSet<WorkloadId>,
-    newest_clients: FxHashMap<Key, Client>,
     /// The pipes whose reading end is open.
     read_pipes: FxHashSet<u64>,
     classes: FxHashSet<u16>,
@@ -118,7 +109,6 @@ impl Channels {
             scanned_at: Some(at),
             subjects,
             cut,
-            newest_clients: FxHashMap::default(),
             read_pipes: readers.map(|reader| reader.inode).collect(),
             classes: descriptors.iter().fold(FxHashSet::default(), |mut classes, one| {
                 classes.insert(one.class);
@@ -129,29 +119,8 @@ impl Channels {
         }
     }
 
-    /// A connection is younger than its client, and than any scan that did not show it.
-    pub(super) fn with_clients_since(mut self, earlier: &Self) -> Self {
-        let mut newest = FxHashMap::default();
-        for &server in self.subjects.keys() {
-            let (ports, before) = (self.ports(server).collect(), earlier.held_by(server));
-            let client = |accepted: &OpenFile| {
-                let ends = Channel::any_of(accepted).into_iter().flat_map(|one| self.ends(one));
-                let process = ends.filter(|end| end.inode != accepted.inode).map(|end| end.holder);
-                let process = process.min();
-                let is_new = earlier.was_scanned(server) && before.binary_search(accepted).is_err();
-                let born = process.map(|key| Moment(key.started));
-                Some(Client { after: born.max(earlier.scanned_at.filter(|_| is_new))?, process })
-            };
-            let now = self.accepted(server, &ports).filter_map(client);
-            let all = now.chain(earlier.newest_client(server));
-            newest.extend(all.max().map(|client| (server, client)));
-        }
-        self.newest_clients = newest;
-        self
-    }
-
-    pub fn newest_client(&self, server: Key) -> Option<Client> {
-        self.newest_clients.get(&server).copied()
+    pub fn has_connections(&self) -> bool {
+        self.has_any(class::TCP_CONNECTION) || self.has_any(class::UNIX_ACCEPTED)
     }
 
     /// The internet ports that it listens on.
@@ -209,15 +178,18 @@ impl Channels {
         places.iter().map(|&place| &self.descriptors[place as usize])
     }
 
-    /// `None` if the scan did not cover the process, or could not tell what it holds.
-    pub fn listens(&self, holder: Key) -> Option<bool> {
+    /// Unknown if the scan did not cover the process, or could not tell what it holds.
+    pub fn listens(&self, holder: Key) -> Answer {
         let holds = |class| self.held_by(holder).iter().any(|held| held.class == class);
-        (self.was_scanned(holder) && !holds(class::UNKNOWN)).then(|| holds(class::LISTENER))
+        if !self.was_scanned(holder) || holds(class::UNKNOWN) {
+            return Answer::Unknown(Doubt::Descriptors);
+        }
+        Answer::known(holds(class::LISTENER))
     }
 
-    /// A process born since the scan holds what its parent did.
-    pub fn may_listen(&self, holder: Key) -> bool {
-        self.listens(holder).unwrap_or(self.scanned_at.is_none_or(|at| Moment(holder.started) < at))
+    pub fn is_younger_than_scan(&self, process: Key) -> bool {
+        !self.was_scanned(process)
+            && self.scanned_at.is_some_and(|at| Moment(process.started) >= at)
     }
 
     /// Its stdout and stderr.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::leaks::{self, Leaks};
-use super::{OrphanTree, WorkloadView, origins};
+use super::{Model, OrphanTree, WorkloadView, origins};
 use crate::finding::{Facts, Leak};
 use crate::lineage::{AdopterClass, Key, Process, WorkloadId};
 use crate::program::Names;
@@ -16,6 +16,8 @@ const MAX_PORTS: usize = 20;
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub facts: Facts,
+    /// The id that follows from what it is about. Its own differs if its trees brought one along.
+    pub(super) subject: String,
     pub workload: WorkloadId,
     /// Only a living one.
     pub culprit: Option<Key>,
@@ -23,8 +25,6 @@ pub struct Finding {
     pub trees: Vec<OrphanTree>,
     /// The live processes of a pile-up.
     pub piled: Vec<Key>,
-    /// Of held output: who waits for each of the trees.
-    pub readers: Vec<Key>,
     /// Beside orphans, those whose descriptors the verdict depends on.
     pub to_scan: Vec<Key>,
     pub(super) leaks: Leaks,
@@ -36,6 +36,14 @@ pub(super) enum Subject<'a> {
     /// Dead culprits of one name count as one, and so do the workers of a pool.
     Named(&'a str),
     Workload,
+}
+
+impl Model {
+    /// Of the finding that has, or will have, the zombies which this process adopts in a workload.
+    pub fn id_of_unreaped(&self, workload: &Workload, adopter: &Process) -> String {
+        let view = WorkloadView { model: self, workload, tally: &<_>::default() };
+        Subject::Living(adopter).id(view, Kind::UnreapedOrphans)
+    }
 }
 
 impl Subject<'_> {
@@ -96,24 +104,31 @@ impl Finding {
             since: None,
             history: Vec::new(),
             resolved: None,
+            offer: None,
+            enforcement: None,
         };
         Self::of_facts(facts, workload.id, None)
     }
 
     pub(super) fn set_subject(&mut self, view: WorkloadView<'_>, subject: Subject<'_>) {
-        self.facts.id = subject.id(view, self.facts.kind());
+        self.set_id(subject.id(view, self.facts.kind()));
+    }
+
+    pub(super) fn set_id(&mut self, id: String) {
+        self.subject.clone_from(&id);
+        self.facts.id = id;
     }
 
     /// Without its processes.
     pub(super) fn of_facts(facts: Facts, workload: WorkloadId, culprit: Option<Key>) -> Self {
         Self {
+            subject: facts.id.clone(),
             facts,
             workload,
             culprit,
             zombies: Vec::new(),
             trees: Vec::new(),
             piled: Vec::new(),
-            readers: Vec::new(),
             to_scan: Vec::new(),
             leaks: Leaks::default(),
         }

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::channels::Channel;
 use super::{Model, OrphanTree};
+use crate::answer::Answer;
 use crate::lineage::Key;
 
 /// Of what one tree has detached, only this many can be its helpers or be listed as spared.
@@ -81,7 +82,7 @@ impl Sharing<'_> {
         let mut users: FxHashMap<Channel, Vec<usize>> = FxHashMap::default();
         for &index in offspring {
             let members = &trees[index].members;
-            if members.iter().all(|&member| channels.listens(member) == Some(false)) {
+            if members.iter().all(|&member| channels.listens(member) == Answer::No) {
                 candidates.insert(index);
                 for channel in members.iter().flat_map(|&member| channels.private(member)) {
                     users.entry(channel).or_default().push(index);

@@ -5,7 +5,7 @@ use reaper_common::record::class;
 use super::blame::{self, Ancestor, Ancestry};
 use super::channels::Channel;
 use super::trees::orphaned_at;
-use super::{OrphanTree, WorkloadView};
+use super::{Model, OrphanTree, WorkloadView};
 use crate::finding::{Circumstances, Group, Parent, Supervision};
 use crate::ids::ProcessRef;
 use crate::lineage::{Ending, Marks, Process, WorkloadKind};
@@ -33,7 +33,7 @@ pub(super) fn circumstances(
         parent: shape_of(view, parent, siblings.clone()),
         group: siblings.map(|one| group_of(one, ending)).max().unwrap_or_default(),
         caller: killing_caller(view, parent).map(Into::into),
-        failing_supervisor: failing_supervisor(view, root, tree).map(Into::into),
+        failing_supervisor: failing_supervisor(view.model, root, tree).map(Into::into),
         supervision: supervision(view, root),
     };
     let changeable = |one: &Process| can_be_changed(one.name()).then(|| one.into());
@@ -137,11 +137,10 @@ fn killing_caller<'a>(view: WorkloadView<'a>, parent: &'a Process) -> Option<Anc
 
 /// Who keeps starting the tree's program again in vain, while the tree holds its ports.
 pub(super) fn failing_supervisor<'a>(
-    view: WorkloadView<'a>,
+    model: &'a Model,
     root: &'a Process,
     tree: &OrphanTree,
 ) -> Option<Ancestor<'a>> {
-    let model = view.model;
     tree.members.iter().flat_map(|&member| model.probed.channels.ports(member)).next()?;
     let ancestry = Ancestry::of(&model.table, root);
     let supervised = ancestry.dead.last()?.process;

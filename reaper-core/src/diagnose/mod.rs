@@ -5,6 +5,7 @@ mod blame;
 mod census;
 mod channel_scan;
 mod channels;
+mod clients;
 mod deaths;
 mod finding;
 mod helpers;
@@ -40,9 +41,11 @@ pub use pressure::{Gauge, Pressure, StoredPressure};
 pub use tracked::StoredFinding;
 pub use tracker::{Change, Tracker};
 pub use trees::{Caution, OrphanTree, grace_starts_at, orphaned_at};
-pub use unreaped::CollectObstacle;
+pub use unreaped::{CollectObstacle, can_be_made_to_collect};
 
 use std::collections::BTreeMap;
+
+use abandoned::Sorted;
 
 use crate::lineage::{Cause, Key, Process, WorkloadId};
 use crate::workload::Workload;
@@ -70,7 +73,12 @@ impl<'a> WorkloadView<'a> {
 pub type OrphanMemory = BTreeMap<WorkloadId, BTreeMap<Cause, u64>>;
 
 /// Every finding that is true now. It also renews `memory`, since it has the trees at hand.
-pub fn diagnose(model: &Model, pressure: &mut Pressure, memory: &mut OrphanMemory) -> Vec<Finding> {
+pub fn diagnose(
+    model: &Model,
+    tracker: &Tracker,
+    pressure: &mut Pressure,
+    memory: &mut OrphanMemory,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
     memory.clear();
     for workload in model.workloads.iter() {
@@ -80,16 +88,17 @@ pub fn diagnose(model: &Model, pressure: &mut Pressure, memory: &mut OrphanMemor
         if !tally.orphans.is_empty() {
             memory.insert(workload.id, trees::memory_by_cause(view, old.iter().chain(&young)));
         }
-        let held = output_held::find(view, &old);
-        let mut own = unreaped::find(view, &held);
+        let (held, readers) = output_held::find(view, &old);
+        let mut own = unreaped::find(view, &readers);
         own.extend(stuck_exit::find(view).into_iter().chain(held));
         own.extend(lock_held::find(view, &old));
-        let (mut abandoned, others) = abandoned::find(view, old);
+        let Sorted { findings: mut abandoned, hidden, others } = abandoned::find(view, old);
         let young = leaks::assign_young(view, &mut abandoned, young);
         own.extend(abandoned.into_iter().chain(multiplying::find(view, others, &young)));
-        own.extend(piling_up::find(view, &own));
+        own.extend(piling_up::find(view, &own, &hidden));
         findings.extend(own);
     }
+    tracker.assign_ids(&mut findings);
     pressure.find(model, &mut findings);
     name_users(model, &mut findings);
     findings

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Census, Channels};
+use crate::answer::Answer;
 use crate::config::Config;
 use crate::ids::{Identity, Key, WorkloadId};
 use crate::lineage::{Ends, Process, Table};
@@ -49,7 +50,7 @@ pub struct Probed {
     /// Where a process did not let its command line be read in time.
     pub stuck: BTreeSet<WorkloadId>,
     /// Whether a service has `KillMode=process`, and when that was read.
-    pub units: FxHashMap<WorkloadId, (bool, Moment)>,
+    pub units: FxHashMap<WorkloadId, (Answer, Moment)>,
     /// PSS in bytes; `None` if it could not be read.
     pub memory: FxHashMap<Key, Option<NonZeroU64>>,
 }

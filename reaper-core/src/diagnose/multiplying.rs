@@ -9,6 +9,7 @@ use super::population::{GRACES_TO_WARN, Population};
 use super::signs::{self, LiveHolders};
 use super::trees::Caution;
 use super::{Finding, OrphanTree, WorkloadView, grace_starts_at, leaks};
+use crate::answer::Answer;
 use crate::finding::{Leak, Multiplying, Source, Trend};
 use crate::ids::{Key, ProcessRef};
 use crate::lineage::Process;
@@ -87,7 +88,8 @@ fn lineage_of<'a>(
     let is_excused = match (&ancestry.dead[..], living) {
         // With no lineage, only its descriptors tell a live program's helper from a leak.
         ([], None) => {
-            channels.listens(root.key).is_none() || signs::serves_another(view, root, holders)
+            matches!(channels.listens(root.key), Answer::Unknown(_))
+                || signs::serves_another(view, root, holders)
         }
         _ if root.orphaning().is_none() => true,
         _ if inside.is_some_and(|living| runs_containers(view, living, root)) => true,

@@ -50,7 +50,8 @@ impl<'a> Ends<'a> {
     }
 }
 
-pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding> {
+/// Also gives who waits for each tree, whether or not that tree is ignored.
+pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> (Vec<Finding>, Vec<Key>) {
     let orphaned =
         trees.iter().filter(|tree| view.tally.orphans.binary_search(&tree.root()).is_ok());
     let root_of: FxHashMap<_, _> = orphaned
@@ -59,7 +60,7 @@ pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding>
         .collect();
     // By names, so that the many leftovers of a runner, or of a pool of them, are one finding.
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    let mut known = FxHashMap::default();
+    let (mut known, mut readers) = (FxHashMap::default(), Vec::new());
     for tree in orphaned {
         let Some(blocked) = view
             .processes(&tree.members)
@@ -67,6 +68,7 @@ pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding>
         else {
             continue;
         };
+        readers.push(blocked.reader.key);
         if !view.ignores(Kind::OutputHeld, blocked.holder, view.model.table.get(tree.root())) {
             groups
                 .entry((blocked.reader.name(), blocked.holder.name()))
@@ -74,7 +76,7 @@ pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> Vec<Finding>
                 .push((blocked, tree.clone()));
         }
     }
-    groups.into_values().filter_map(|group| make(view, group)).collect()
+    (groups.into_values().filter_map(|group| make(view, group)).collect(), readers)
 }
 
 fn blocked_output<'a>(
@@ -122,7 +124,6 @@ fn make(view: WorkloadView<'_>, group: Vec<(BlockedOutput<'_>, OrphanTree)>) -> 
     if let Some(starter) = starter_of(&view.model.table, root) {
         finding.facts.at_fault = Some(starter.into());
     }
-    finding.readers = all.iter().map(|blocked| blocked.reader.key).collect();
     finding.set_trees(view, trees);
     Some(finding)
 }

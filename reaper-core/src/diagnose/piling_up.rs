@@ -8,6 +8,7 @@ use super::census::ENOUGH_TO_PILE_UP;
 use super::finding::Subject;
 use super::population::Population;
 use super::{Coverage, Finding, OrphanTree, WorkloadView, origins};
+use crate::answer::Answer;
 use crate::finding::{Excuse, Leak, Pile, PilingUp, Trend};
 use crate::lineage::{Key, Process, Table};
 use crate::program::Role;
@@ -38,15 +39,24 @@ struct Siblings<'a> {
     population: Population<'a>,
 }
 
-/// `leaked` are the workload's other findings. What is in their trees is not counted again.
-pub(super) fn find(view: WorkloadView<'_>, leaked: &[Finding]) -> Vec<Finding> {
+/// `leaked` are the workload's other findings. What is in their trees is not counted again, nor what
+/// is `hidden` from them.
+pub(super) fn find(
+    view: WorkloadView<'_>,
+    leaked: &[Finding],
+    hidden: &[OrphanTree],
+) -> Vec<Finding> {
     let (table, tally) = (&view.model.table, view.tally);
     if tally.keepers.is_empty() && tally.entrants.len() < ENOUGH_TO_PILE_UP {
         return Vec::new();
     }
     let leaked = leaked.iter().filter(|one| one.facts.kind().properties().fills_limit);
-    let mut taken: FxHashSet<_> =
-        leaked.flat_map(|one| &one.trees).flat_map(|tree| &tree.members).copied().collect();
+    let mut taken: FxHashSet<_> = leaked
+        .flat_map(|one| &one.trees)
+        .chain(hidden)
+        .flat_map(|tree| &tree.members)
+        .copied()
+        .collect();
     let mut piles: BTreeMap<_, Vec<_>> = BTreeMap::new();
     let entrants = view.processes(&tally.entrants).filter(|one| view.model.is_entered(one));
     let families = view.processes(&tally.keepers).filter(|one| can_keep_a_pile(view, one));
@@ -182,7 +192,7 @@ impl<'a> Siblings<'a> {
     /// Otherwise they may have clients that reaper cannot see.
     fn has_been_scanned(&self, view: WorkloadView<'_>) -> bool {
         let channels = &view.model.probed.channels;
-        self.sample().any(|keys| channels.listens(keys[0]).is_some())
+        self.sample().any(|keys| !matches!(channels.listens(keys[0]), Answer::Unknown(_)))
     }
 }
 

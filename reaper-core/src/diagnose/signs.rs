@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::channels::Channel;
 use super::{OrphanTree, WorkloadView};
+use crate::answer::Answer;
 use crate::finding::Sign;
 use crate::lineage::{Key, Process, Table, WorkloadKind};
 use crate::program::Role;
@@ -60,7 +61,7 @@ pub(super) fn of(view: WorkloadView<'_>, root: &Process, known: &mut LiveHolders
         return Some(Sign::OutputHasNoReader);
     }
     // Without privilege, a socket may be a crash handler's line to its browser.
-    let may_serve_another = channels.listens(root.key).is_none();
+    let may_serve_another = matches!(channels.listens(root.key), Answer::Unknown(_));
     if root.leads_session() || root.was_seen(Flags::IGNORES_HANGUP) || may_serve_another {
         return None;
     }
@@ -75,7 +76,7 @@ pub(super) fn of(view: WorkloadView<'_>, root: &Process, known: &mut LiveHolders
         // folder, listens, or forks workers.
         let mut children = view.model.table.children(root);
         let is_like_a_daemon = root.was_seen(Flags::ONLY_FORKED | Flags::WORKS_IN_ROOT_FOLDER)
-            || channels.listens(root.key) == Some(true)
+            || channels.listens(root.key) == Answer::Yes
             || children
                 .any(|child| child.was_seen(Flags::ONLY_FORKED) && !child.program.runs_in_shell);
         let has_daemonized =

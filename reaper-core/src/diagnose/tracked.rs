@@ -27,7 +27,9 @@ pub(super) struct Tracked {
     pub is_current: bool,
     /// When a diagnosis first did not. Reviews can be far apart, and one must not resolve it.
     pub missed_at: Moment,
+    /// When an action last freed something of it.
     pub acted_at: Option<Moment>,
+    pub is_under_action: bool,
     /// As it was when the latest action began, since it dwindles during one.
     pub before_action: Option<Box<Facts>>,
     /// The history has its opening, and so must get its end.
@@ -47,6 +49,8 @@ pub(super) struct Tracked {
 #[derive(Serialize, Deserialize)]
 pub struct StoredFinding {
     pub facts: Facts,
+    #[serde(default)]
+    subject: Option<String>,
     pub workload: WorkloadId,
     pub is_in_history: bool,
     culprit: Option<StoredKey>,
@@ -74,6 +78,7 @@ impl Tracked {
             is_current: true,
             missed_at: Moment(0),
             acted_at: None,
+            is_under_action: false,
             before_action: None,
             is_in_history: false,
             unconfirmed_since: None,
@@ -128,7 +133,7 @@ impl Tracked {
         has_changed
     }
 
-    pub fn was_cleaned(&self) -> bool {
+    fn was_cleaned(&self) -> bool {
         // After a crash, it may have lasted long beyond its checkpoint.
         let gone_by = self.unconfirmed_since.unwrap_or(self.at);
         self.acted_at.is_some_and(|acted_at| gone_by - acted_at < CLEANED_WITHIN)
@@ -147,6 +152,9 @@ impl Tracked {
 
     /// For a finding that the latest diagnosis did not find.
     pub fn is_over(&self, model: &Model) -> bool {
+        if self.is_under_action {
+            return false;
+        }
         if self.was_cleaned() || self.was_restarted(model) || self.is_ignored(model) {
             return true;
         }
@@ -180,7 +188,9 @@ impl Tracked {
 
     fn how_it_ended(&self, model: &Model) -> How {
         let Finding { facts, culprit, .. } = &self.finding;
-        if self.was_cleaned() {
+        // What an action left behind, a restart may have ended.
+        let has_outlasted_action = self.acted_at.is_some_and(|acted_at| self.at > acted_at);
+        if self.was_cleaned() && !(has_outlasted_action && self.was_restarted(model)) {
             return How::Cleaned;
         }
         if self.is_ignored(model) {
@@ -232,6 +242,7 @@ impl Tracked {
     pub fn to_stored(&self) -> StoredFinding {
         StoredFinding {
             facts: self.finding.facts.clone(),
+            subject: Some(self.finding.subject.clone()),
             workload: self.finding.workload,
             is_in_history: self.is_in_history,
             culprit: self.finding.culprit.map(Into::into),
@@ -244,24 +255,27 @@ impl Tracked {
 
     /// It has no processes, and so nothing acts on it, until a diagnosis finds it again.
     pub fn restore(stored: StoredFinding, now: Moment) -> Self {
+        let mut finding =
+            Finding::of_facts(stored.facts, stored.workload, stored.culprit.map(Into::into));
+        // With none, its id may be from a rank, and only its trees can claim it.
+        if finding.facts.kind().tree_guards().is_some() {
+            finding.subject = stored.subject.unwrap_or_else(|| format!("{}?", finding.facts.id));
+        }
         Self {
             at: stored.at,
             is_current: false,
             missed_at: Moment(0),
             acted_at: stored.acted_at,
+            is_under_action: false,
             before_action: None,
             is_in_history: stored.is_in_history,
-            unconfirmed_since: stored.facts.resolved.is_none().then_some(now),
+            unconfirmed_since: finding.facts.resolved.is_none().then_some(now),
             absence: stored.absence.min(LONGEST_ABSENCE),
             severity_found_at: stored.at,
-            announced_count: stored.facts.count,
+            announced_count: finding.facts.count,
             told_at: stored.at,
             main_process: stored.main_process.map(Into::into),
-            finding: Finding::of_facts(
-                stored.facts,
-                stored.workload,
-                stored.culprit.map(Into::into),
-            ),
+            finding,
         }
     }
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::finding::id_of;
 use super::tracked::{StoredFinding, Tracked};
 use super::{Finding, Model};
 use crate::bounds::{Bound, Overflows};
-use crate::finding::Facts;
+use crate::finding::{Facts, How};
 use crate::ids::WorkloadId;
 use crate::report::FindingChange;
 use crate::time::Moment;
@@ -54,6 +55,41 @@ impl Change {
 }
 
 impl Tracker {
+    /// An id stays with its trees, also when what they are a finding about changes.
+    pub(super) fn assign_ids(&self, found: &mut [Finding]) {
+        let mut unclaimed: BTreeMap<_, _> =
+            self.open().map(|open| (open.subject.as_str(), open)).collect();
+        let mut new = Vec::new();
+        for finding in found.iter_mut().filter(|finding| !finding.trees.is_empty()) {
+            match unclaimed.remove(finding.subject.as_str()) {
+                Some(open) => finding.facts.id.clone_from(&open.facts.id),
+                None => new.push(finding),
+            }
+        }
+        if new.is_empty() {
+            return;
+        }
+        let by_process = |open: &'_ Finding, pid| (open.workload, open.facts.kind(), pid);
+        let mut former = FxHashMap::default();
+        for open in unclaimed.values() {
+            former.extend(open.facts.pids.iter().map(|&pid| (by_process(open, pid), *open)));
+        }
+        for finding in new {
+            let mut theirs =
+                finding.facts.pids.iter().filter_map(|&pid| former.get(&by_process(finding, pid)));
+            if let Some(open) =
+                theirs.find(|open| unclaimed.remove(open.subject.as_str()).is_some())
+            {
+                finding.facts.id.clone_from(&open.facts.id);
+            } else if self.open.contains_key(&finding.facts.id) {
+                // Other trees have taken that id along.
+                let root = finding.trees[0].root();
+                let mark = format!("{} {}", root.tgid, root.started);
+                finding.facts.id = id_of(&finding.subject, finding.facts.kind(), &mark);
+            }
+        }
+    }
+
     /// Takes what is true now, and gives what is worth telling.
     pub fn update(&mut self, model: &Model, mut found: Vec<Finding>) -> Vec<Change> {
         found.sort_by_key(|finding| {
@@ -196,23 +232,32 @@ impl Tracker {
     /// Those that an action resolved no longer ago than `within`, the latest first.
     pub fn cleaned(&self, now: Moment, within: Duration) -> impl Iterator<Item = &Finding> {
         let recent = self.resolved.iter().rev().take_while(move |one| now - one.at < within);
-        recent.filter(|tracked| tracked.was_cleaned()).map(|tracked| &tracked.finding)
+        let is_cleaned =
+            |finding: &&Finding| finding.facts.resolved.is_some_and(|end| end.how == How::Cleaned);
+        recent.map(|tracked| &tracked.finding).filter(is_cleaned)
     }
 
-    pub fn note_action(&mut self, id: &str, line: String, had_effect: Option<Moment>) {
+    pub fn add_to_history(&mut self, id: &str, line: String) {
         let resolved = self.resolved.iter_mut().find(|tracked| tracked.finding.facts.id == id);
         let Some(tracked) = self.open.get_mut(id).or(resolved) else { return };
         let history = &mut tracked.finding.facts.history;
         history.push(line);
         history.drain(..history.len().saturating_sub(MAX_HISTORY));
-        tracked.acted_at = had_effect.or(tracked.acted_at);
     }
 
-    /// Keeps a finding from resolving by itself while an action on it has yet to report.
-    pub fn note_action_begun(&mut self, id: &str, now: Moment) {
+    /// Keeps a finding from resolving while an action on it has yet to report.
+    pub fn note_action_begun(&mut self, id: &str) {
         if let Some(tracked) = self.open.get_mut(id) {
-            tracked.acted_at = Some(now);
+            tracked.is_under_action = true;
             tracked.before_action = Some(Box::new(tracked.finding.facts.clone()));
+        }
+    }
+
+    /// `freed_at` is `None` if it freed nothing.
+    pub fn note_action_ended(&mut self, id: &str, freed_at: Option<Moment>) {
+        if let Some(tracked) = self.open.get_mut(id) {
+            tracked.is_under_action = false;
+            tracked.acted_at = freed_at.or(tracked.acted_at);
         }
     }
 }

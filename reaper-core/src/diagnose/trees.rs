@@ -23,11 +23,9 @@ pub struct OrphanTree {
     pub caution: Option<Caution>,
 }
 
-/// Why no rule may end a tree, although it is in a finding.
+/// What only the other trees of its lineage can show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caution {
-    /// A person needs `--force` too.
-    Wanted,
     FewCopies,
     MayYetEnd,
 }

@@ -14,8 +14,8 @@ use crate::lineage::{AdopterClass, Key, Marks, Parentage, Process};
 use crate::program::Role;
 use crate::report::{Evidence, Kind, ProcessRef, Severity};
 
-/// `held` are the workload's `output-held` findings.
-pub(super) fn find(view: WorkloadView<'_>, held: &[Finding]) -> Vec<Finding> {
+/// `readers` has a process once for each command whose output it waits for in vain.
+pub(super) fn find(view: WorkloadView<'_>, readers: &[Key]) -> Vec<Finding> {
     let model = view.model;
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for zombie in view.processes(&view.tally.zombies) {
@@ -35,7 +35,7 @@ pub(super) fn find(view: WorkloadView<'_>, held: &[Finding]) -> Vec<Finding> {
     if groups.keys().any(|(kind, _)| *kind == Kind::UnreapedChildren) {
         let unjudged = starters_of_unjudged_orphans(view);
         let mut commands_of = FxHashMap::default();
-        for &reader in held.iter().flat_map(|finding| &finding.readers) {
+        for &reader in readers {
             *commands_of.entry(reader).or_default() += 1;
         }
         groups.retain(|&(kind, parent), zombies| {
@@ -209,10 +209,8 @@ fn of_adopter(
         }),
         unknown_parentage: unknown.count(),
         runtime: view.workload.runtime(),
-        can_be_collected: cfg!(target_arch = "x86_64")
-            && habit != AdopterHabit::Stopped
-            && zombies.iter().any(|zombie| zombie.orphaning().is_some())
-            && adopter.is_some_and(|adopter| CollectObstacle::of(adopter).is_none()),
+        can_be_collected: zombies.iter().any(|zombie| zombie.orphaning().is_some())
+            && adopter.is_some_and(can_be_made_to_collect),
     })
 }
 
@@ -235,6 +233,12 @@ fn cannot_hear_of_exits(parent: &Process) -> bool {
     parent.marks.contains(Marks::INHERITED_BLOCKED_SIGCHLD)
         && parent.was_seen(Flags::BLOCKS_SIGCHLD)
         && parent.was_seen(Flags::HANDLES_SIGCHLD)
+}
+
+pub fn can_be_made_to_collect(adopter: &Process) -> bool {
+    cfg!(target_arch = "x86_64")
+        && !adopter.was_seen(Flags::STOPPED | Flags::FROZEN)
+        && CollectObstacle::of(adopter).is_none()
 }
 
 /// Why a process must not be made to wait for the zombies that it has adopted.

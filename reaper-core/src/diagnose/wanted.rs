@@ -1,36 +1,102 @@
-//! The signs that a tree is meant to stay, although its parent was killed or failed.
+//! Whether a tree is meant to stay, although its parent was killed or failed.
 
 use reaper_common::record::class;
 
-use super::trees::orphaned_at;
-use super::{OrphanTree, WorkloadView};
+use super::{Model, OrphanTree, WorkloadView, left_behind};
+use crate::answer::{Answer, Doubt};
 use crate::finding::Wanted;
-use crate::lineage::{Ending, Marks, Process};
+use crate::lineage::{Ending, Marks, Process, WorkloadKind};
 use crate::program::known::{is_remote_login, is_scheduler};
 use crate::record::Flags;
 use crate::signal::SIGKILL;
 
-pub(super) fn sign(view: WorkloadView<'_>, root: &Process, tree: &OrphanTree) -> Option<Wanted> {
-    let was_sigkilled = parent_ending(root).is_some_and(|one| one.fatal_signal() == Some(SIGKILL));
-    if ran_nohup(root) && !was_sigkilled && is_redirected(view, root) {
-        return Some(Wanted::Nohup);
+pub struct Wish {
+    pub answer: Answer,
+    /// What shows it, if the answer is yes.
+    pub sign: Option<Wanted>,
+}
+
+impl Model {
+    pub fn wish_for(&self, root: &Process, tree: &OrphanTree) -> Wish {
+        // What keeps its own replacement from starting is not wanted, whatever else it shows.
+        if left_behind::failing_supervisor(self, root, tree).is_some() {
+            return Wish { answer: Answer::No, sign: None };
+        }
+        let signs = [
+            (Wanted::Nohup, self.is_nohup_job(root)),
+            (Wanted::NewClient, self.has_had_new_client(root, tree)),
+            (Wanted::KillMode, self.is_kept_by_unit(root)),
+        ];
+        let sign = signs.iter().find(|(_, answer)| *answer == Answer::Yes).map(|&(sign, _)| sign);
+        Wish { answer: Answer::any(signs.map(|(_, answer)| answer)), sign }
     }
-    if root.leads_session() && has_new_client(view, root, tree) {
-        return Some(Wanted::NewClient);
+
+    /// Whether any member does.
+    pub fn listens(&self, root: &Process, tree: &OrphanTree) -> Answer {
+        let channels = &self.probed.channels;
+        // One that was born since the scan holds what its parent did.
+        let is_older = |key: &&_| **key == root.key || !channels.is_younger_than_scan(**key);
+        let members = tree.members.iter().filter(is_older);
+        Answer::any(members.map(|&member| channels.listens(member)))
+            .unless_missed(self.old_scan(root))
     }
-    // cron and sshd have that setting for their jobs and logins, not for what those leave behind.
-    let mut ancestors = view.model.table.ancestors(root);
-    let is_in_a_job = ancestors.any(|one| {
-        one.place == root.place && (is_scheduler(one.name()) || is_remote_login(one.name()))
-    });
-    let unit = view.model.probed.units.get(&view.workload.id);
-    (unit.is_some_and(|&(spares, _)| spares) && !is_in_a_job).then_some(Wanted::KillMode)
+
+    /// What an older scan showed is still a reason to spare, but not what it lacked.
+    fn old_scan(&self, process: &Process) -> Option<Doubt> {
+        let is_current = process.workload().is_some_and(|id| self.probed.has_current_channels(id));
+        (!is_current).then_some(Doubt::Descriptors)
+    }
+
+    fn is_nohup_job(&self, root: &Process) -> Answer {
+        let was_sigkilled =
+            parent_ending(root).is_some_and(|end| end.fatal_signal() == Some(SIGKILL));
+        // Otherwise the one that was killed may have been only its first adopter.
+        let doubt = (!root.birth_parent_is_certain()).then_some(Doubt::Exec);
+        Answer::known(!was_sigkilled)
+            .unless_missed(doubt)
+            .and(|| ran_nohup(root))
+            .and(|| self.is_redirected(root))
+    }
+
+    fn is_redirected(&self, root: &Process) -> Answer {
+        let channels = &self.probed.channels;
+        let stdout = channels.stdout(root.key);
+        Answer::known(stdout.is_some_and(|own| matches!(own.class, class::FILE | class::NOWHERE)))
+            .unless_missed(self.old_scan(root))
+            .unless_missed((!channels.was_scanned(root.key)).then_some(Doubt::Descriptors))
+    }
+
+    fn has_had_new_client(&self, root: &Process, tree: &OrphanTree) -> Answer {
+        let was_unwatched = root.marks.contains(Marks::MAY_HAVE_HAD_CLIENT)
+            || self.old_scan(root).is_some()
+            || !self.probed.channels.was_scanned(root.key);
+        let unseen = || {
+            let may_have = Answer::No.unless_missed(was_unwatched.then_some(Doubt::Clients));
+            may_have.and(|| self.listens(root, tree))
+        };
+        Answer::known(root.leads_session())
+            .and(|| Answer::known(root.marks.contains(Marks::HAS_HAD_CLIENT)).or(unseen))
+    }
+
+    fn is_kept_by_unit(&self, root: &Process) -> Answer {
+        let Some(service) = root.workload().filter(|_| root.is_in(WorkloadKind::Service)) else {
+            return Answer::No;
+        };
+        // cron and sshd have that setting for their jobs and logins, not for what those leave behind.
+        let is_in_a_job = self.table.ancestors(root).any(|ancestor| {
+            let name = ancestor.name();
+            ancestor.place == root.place && (is_scheduler(name) || is_remote_login(name))
+        });
+        let unit = self.probed.units.get(&service);
+        Answer::known(!is_in_a_job)
+            .and(|| unit.map_or(Answer::Unknown(Doubt::UnitFile), |unit| unit.0))
+    }
 }
 
 /// Whether it may yet show a sign, once the scan that is due has read its descriptors.
 pub(super) fn awaits_scan(view: WorkloadView<'_>, root: &Process) -> bool {
     let probed = &view.model.probed;
-    (root.leads_session() || ran_nohup(root))
+    (root.leads_session() || ran_nohup(root) == Answer::Yes)
         && probed.has_current_channels(view.workload.id)
         && !probed.channels.was_scanned(root.key)
 }
@@ -40,30 +106,18 @@ pub(super) fn is_freed_server(view: WorkloadView<'_>, root: &Process, tree: &Orp
     parent_ending(root).is_some_and(|ending| ending.signal().is_none())
         && root.leads_session()
         && view.processes(&tree.members).all(|member| !member.program.headless_browser)
-        && view.model.probed.channels.listens(root.key) == Some(true)
+        && view.model.probed.channels.listens(root.key) == Answer::Yes
 }
 
 fn parent_ending(root: &Process) -> Option<&Ending> {
     root.orphaning()?.parent_ending.as_ref()
 }
 
-/// All that a job under `nohup` starts ignores SIGHUP too, so that counts only if the exec went unseen.
-fn ran_nohup(root: &Process) -> bool {
-    root.marks.contains(Marks::RAN_NOHUP)
-        || (!root.birth_was_witnessed() && root.was_seen(Flags::IGNORES_HANGUP))
-}
-
-fn is_redirected(view: WorkloadView<'_>, root: &Process) -> bool {
-    view.model
-        .probed
-        .channels
-        .stdout(root.key)
-        .is_some_and(|own| matches!(own.class, class::FILE | class::NOWHERE))
-}
-
-fn has_new_client(view: WorkloadView<'_>, root: &Process, tree: &OrphanTree) -> bool {
-    let channels = &view.model.probed.channels;
-    let clients = tree.members.iter().filter_map(|&member| channels.newest_client(member));
-    let newest = clients.filter(|client| client.after > orphaned_at(root)).max();
-    newest.is_some_and(|client| client.process.is_none_or(|key| !tree.members.contains(&key)))
+/// All that a job under `nohup` starts ignores SIGHUP too, so that counts only if an exec went
+/// unseen. Its absence shows nothing: Node, for one, undoes it.
+fn ran_nohup(root: &Process) -> Answer {
+    let was_seen = root.birth_was_witnessed() && !root.marks.contains(Marks::MISSED_EXEC);
+    let is_sign = root.marks.contains(Marks::RAN_NOHUP)
+        || (!was_seen && root.was_seen(Flags::IGNORES_HANGUP));
+    Answer::known(is_sign).unless_missed((!was_seen).then_some(Doubt::Exec))
 }

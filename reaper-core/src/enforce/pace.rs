@@ -1,4 +1,4 @@
-//! How often the rules may act: the rate limit, and the back-off after a failure.
+//! How often the rules may act: the rate limit, whose turn it is, and the back-off after a failure.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -9,6 +9,7 @@ use crate::time::Moment;
 
 const MINUTE: Duration = Duration::from_secs(60);
 const FIRST_BACK_OFF: Duration = Duration::from_secs(30);
+const TURNS_ARE_KEPT_FOR: Duration = Duration::from_secs(3600);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(3600);
 
 /// A checkpoint stores it, so that a restart lifts neither.
@@ -18,6 +19,9 @@ pub struct Pace {
     recent: VecDeque<Moment>,
     /// By finding: when it may be tried again, and how long that wait was.
     failing: BTreeMap<String, (Moment, Duration)>,
+    /// By cgroup, and by finding: when it last had an action.
+    #[serde(default)]
+    turns: BTreeMap<String, Moment>,
 }
 
 impl Pace {
@@ -25,8 +29,19 @@ impl Pace {
         self.recent.iter().filter(|&&at| now - at < MINUTE).count() < max_per_minute as usize
     }
 
-    pub fn is_resting(&self, finding: &str, now: Moment) -> bool {
-        self.failing.get(finding).is_some_and(|&(until, _)| now < until)
+    /// How much longer, after a failure.
+    pub fn rest_of(&self, finding: &str, now: Moment) -> Duration {
+        self.failing.get(finding).map_or(Duration::ZERO, |&(until, _)| until - now)
+    }
+
+    /// The lowest is served first: the workload that has waited longest, and in it the finding.
+    pub fn place_in_line(&self, cgroup: &str, finding: &str, leaked_at: Moment) -> [Moment; 2] {
+        [cgroup, finding].map(|key| self.turns.get(key).map_or(leaked_at, |&at| at.max(leaked_at)))
+    }
+
+    pub fn note_turn(&mut self, cgroup: &str, finding: &str, now: Moment) {
+        self.turns.retain(|_, &mut at| now - at < TURNS_ARE_KEPT_FOR);
+        self.turns.extend([cgroup, finding].map(|key| (key.into(), now)));
     }
 
     /// Counts an action. After a failure, gives how long the finding now rests.
@@ -68,8 +83,8 @@ mod tests {
         for wait in [30, 60, 120, 240, 480, 960, 1920, 3600, 3600] {
             assert_eq!(pace.note("f-1", true, at(now)), Some(Duration::from_secs(wait)));
             now += wait;
-            assert!(pace.is_resting("f-1", at(now - 1)) && !pace.is_resting("f-2", at(now - 1)));
-            assert!(!pace.is_resting("f-1", at(now)));
+            assert!(pace.rest_of("f-2", at(now - 1)).is_zero());
+            assert_eq!([now - 1, now].map(|now| pace.rest_of("f-1", at(now)).as_secs()), [1, 0]);
         }
         assert_eq!(pace.note("f-1", false, at(now)), None);
         assert_eq!(pace.note("f-1", true, at(now)), Some(FIRST_BACK_OFF));

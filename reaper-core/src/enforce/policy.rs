@@ -1,23 +1,27 @@
 //! Picks the next thing that the rules call for, within the rate limit.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::time::Duration;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use super::guards::Authority;
 use super::pace::Pace;
-use super::plan::{self, Authority, PlanRequest, Planned};
-use crate::config::{Enforce, Mode};
-use crate::diagnose::{Finding, Model};
-use crate::ids::StoredKey;
+use super::plan::{self, PlanRequest, Planned};
+use super::traits::Scene;
+use crate::config::{Enforce, Mode, Rule};
+use crate::diagnose::{Finding, Model, grace_starts_at};
+use crate::ids::{ProcessRef, StoredKey};
 use crate::lineage::Key;
 use crate::report::ActionResult;
 use crate::time::Moment;
-use serde::{Deserialize, Serialize};
 
 #[derive(Default)]
 pub struct Policy {
-    pace: Pace,
+    pub(super) pace: Pace,
     is_rate_limited: bool,
     /// What a dry run would have ended by now.
-    pretended: FxHashSet<Key>,
+    pub(super) pretended: FxHashSet<Key>,
     /// Why each was spared, as last told.
     told: FxHashMap<(usize, Key), String>,
 }
@@ -55,38 +59,72 @@ impl Policy {
         let enforce = &model.config.enforce;
         self.forget_the_past(model, enforce.mode);
         let mut verdict = Verdict::default();
-        let is_resting = |finding: &Finding| self.pace.is_resting(&finding.facts.id, model.now);
-        let findings: Vec<_> =
-            findings.filter(|finding| !finding.trees.is_empty() && !is_resting(finding)).collect();
-        if enforce.mode == Mode::Off || findings.is_empty() {
+        if enforce.mode == Mode::Off {
             return verdict;
         }
-        for finding in findings {
-            let roots = finding.trees.iter().filter(|tree| !self.pretended.contains(&tree.root()));
-            let roots: Vec<_> = roots
-                .filter_map(|tree| model.table.get(tree.root()))
-                .map(|root| model.identity_of(root))
-                .collect();
-            for (number, rule) in (1..).zip(enforce.rules()) {
+        let is_ready =
+            |finding: &&Finding| self.pace.rest_of(&finding.facts.id, model.now).is_zero();
+        let with_place = |finding: &'a Finding| {
+            let leaked_at = grace_starts_at(model.table.get(finding.trees.first()?.root())?);
+            Some((
+                self.pace.place_in_line(&finding.facts.cgroup, &finding.facts.id, leaked_at),
+                finding,
+            ))
+        };
+        let mut line: Vec<_> = findings.filter(is_ready).filter_map(with_place).collect();
+        line.sort_by_key(|&(place, _)| place);
+        for (_, finding) in line {
+            let Some(scene) = Scene::of(model, finding, own) else { continue };
+            let Some((number, rule)) = self.first_rule_to_act(scene, finding, &mut verdict.notes)
+            else {
+                continue;
+            };
+            if self.has_room(enforce, model.now) {
+                let roots = scene.trees(finding).map(|(_, root)| root);
+                let roots = roots.filter(|root| !self.pretended.contains(&root.key));
+                let roots: Vec<_> = roots.map(|root| model.identity_of(root)).collect();
                 let request =
                     PlanRequest { authority: Authority::Rule(rule), own, only: Some(&roots) };
                 let planned = plan::make(model, finding, &request);
-                if planned.plan.refusal.is_none() {
-                    verdict.chosen = self.has_room(enforce, model.now).then_some((number, planned));
-                    return verdict;
-                }
-                for (&key, spared) in planned.spared.iter().zip(planned.plan.spared) {
-                    if self.told.insert((number, key), spared.reason.clone()).as_ref()
-                        != Some(&spared.reason)
-                    {
-                        let note =
-                            format!("rule {number} spares {}: {}", spared.process, spared.reason);
-                        verdict.notes.push((finding.facts.id.clone(), note));
-                    }
+                verdict.chosen = planned.plan.refusal.is_none().then_some((number, planned));
+            }
+            break;
+        }
+        verdict
+    }
+
+    fn first_rule_to_act<'a>(
+        &mut self,
+        scene: Scene<'a>,
+        finding: &'a Finding,
+        notes: &mut Vec<(String, String)>,
+    ) -> Option<(usize, &'a Rule)> {
+        let mut first: Option<(usize, &Rule)> = None;
+        for (tree, root) in
+            scene.trees(finding).filter(|(_, root)| !self.pretended.contains(&root.key))
+        {
+            let earlier = (1..first.map_or(usize::MAX, |(number, _)| number))
+                .zip(scene.model.config.enforce.rules());
+            let mut due = earlier
+                .filter(|(_, rule)| scene.wait_for(rule, root) == Some(Duration::ZERO))
+                .peekable();
+            let Some(suspect) = due.peek().and_then(|_| scene.suspect(finding, tree, root)) else {
+                continue;
+            };
+            for (number, rule) in due {
+                let authority = Authority::Rule(rule);
+                let Some(objection) = suspect.traits.objection(authority) else {
+                    first = Some((number, rule));
+                    break;
+                };
+                let reason = objection.told_to(authority);
+                if self.told.insert((number, root.key), reason.clone()).as_ref() != Some(&reason) {
+                    let note = format!("rule {number} spares {}: {reason}", ProcessRef::from(root));
+                    notes.push((finding.facts.id.clone(), note));
                 }
             }
         }
-        verdict
+        first
     }
 
     fn forget_the_past(&mut self, model: &Model, mode: Mode) {
@@ -112,6 +150,7 @@ impl Policy {
         }
         let has_failed = !matches!(result, ActionResult::Done | ActionResult::DryRun);
         let finding = &planned.plan.finding;
+        self.pace.note_turn(&planned.plan.cgroup, finding, now);
         if let Some(wait) = self.pace.note(finding, has_failed, now) {
             log::warn!("{finding} is not tried again for {}", crate::duration::brief(wait));
         }

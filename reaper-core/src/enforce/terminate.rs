@@ -10,8 +10,11 @@ use std::time::Duration;
 use crate::record::Flags;
 use rustc_hash::FxHashSet;
 
-use super::guards::{GuardContext, Protection};
+use super::guards::MOVED;
+use super::permit::{Permit, SHELTERED};
 use super::plan::Planned;
+use super::traits::Scene;
+use crate::answer::Answer;
 use crate::diagnose::{Model, Probed};
 use crate::lineage::{Key, Process, Table, WorkloadId};
 use crate::report::{Action, Kind, ProcessRef, Spared};
@@ -25,8 +28,7 @@ const MAX_LISTED: usize = 65_536;
 
 pub struct Termination {
     workload: WorkloadId,
-    kind: Kind,
-    is_by_pid: bool,
+    kind: Option<Kind>,
     own: FxHashSet<u32>,
     grace: Duration,
     members: BTreeMap<Key, Member>,
@@ -49,6 +51,7 @@ pub struct Termination {
     unreachable: Vec<Spared>,
     freed: Vec<ProcessRef>,
     freed_bytes: Option<u64>,
+    has_signalled: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +65,15 @@ pub enum Signal {
     /// SIGTERM, then SIGCONT: a stopped process handles the first only once it runs.
     Terminate,
     Kill,
+}
+
+/// Why a member is let go of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Excuse {
+    Moved,
+    /// It is still a leak, and so a survivor.
+    Frozen,
+    Other,
 }
 
 struct Member {
@@ -109,27 +121,27 @@ impl Member {
 impl Termination {
     /// From here on the table follows the members, until [`Self::end`].
     pub fn begin(
+        permits: Vec<Permit>,
         table: &mut Table,
         probed: &Probed,
         planned: &Planned,
         own: FxHashSet<u32>,
         grace: Duration,
     ) -> Self {
-        let is_init = |key: &Key| {
-            let process = table.get(*key);
-            process.is_some_and(|one| one.is_init() && one.workload() == Some(planned.workload))
-        };
-        let (passed_over, spared): (FxHashSet<_>, FxHashSet<_>) =
-            planned.spared.iter().copied().partition(is_init);
+        let targets: Vec<_> = permits.iter().flat_map(Permit::members).copied().collect();
+        let passed_over: FxHashSet<_> =
+            permits.iter().flat_map(Permit::passed_over).copied().collect();
+        let spared = planned.spared.iter().copied().filter(|key| !passed_over.contains(key));
+        let spared: FxHashSet<_> = spared.collect();
         let mut members = BTreeMap::new();
-        for process in planned.targets.iter().filter_map(|&key| table.get(key)) {
+        for process in targets.iter().filter_map(|&key| table.get(key)) {
             let memory = probed.memory_of([process.key].into_iter());
             let member =
                 Member { memory, is_planned: true, is_queued: true, ..Member::new(process, true) };
             members.insert(process.key, member);
         }
         // With any children that came after the diagnosis.
-        let mut pending = planned.targets.clone();
+        let mut pending = targets.clone();
         while let Some(key) = pending.pop() {
             let children = table.get(key).into_iter().flat_map(|one| table.children(one));
             pending.extend(children.map(|child| child.key).filter(|child| {
@@ -141,12 +153,11 @@ impl Termination {
         }
         Self {
             workload: planned.workload,
-            kind: planned.plan.kind,
-            is_by_pid: planned.is_by_pid,
+            kind: planned.kind,
             own,
             grace,
             members,
-            owed: planned.targets.iter().copied().collect(),
+            owed: targets.into(),
             due: VecDeque::new(),
             ending: VecDeque::new(),
             warned_at: None,
@@ -158,6 +169,7 @@ impl Termination {
             unreachable: Vec::new(),
             freed: Vec::new(),
             freed_bytes: None,
+            has_signalled: false,
         }
     }
 
@@ -192,40 +204,50 @@ impl Termination {
                 return;
             }
         }
-        if let Some(protection) = self.protection(model, process) {
-            return self.spare(table, process, protection);
+        let Some(workload) = model.workloads.get(self.workload) else {
+            return self.spare(table, process, MOVED.into(), Excuse::Moved);
+        };
+        let mut traits =
+            Scene { model, workload, kind: self.kind, own: &self.own }.traits_of(process);
+        if self.members.get(&key).is_some_and(|member| member.was_killed) {
+            traits.is_frozen = Answer::No;
+        }
+        if let Some(objection) = traits.objection() {
+            let excuse = match (traits.has_moved, traits.is_frozen) {
+                (Answer::Yes, _) => Excuse::Moved,
+                (_, Answer::Yes | Answer::Unknown(_)) => Excuse::Frozen,
+                _ => Excuse::Other,
+            };
+            return self.spare(table, process, objection.to_string(), excuse);
         }
         let has_own_grace = self.deserves_own_grace(table, process);
         let member = self.members.entry(key).or_insert_with(|| Member::new(process, has_own_grace));
         member.process.name = process.program.name.clone();
     }
 
-    fn protection(&self, model: &Model, process: &Process) -> Option<Protection> {
-        let Some(workload) = model.workloads.get(self.workload) else {
-            return Some(Protection::Moved);
-        };
-        let Self { kind, is_by_pid, ref own, .. } = *self;
-        Protection::of(model, GuardContext { workload, kind, is_by_pid, own }, process)
-    }
-
     /// With its descendants. One that has moved takes along only what it has started since the plan.
-    fn spare(&mut self, table: &Table, process: &Process, protection: Protection) {
-        let mut pending = vec![(process, protection.reason())];
+    fn spare(&mut self, table: &Table, process: &Process, reason: String, excuse: Excuse) {
+        let mut pending = vec![(process, reason)];
         while let Some((process, reason)) = pending.pop() {
             if !self.spared.insert(process.key) {
                 continue;
             }
-            let member = self.members.remove(&process.key);
-            if let Some(member) = member.filter(|_| self.spared_late.len() < MAX_LISTED) {
-                self.spared_late.push(Spared { process: member.process, reason: reason.into() });
+            let list = if excuse == Excuse::Frozen {
+                &mut self.unreachable
+            } else {
+                &mut self.spared_late
+            };
+            if let Some(member) =
+                self.members.remove(&process.key).filter(|_| list.len() < MAX_LISTED)
+            {
+                list.push(Spared { process: member.process, reason });
             }
             let stays = |child: &Process| {
                 let is_planned = self.members.get(&child.key).is_some_and(|one| one.is_planned);
-                child.ending.is_some() || (is_planned && protection == Protection::Moved)
+                child.ending.is_some() || (is_planned && excuse == Excuse::Moved)
             };
             let sheltered = table.children(process).filter(|child| !stays(child));
-            pending
-                .extend(sheltered.map(|child| (child, "it belongs to a process that is spared")));
+            pending.extend(sheltered.map(|child| (child, SHELTERED.into())));
         }
     }
 
@@ -295,6 +317,7 @@ impl Termination {
     }
 
     pub fn note_sent(&mut self, key: Key, signal: Signal, now: Moment) {
+        self.has_signalled = true;
         let Some(member) = self.members.get_mut(&key) else { return };
         if signal == Signal::Kill {
             member.was_killed = true;
@@ -343,12 +366,20 @@ impl Termination {
 
     pub fn note_exit(&mut self, key: Key) {
         let Some(member) = self.members.remove(&key) else { return };
-        let was_meant = member.is_planned || member.termed_at.is_some() || member.was_killed;
+        // A planned member can end with its parent, before its own signal.
+        let was_meant = (member.is_planned && self.has_signalled)
+            || member.termed_at.is_some()
+            || member.was_killed;
         if was_meant && self.freed.len() < MAX_LISTED {
             let sizes = self.freed_bytes.into_iter().chain(member.memory);
             self.freed_bytes = sizes.reduce(|sum, size| sum + size);
             self.freed.push(member.process);
         }
+    }
+
+    /// Since when the members that are left get SIGKILL.
+    pub fn kills_since(&self) -> Option<Moment> {
+        self.killing.map(|killing| killing.since)
     }
 
     pub fn is_empty(&self) -> bool {

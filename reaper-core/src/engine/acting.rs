@@ -8,12 +8,14 @@ use super::Core;
 use super::schedule::Timer;
 use super::signalling::Signalling;
 use crate::config::{Config, Mode, Rule};
+use crate::diagnose::can_be_made_to_collect;
 use crate::enforce::plan::Planned;
 use crate::enforce::terminate::Termination;
+use crate::finding::Offer;
 use crate::ids::{Key, WorkloadId};
 use crate::input::{Collection, Order, Ticket};
 use crate::output::Output;
-use crate::report::{Action, ActionKind, ActionResult, EventKind, Spared};
+use crate::report::{Action, ActionKind, ActionResult, EventKind, HeldPids, Spared};
 use crate::time::Moment;
 
 /// A namespace's init is never signalled, but most exit soon after their children.
@@ -108,6 +110,7 @@ impl Core {
             let (model, own) = (&mut self.model, std::mem::take(&mut acting.own));
             let grace = model.config.enforce.term_grace;
             Box::new(Termination::begin(
+                std::mem::take(&mut acting.planned.permits),
                 &mut model.table,
                 &model.probed,
                 &acting.planned,
@@ -132,14 +135,13 @@ impl Core {
             return self.end_work(acting, Some(format!("nothing was touched: {error}")));
         }
         self.announce(&acting);
-        self.tracker.note_action_begun(&acting.action.plan.finding, self.model.now);
+        self.tracker.note_action_begun(&acting.action.plan.finding);
         if let Some(termination) = termination {
             acting.phase = Phase::Signalling(Box::new(Signalling::new(*termination)));
         } else if let Some((adopter, zombies)) = acting.planned.collection.clone() {
             if let Some(reason) = acting.stop {
                 return self.end_work(acting, Some(format!("stopped, because {reason}")));
             }
-            acting.planned.targets.iter().for_each(|&key| self.model.table.expect_reap(key, true));
             self.outputs.push_back(Output::Collect { adopter, zombies });
             acting.phase = Phase::Collecting;
         }
@@ -152,14 +154,13 @@ impl Core {
             Ok(collection) => collection,
             Err(error) => return self.end_work(acting, Some(error)),
         };
-        let Acting { action, planned, .. } = &mut *acting;
+        let action = &mut acting.action;
         let mut left: FxHashMap<_, _> = collection.left.into_iter().collect();
-        for (zombie, &key) in action.plan.zombies.iter().zip(&planned.targets) {
+        for zombie in &action.plan.zombies {
             let Some(reason) = left.remove(&zombie.pid) else {
                 action.freed.push(zombie.clone());
                 continue;
             };
-            self.model.table.expect_reap(key, false);
             action
                 .survivors
                 .extend(reason.map(|reason| Spared { process: zombie.clone(), reason }));
@@ -199,6 +200,9 @@ impl Core {
                 };
                 self.outputs.push_back(Output::OpenProcesses(Vec::new()));
                 signalling.termination.end(&mut self.model.table, &mut acting.action);
+                if !acting.action.freed.is_empty() {
+                    acting.action.held = self.pids_held_after(&acting.planned);
+                }
                 self.end_work(acting, outcome.err());
             }
             Phase::CountingRemainder { deadline, is_table_current } => {
@@ -207,6 +211,21 @@ impl Core {
             _ => self.actions.acting = Some(acting),
         }
         true
+    }
+
+    fn pids_held_after(&self, planned: &Planned) -> Option<HeldPids> {
+        let model = &self.model;
+        let adopter =
+            model.table.get(planned.deaf_adopter?).filter(|adopter| adopter.ending.is_none())?;
+        let finding = model.id_of_unreaped(model.workloads.get(planned.workload)?, adopter);
+        let offer = if adopter.is_init() { Offer::Plain } else { Offer::Force };
+        let can_collect = can_be_made_to_collect(adopter)
+            && model.config.access.refusal(ActionKind::Collect).is_none();
+        Some(HeldPids {
+            adopter: adopter.into(),
+            command: can_collect.then(|| offer.command(&finding)),
+            after_seconds: model.config.observe.zombie_grace.as_secs_f64().ceil() as u64,
+        })
     }
 
     fn end_work(&mut self, mut acting: Box<Acting>, error: Option<String>) {
@@ -281,8 +300,9 @@ impl Core {
             by: action.by.clone(),
             outcome: action.outcome(),
         });
-        let (line, had_effect) = (format!("{} {action}", action.time), !action.freed.is_empty());
-        self.tracker.note_action(&action.plan.finding, line, had_effect.then_some(now));
+        self.tracker.add_to_history(&action.plan.finding, format!("{} {action}", action.time));
+        self.tracker
+            .note_action_ended(&action.plan.finding, (!action.freed.is_empty()).then_some(now));
         match cause {
             Cause::Person(ticket, _) => {
                 self.outputs.push_back(Output::Cleaned(ticket, Ok(Box::new(action))));

@@ -10,7 +10,9 @@ use super::acting::{Acting, Cause};
 use super::review::Waiter;
 use crate::config::Mode;
 use crate::diagnose::Finding;
-use crate::enforce::plan::{self, Authority, PlanRequest, Planned};
+use crate::enforce::guards::Authority;
+use crate::enforce::outlook;
+use crate::enforce::plan::{self, PlanRequest, Planned};
 use crate::enforce::policy::Policy;
 use crate::input::{Order, Ticket};
 use crate::output::Output;
@@ -23,6 +25,8 @@ pub struct Actions {
     pub is_stopping: bool,
     pub acting: Option<Box<Acting>>,
     preparing: Option<Preparing>,
+    /// The daemon and its ancestors, as last listed for the rules.
+    own: FxHashSet<u32>,
     /// Each client of the control socket has one at most.
     queue: VecDeque<Request>,
 }
@@ -44,6 +48,11 @@ impl Core {
     /// Whether an action has begun that has yet to write its last record.
     pub fn is_acting(&self) -> bool {
         self.actions.acting.is_some()
+    }
+
+    pub(super) fn add_outlook(&self, findings: &mut [Finding]) {
+        let policy = (self.role == AnsweredBy::Daemon).then_some(&self.actions.policy);
+        outlook::describe(&self.model, policy, &self.actions.own, findings);
     }
 
     pub(super) fn on_order(&mut self, ticket: Ticket, order: Order) {
@@ -91,6 +100,9 @@ impl Core {
             Ok(own) => own,
             Err(error) => return self.give_up(request, error),
         };
+        if matches!(request, Request::Rules { .. }) {
+            self.actions.own.clone_from(&own);
+        }
         let needs_check = matches!(request, Request::Rules { are_likely_to_act: false });
         if needs_check && self.choose_by_rules(&own).is_none() {
             return;
@@ -134,7 +146,7 @@ impl Core {
         let verdict = self.actions.policy.choose(&self.model, self.tracker.current(), own);
         for (finding, note) in verdict.notes {
             log::info!("{finding}: {note}");
-            self.tracker.note_action(&finding, note, None);
+            self.tracker.add_to_history(&finding, note);
         }
         verdict.chosen
     }
@@ -142,12 +154,17 @@ impl Core {
     fn plan_order(&self, order: &Order, own: &FxHashSet<u32>) -> Result<Planned, String> {
         let plan = |finding: &Finding| {
             let request = PlanRequest {
-                authority: Authority::Hand { force: order.force },
+                authority: Authority::Hand { force: order.force, app_adopter: order.app_adopter },
                 own,
                 only: order.approved.as_ref().map(|approval| &approval.roots[..]),
             };
             let mut planned = plan::make(&self.model, finding, &request);
             order.approved.iter().for_each(|approval| planned.keep_promise(&approval.spared));
+            // The file may have a new ignore entry.
+            if let Some(error) = &self.reload.error {
+                planned.plan.refusal =
+                    Some(format!("the daemon could not reload its file: {error}"));
+            }
             planned
         };
         if let Ok(pid) = order.finding.parse() {

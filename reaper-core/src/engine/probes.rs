@@ -11,13 +11,15 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::Core;
 use super::container_names::LookUps;
 use super::review::Depth;
+use crate::answer::{Answer, Doubt};
 use crate::bounds::Bound;
 use crate::diagnose::{ChannelScan, Channels, Model, OrphanTree, orphaned_at};
 use crate::input::{Asker, Readings};
 use crate::lineage::{Key, Process, Unnamed, WorkloadId, WorkloadKind};
-use crate::output::Output;
+use crate::output::{Output, Unit};
 use crate::program::Program;
 use crate::time::Moment;
+use crate::workload::Workload;
 
 /// A younger orphan is probably about to exit, and not worth a walk of its page tables.
 const MEASURE_AFTER: Duration = Duration::from_secs(5);
@@ -131,6 +133,7 @@ impl Core {
         self.probes.descriptors.cost = cost;
         self.reviews.note_probe_answered();
         let probed = &mut self.model.probed;
+        let earlier = probed.channels.clone();
         match channels {
             Ok(channels) => {
                 for &id in &channels.cut {
@@ -147,6 +150,10 @@ impl Core {
                 }
                 probed.scan_failure = Some(error);
             }
+        }
+        for (root, marks) in self.model.marks_of_clients(&earlier) {
+            self.model.table.mark(root, marks);
+            self.checkpoint_soon();
         }
     }
 
@@ -201,18 +208,14 @@ impl Core {
         let (model, mut due) = (&mut self.model, Vec::new());
         model.probed.units.retain(|&id, _| model.census.of(id).is_some());
         for workload in model.workloads.iter().filter(|one| one.kind == WorkloadKind::Service) {
-            let mut orphans = model.census.of(workload.id).into_iter().flat_map(|it| &it.orphans);
-            if !orphans.any(|&key| model.table.get(key).is_some_and(Process::has_failed_parent)) {
+            if model.census.of(workload.id).is_none_or(|tally| tally.orphans.is_empty()) {
                 continue;
             }
-            let (_, read_at) = model.probed.units.entry(workload.id).or_default();
+            let unread = (Answer::Unknown(Doubt::UnitFile), Moment(0));
+            let (_, read_at) = model.probed.units.entry(workload.id).or_insert(unread);
             if *read_at == Moment(0) || model.now - *read_at >= UNITS_ARE_READ_EVERY {
                 *read_at = model.now;
-                // A user's or a guest's own units have their files elsewhere.
-                let is_hosts = !workload.cgroup.contains("/user@");
-                due.extend(
-                    workload.unit.clone().filter(|_| is_hosts).map(|unit| (workload.id, unit)),
-                );
+                due.extend(unit_of(workload).map(|unit| (workload.id, unit)));
             }
         }
         if !due.is_empty() {
@@ -220,7 +223,7 @@ impl Core {
         }
     }
 
-    pub(super) fn on_units(&mut self, units: Vec<(WorkloadId, bool)>) {
+    pub(super) fn on_units(&mut self, units: Vec<(WorkloadId, Answer)>) {
         for (id, spares_children) in units {
             self.model.probed.units.insert(id, (spares_children, self.model.now));
         }
@@ -233,6 +236,14 @@ impl Core {
         self.model.probed.memory.extend(sizes);
         self.reviews.note_probe_answered();
     }
+}
+
+/// `None` for a guest's, whose files are out of reach.
+fn unit_of(workload: &Workload) -> Option<Unit> {
+    let name = workload.unit.clone().filter(|_| workload.guest.is_none())?;
+    let (_, below_manager) = workload.cgroup.split_once("/user@").unwrap_or_default();
+    let uid = below_manager.split_once(".service/").and_then(|(uid, _)| uid.parse().ok());
+    Some(Unit { name, uid })
 }
 
 /// The same in any order.

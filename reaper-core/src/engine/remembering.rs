@@ -4,7 +4,7 @@
 use std::hash::BuildHasher;
 use std::time::Duration;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Core;
 use super::schedule::Timer;
@@ -12,10 +12,10 @@ use crate::bounds::Bound;
 use crate::checkpoint::{self, Checkpoint, Line, Saved, Site};
 use crate::diagnose::{Change, orphaned_at};
 use crate::enforce::policy::Policy;
-use crate::finding::{How, Resolved};
+use crate::finding::{Facts, How, Leak, Resolved, Wanted};
 use crate::history::{Entry, What};
 use crate::ids::WorkloadId;
-use crate::lineage::StoredProcess;
+use crate::lineage::{Marks, StoredProcess};
 use crate::output::Output;
 use crate::program::Names;
 use crate::report::{Action, Downtime, FindingChange};
@@ -35,6 +35,8 @@ const ORPHAN_COUNTS_AFTER: Duration = Duration::from_secs(10);
 /// So one that makes them without pause pushes out no other's.
 const HISTORY_BURST: u32 = 300;
 const HISTORY_PERIOD: Duration = Duration::from_secs(120);
+/// As an upgrade takes. The scans for clients can be this far apart anyway.
+const LONGEST_HARMLESS_DOWNTIME: Duration = Duration::from_secs(30);
 const START_NOTES_SHOWN_FOR: Duration = Duration::from_secs(3600);
 
 struct Urgency {
@@ -61,6 +63,7 @@ pub struct Memory {
     save_cost: Duration,
     /// A hash of the findings' counts and the orphans, at the last review.
     population: u64,
+    collecting_culprits: usize,
     /// By container, or else by cgroup: when its share of the history is whole again.
     history_used_until: FxHashMap<(Option<String>, Share), Moment>,
     start_notes: Vec<String>,
@@ -164,18 +167,39 @@ impl Core {
         if !saved.has_all_evidence {
             processes.iter_mut().for_each(StoredProcess::doubt_names);
         }
+        // A daemon that was killed may have seen a client since.
+        let is_whole = saved.has_all_evidence && saved.is_last;
+        if !is_whole || self.model.now - saved.at > LONGEST_HARMLESS_DOWNTIME {
+            processes.iter_mut().for_each(StoredProcess::doubt_clients);
+        }
         let model = &mut self.model;
         model.table.restore(
             processes,
             |id| model.workloads.get(id).map(Workload::place),
             model.now,
         );
+        if !saved.has_all_evidence {
+            self.take_clients_from_findings();
+        }
         log::info!(
             "restored {} and {} from the checkpoint",
             counted(self.tracker.open().count(), "open finding"),
-            counted(model.table.size(), "process")
+            counted(self.model.table.size(), "process")
         );
         self.note_gap_since(&saved, skipped);
+    }
+
+    /// Where its processes do not say so, a checkpoint's findings still show who has had a client.
+    fn take_clients_from_findings(&mut self) {
+        let has_had_client = |facts: &&Facts| matches!(&facts.leak, Leak::Abandoned(leak) if leak.wanted == Some(Wanted::NewClient));
+        let wanted = self.tracker.open().map(|finding| &finding.facts).filter(has_had_client);
+        let pids: FxHashSet<_> = wanted.flat_map(|facts| &facts.pids).collect();
+        let table = &mut self.model.table;
+        let servers =
+            table.all().filter(|process| process.is_alive() && pids.contains(&process.pid));
+        for server in servers.map(|server| server.key).collect::<Vec<_>>() {
+            table.mark(server, Marks::HAS_HAD_CLIENT);
+        }
     }
 
     fn note_gap_since(&mut self, saved: &Saved, skipped_lines: usize) {
@@ -313,11 +337,20 @@ impl Core {
         let population =
             hashes.chain(counts.map(|one| FxBuildHasher.hash_one(one))).fold(0, u64::wrapping_add);
         let has_changed = std::mem::replace(&mut self.memory.population, population) != population;
-        if has_changed {
+        // That an adopter collects by itself is a reason to leave its zombies alone.
+        let culprits = self.tracker.open().filter_map(|finding| model.table.get(finding.culprit?));
+        let collecting = culprits.filter(|culprit| culprit.collects_adopted).count();
+        if std::mem::replace(&mut self.memory.collecting_culprits, collecting) < collecting {
+            self.checkpoint_within(&SOON);
+        } else if has_changed {
             self.checkpoint_within(&LATER);
         } else if self.pressure.is_forecasting() {
             self.checkpoint_within(&WHILE_FORECASTING);
         }
+    }
+
+    pub(super) fn checkpoint_soon(&mut self) {
+        self.checkpoint_within(&SOON);
     }
 
     fn checkpoint_within(&mut self, urgency: &Urgency) {

@@ -6,6 +6,7 @@ use super::Core;
 use crate::diagnose::{Census, Change, Coverage, diagnose};
 use crate::finding::Leak;
 use crate::input::Ticket;
+use crate::lineage::Marks;
 use crate::output::Output;
 use crate::report::EventKind;
 
@@ -190,6 +191,9 @@ impl Core {
 
     pub(super) fn take_census(&mut self) {
         self.model.census = Census::take(&self.model.table, self.model.config.observe.zombie_grace);
+        for &adopter in &self.model.census.deaf_adopters {
+            self.model.table.mark(adopter, Marks::LEFT_ADOPTED_ZOMBIE);
+        }
     }
 
     /// Before the tracker's update, which bounds what this adds.
@@ -216,7 +220,9 @@ impl Core {
         self.assign_users();
         self.assign_pods();
         self.take_incidents();
-        let found = diagnose(&self.model, &mut self.pressure, &mut self.orphan_memory);
+        let mut found =
+            diagnose(&self.model, &self.tracker, &mut self.pressure, &mut self.orphan_memory);
+        self.add_outlook(&mut found);
         self.tracker.update(&self.model, found).into_iter().for_each(|change| self.tell(change));
         self.remember_deaths();
         self.log_overflows();

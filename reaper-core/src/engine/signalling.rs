@@ -149,6 +149,13 @@ impl Core {
         if only_waits && (self.has_events() || !self.can_afford_snapshot(4)) {
             return self.drain_only();
         }
+        // No record tells of a freeze, under which a process has had no chance to act on SIGTERM.
+        if !state.opened.is_empty()
+            && state.termination.kills_since() > Some(self.model.snapshot_at)
+        {
+            state.needs_table_as_of = self.model.now;
+            return self.take_snapshot();
+        }
         self.require_current_table(state);
     }
 

@@ -5,7 +5,7 @@ use super::{
     Pile, PilingUp, Setting, Source, UnreapedOrphans, tree_advice,
 };
 use crate::lineage::Cause;
-use crate::report::{Evidence, Origin};
+use crate::report::Origin;
 use crate::workload::names::Runtime;
 
 /// `leak` is the finding's own or, for PID pressure, that of its cause.
@@ -77,37 +77,6 @@ pub(super) fn will_not_help(leak: &Leak) -> Option<&'static str> {
         Leak::StopIgnored(leak) => leak.will_not_help(),
         Leak::MisreadExit(_) => "looking for a crash in its own children",
     })
-}
-
-/// The command that helps at once, if there is one.
-pub(super) fn relief(leak: &Leak, id: &str, evidence: Evidence) -> Option<String> {
-    let needs_force = match leak {
-        Leak::UnreapedOrphans(leak) => {
-            leak.can_be_collected.then_some(leak.adopter_is_subreaper)?
-        }
-        // Nothing is gained by ending what is wanted.
-        Leak::Abandoned(leak) if leak.wanted.is_some() => return None,
-        Leak::Abandoned(_)
-        | Leak::MaybeAbandoned(_)
-        | Leak::OutputHeld(_)
-        | Leak::LockHeld(_)
-        | Leak::Multiplying(_) => evidence == Evidence::Guessed,
-        Leak::PidPressure(PidPressure {
-            users: PidUsers::Leak { id, evidence, leak, .. },
-            is_past: false,
-            ..
-        }) => {
-            return relief(leak, id, *evidence);
-        }
-        Leak::UnreapedChildren(_)
-        | Leak::Picked(_)
-        | Leak::PilingUp(_)
-        | Leak::PidPressure(_)
-        | Leak::StuckExit(_)
-        | Leak::StopIgnored(_)
-        | Leak::MisreadExit(_) => return None,
-    };
-    Some(format!("reaper clean {id}{}", if needs_force { " --force" } else { "" }))
 }
 
 fn culprit_pid(facts: &Facts) -> String {

@@ -53,6 +53,32 @@ pub struct Facts {
     pub since: Option<Timestamp>,
     pub history: Vec<String>,
     pub resolved: Option<Resolved>,
+    /// `None` if no `reaper clean` would act on it, or should.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offer: Option<Offer>,
+    /// It is true only for a moment.
+    #[serde(skip)]
+    pub enforcement: Option<String>,
+}
+
+/// What `reaper clean` needs to act on a finding, from the least on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Offer {
+    Plain,
+    AppAdopter,
+    Force,
+}
+
+impl Offer {
+    pub fn command(self, finding: &str) -> String {
+        let flag = match self {
+            Self::Plain => "",
+            Self::AppAdopter => " --app-adopter",
+            Self::Force => " --force",
+        };
+        format!("reaper clean {finding}{flag}")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

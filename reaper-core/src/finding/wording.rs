@@ -18,7 +18,7 @@ pub(super) struct Account {
 impl Facts {
     pub fn report(&self) -> report::Finding {
         let Account { headline, summary, details } = self.account().with_common_details(self);
-        let relief = advice::relief(&self.leak, &self.id, self.evidence);
+        let relief = self.offer.map(|offer| offer.command(self.caused_by().unwrap_or(&self.id)));
         report::Finding {
             id: self.id.clone(),
             kind: self.kind(),
@@ -41,6 +41,7 @@ impl Facts {
             fix: self.fix(),
             will_not_help: advice::will_not_help(&self.leak).map(Into::into),
             now: relief.filter(|_| self.resolved.is_none()),
+            enforcement: self.enforcement.clone().filter(|_| self.resolved.is_none()),
             adopter: self.adopter,
             reader: self.reader().cloned(),
             waiter: match &self.leak {

@@ -48,7 +48,11 @@ impl Table {
     pub fn name_all(&mut self, readings: Vec<(Unnamed, Program)>) {
         let mut titled = FxHashMap::default();
         for (asked, program) in readings {
-            let is_titled = program.names(&asked.comm).title().is_some();
+            // If it has called exec since it was asked about, its old comm only looks like a title.
+            let was_seen_renamed = self
+                .get(asked.key)
+                .is_some_and(|one| one.seen.is_some() && !one.was_seen(Flags::NAMED_AFTER_FILE));
+            let is_titled = was_seen_renamed && program.names(&asked.comm).title().is_some();
             if let Some(name) = self.name(&asked, program).filter(|_| is_titled) {
                 titled.insert((asked.workload, asked.comm), name);
             }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub(super) const PRIVILEGE: Flags = Flags::ADMIN.union(Flags::HOST_ADMIN);
 
 bitflags::bitflags! {
-    /// Small things that were witnessed, and that advice follows.
+    /// Small things that were witnessed, and that advice and guards follow.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Marks: u8 {
         /// It ran `nohup` itself, and did not just inherit an ignored SIGHUP.
@@ -31,6 +31,12 @@ bitflags::bitflags! {
         const MISSED_EXEC = 1 << 3;
         /// It had a title when the checkpoint was written, which does not keep it.
         const HAD_TITLE = 1 << 4;
+        /// Something outside its tree has connected to it since it was orphaned.
+        const HAS_HAD_CLIENT = 1 << 5;
+        /// The same may have happened unseen.
+        const MAY_HAVE_HAD_CLIENT = 1 << 6;
+        /// Since its last exec, it has let a zombie that it adopted outlast the grace.
+        const LEFT_ADOPTED_ZOMBIE = 1 << 7;
     }
 }
 
@@ -85,6 +91,7 @@ pub struct Process {
     pub(super) read_at: Moment,
     pub(super) exec_at: Moment,
     pub(super) was_missed: bool,
+    /// reaper has its parent wait for it, which is then no habit of that parent's.
     pub(super) reaped_on_request: bool,
     pub(super) signals: Option<Box<SignalLog>>,
     pub(super) children: Children,
@@ -229,6 +236,7 @@ impl Process {
             self.program = stand_in(task);
         }
         self.marks |= Marks::MISSED_EXEC;
+        self.marks -= Marks::LEFT_ADOPTED_ZOMBIE;
         self.program.certainty = Certainty::Unread;
         self.take_exec(task);
     }
@@ -312,6 +320,11 @@ impl Process {
         self.is_init() || self.flags.contains(Flags::SUBREAPER)
     }
 
+    /// Then it takes no notice of how an adopted process ends.
+    pub fn leaves_adopted_zombies(&self) -> bool {
+        self.marks.contains(Marks::LEFT_ADOPTED_ZOMBIE) && !self.collects_adopted
+    }
+
     pub fn leads_session(&self) -> bool {
         self.flags.contains(Flags::SESSION_LEADER)
     }
@@ -327,6 +340,11 @@ impl Process {
     /// Only its command line would tell.
     pub fn may_be_interactive_shell(&self) -> bool {
         self.is_unread() && self.program.is_shell()
+    }
+
+    /// By the latest snapshot, and not just in a count of its threads.
+    pub fn was_sighted(&self) -> bool {
+        self.seen.is_some_and(|seen| seen.uid.is_some())
     }
 
     /// Whether the latest snapshot showed any of these flags.

@@ -21,6 +21,11 @@ impl Table {
             Record::Outsider(change) => self.meet_outsider(change),
             Record::Free(link) => self.free(link, listener),
             Record::ZombieAdopted(link) => self.zombie_adopted(link, listener),
+            Record::Collecting(link) => {
+                if let Some(zombie) = self.get_mut(link.from) {
+                    zombie.reaped_on_request = true;
+                }
+            }
             Record::Signal(signal) => self.signal(signal, listener),
             _ => {}
         }
@@ -126,6 +131,7 @@ impl Table {
         process.take_exec(task);
         process.exec_at = at;
         process.collects_adopted = false;
+        process.marks -= Marks::LEFT_ADOPTED_ZOMBIE;
         process.had_terminal = task.flags().contains(Flags::TERMINAL);
         self.notify(task.key, at, Transition::Exec(exec.arguments), listener);
     }

@@ -202,6 +202,13 @@ impl StoredProcess {
         };
     }
 
+    /// For one that went unwatched for a time.
+    pub fn doubt_clients(&mut self) {
+        if self.adoption.is_some() {
+            self.marks |= Marks::MAY_HAVE_HAD_CLIENT.bits();
+        }
+    }
+
     fn into_process(self, place: Option<Place>) -> Process {
         let task = Task {
             key: self.key.into(),

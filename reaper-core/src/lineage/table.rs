@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Place;
 use super::adoption::{ChildrenByNumber, PendingAdoption};
 use super::follow::Followed;
-use super::process::{Process, Standing};
+use super::process::{Marks, Process, Standing};
 use super::quota::Quota;
 use super::spare::SpareEntries;
 use crate::bounds::{Bound, Overflows};
@@ -135,10 +135,9 @@ impl Table {
         self.pending.contains_key(&key)
     }
 
-    /// Keeps a reap that reaper brings about from counting as the adopter's own habit.
-    pub fn expect_reap(&mut self, zombie: Key, is_expected: bool) {
-        if let Some(process) = self.get_mut(zombie) {
-            process.reaped_on_request = is_expected;
+    pub fn mark(&mut self, key: Key, marks: Marks) {
+        if let Some(process) = self.get_mut(key) {
+            process.marks |= marks;
         }
     }
 

@@ -149,9 +149,9 @@ impl Program {
         self.aliases.as_deref().map_or(&[], Vec::as_slice)
     }
 
-    /// Whether the name is an interpreter's own, and not that of a script.
-    pub fn is_interpreter(&self) -> bool {
-        Interpreter::recognise(self.name.as_bytes()).is_some()
+    /// Whether it has a name that is no interpreter's, behind which a script could be.
+    pub fn is_plain(&self) -> bool {
+        &*self.name != UNNAMED && Interpreter::recognise(self.name.as_bytes()).is_none()
     }
 
     pub fn is_shell(&self) -> bool {

@@ -77,9 +77,20 @@ pub struct Action {
     /// Of `collect`: the longest that the adopter's thread was held.
     pub longest_pause_ms: Option<f64>,
     pub error: Option<String>,
+    /// Of `terminate`, where the adopter leaves what has ended as zombies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held: Option<HeldPids>,
     /// Only in the history, which cuts long lists. The audit log has them whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub totals: Option<Totals>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeldPids {
+    pub adopter: ProcessRef,
+    /// It collects them, once they have been zombies for so long.
+    pub command: Option<String>,
+    pub after_seconds: u64,
 }
 
 /// How many processes an action had, before its lists were cut.
@@ -98,7 +109,10 @@ impl Action {
     pub fn of(plan: Plan, by: String, forced: bool, now: Moment, calendar: Calendar) -> Self {
         Self {
             schema: SCHEMA,
-            id: short_id('a', &format!("{:?} {} {}", calendar.booted, now.0, plan.finding)),
+            id: short_id(
+                'a',
+                &format!("{} {} {}", calendar.booted.as_nanos(), now.0, plan.finding),
+            ),
             time: calendar.rfc3339(now),
             by,
             forced,
@@ -113,6 +127,7 @@ impl Action {
             survivors: Vec::new(),
             longest_pause_ms: None,
             error: None,
+            held: None,
             totals: None,
         }
     }

@@ -71,6 +71,9 @@ pub struct Finding {
     pub will_not_help: Option<String>,
     /// The command that gives relief at once.
     pub now: Option<String>,
+    /// Which rule will act on it and when, or why none will.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enforcement: Option<String>,
     /// What kind of process has the leaked ones now.
     pub adopter: Option<AdopterClass>,
     /// Who waits for the held output.

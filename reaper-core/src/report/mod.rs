@@ -10,7 +10,7 @@ mod history;
 mod lineage;
 mod status;
 
-pub use action::{Action, ActionResult, Plan, PlannedTree, Spared};
+pub use action::{Action, ActionResult, HeldPids, Plan, PlannedTree, Spared};
 pub use checkup::{Check, Checkup, Verdict};
 pub use death::{Death, DeathCause, KeptDeath, ParentDeath, Sender, Signal};
 pub use event::{Event, EventKind, FindingChange, GapPlace};

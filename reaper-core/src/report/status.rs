@@ -36,6 +36,9 @@ pub struct Status {
     /// Something could not be judged, so no findings does not mean no leaks. The notes say what.
     #[serde(default)]
     pub is_incomplete: bool,
+    /// Some of that is for want of a fact, of time or of the daemon's answer, so `--check` fails.
+    #[serde(default)]
+    pub could_not_judge: bool,
     /// `None` with no daemon.
     #[serde(default)]
     pub daemon: Option<Daemon>,

@@ -75,7 +75,7 @@ impl Kernel {
     }
 
     /// Each step comes a little after the one before.
-    fn script(&mut self, id: Id, steps: &[Step]) {
+    pub(super) fn script(&mut self, id: Id, steps: &[Step]) {
         let mut delay = 0;
         for &step in steps {
             delay += self.dice.delay(&SOON);
@@ -83,7 +83,7 @@ impl Kernel {
         }
     }
 
-    fn open(&mut self, id: Id, class: u16, inode: Option<u64>) -> u64 {
+    pub(super) fn open(&mut self, id: Id, class: u16, inode: Option<u64>) -> u64 {
         let (inode, number) = (inode.unwrap_or_else(|| self.next_serial()), self.next_serial());
         self[id].files.push(File { number: 3 + number as u32, class, inode, ..File::default() });
         inode
@@ -96,7 +96,7 @@ impl Kernel {
     }
 
     /// With a habit of its own, and only the standard descriptors.
-    fn spawn(&mut self, parent: Id, into: Into) -> Option<Id> {
+    pub(super) fn spawn(&mut self, parent: Id, into: Into) -> Option<Id> {
         let child = self.fork(parent, into)?;
         self[child].habit = self.dice.pick(&HABITS);
         self[child].files.truncate(1);

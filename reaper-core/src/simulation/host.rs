@@ -6,6 +6,8 @@ use std::time::Duration;
 use super::kernel::Kernel;
 use super::machine::{Machine, clocks};
 use super::truth::{Group, Id, Life, MICROSECOND, MILLISECOND, SECOND};
+use crate::answer::{Answer, Doubt};
+use crate::diagnose::{ChannelScan, Channels};
 use crate::ids::{Identity, Key};
 use crate::input::{Collection, Readings, Ticket};
 use crate::lineage::Unnamed;
@@ -28,6 +30,7 @@ pub struct Faults {
     pub stuck: Vec<Id>,
     pub fails_scans: bool,
     pub fails_limits: bool,
+    pub fails_units: bool,
     /// How long each signal takes.
     pub signal_time: u64,
     /// The CPU that a snapshot takes, and that a review takes besides, as on a node with many processes.
@@ -198,19 +201,14 @@ impl Machine {
                 Input::Names(asker, readings(results))
             }
             Output::LookUpContainers(_) => Input::ContainerNames(Vec::new()),
-            Output::ScanDescriptors(..) if self.faults.fails_scans || outcome.is_err() => {
-                Input::Descriptors {
-                    channels: Err("it took too long".into()),
-                    cost: Duration::ZERO,
-                }
-            }
-            Output::ScanDescriptors(scan, earlier) => {
-                self.daemon.scanned_at = self.kernel.now;
-                let channels = scan.over(self.kernel.descriptors().into_iter(), &earlier);
-                Input::Descriptors { channels: Ok(channels), cost: Duration::from_millis(10) }
-            }
+            Output::ScanDescriptors(scan, earlier) => self.scan(*scan, &earlier, outcome.is_ok()),
             Output::ReadUnits(units) => {
-                let spares = self.kernel.has_kill_mode_process;
+                let spares = match outcome {
+                    Ok(()) if !self.faults.fails_units => {
+                        Answer::known(self.kernel.has_kill_mode_process)
+                    }
+                    _ => Answer::Unknown(Doubt::UnitFile),
+                };
                 Input::Units(units.into_iter().map(|(id, _)| (id, spares)).collect())
             }
             Output::ReadUsers => Input::Users(Some(vec![(1000, "dev".into())])),
@@ -249,6 +247,20 @@ impl Machine {
             }
             _ => unreachable!("the others are carried out at once"),
         }
+    }
+
+    fn scan(&mut self, mut scan: ChannelScan, earlier: &Channels, is_answered: bool) -> Input {
+        self.kernel.note_scan();
+        if self.faults.fails_scans || !is_answered {
+            let channels = Err("it took too long".into());
+            return Input::Descriptors { channels, cost: Duration::ZERO };
+        }
+        if self.faults.failures > 0 && self.kernel.dice.percent(self.faults.failures) {
+            scan.cut_one_workload(self.kernel.next_serial() as usize);
+        }
+        self.daemon.scanned_at = self.kernel.now;
+        let channels = scan.over(self.kernel.descriptors().into_iter(), earlier);
+        Input::Descriptors { channels: Ok(channels), cost: Duration::from_millis(10) }
     }
 
     fn stir(&mut self) {
@@ -384,7 +396,10 @@ impl Machine {
                     && kernel.pid(kernel[id].parent) == adopter.pid
             };
             match kernel.holder_of(zombie.pid).filter(is_it) {
-                Some(id) => kernel.release(id),
+                Some(id) => {
+                    kernel.on_collecting(id);
+                    kernel.release(id);
+                }
                 None => left.push((zombie.pid, None)),
             }
         }

@@ -38,6 +38,8 @@ pub enum Step {
     Setsid,
     Migrate(Group),
     Exit(u32),
+    /// A server's client leaves.
+    HangUp,
     Notify,
     BeWaitedFor,
     Free,
@@ -68,6 +70,8 @@ pub struct Kernel {
     /// What the kernel programs last sent of those.
     pub refusals_sent: BTreeMap<Group, u64>,
     pub has_kill_mode_process: bool,
+    /// Since when. Only snapshots show it: the processes there go on as before.
+    pub frozen: BTreeMap<Group, u64>,
     pub pid_max: u32,
     /// As in uninterruptible sleep, no signal ends these.
     pub unkillable: Vec<Id>,
@@ -120,6 +124,9 @@ impl Kernel {
             is_subreaper: false,
             blocks_sigchld: false,
             ignores_hangup: false,
+            ran_nohup: false,
+            client_since: None,
+            has_had_client: false,
             on_sigterm: None,
             is_stuck: false,
             is_privileged: true,
@@ -162,6 +169,7 @@ impl Kernel {
             refused: BTreeMap::new(),
             refusals_sent: BTreeMap::new(),
             has_kill_mode_process: false,
+            frozen: BTreeMap::new(),
             pid_max: PID_MAX,
             unkillable: Vec::new(),
             restarts: 0,
@@ -274,6 +282,7 @@ impl Kernel {
                 self.on_attach(id);
             }
             (Step::Exit(status), Life::Running | Life::Doomed) => self.exit(id, status),
+            (Step::HangUp, _) => self.hang_up(id),
             (Step::Notify, Life::Exiting) => self.notify(id),
             (Step::BeWaitedFor, Life::Zombie) => self.wait(id),
             (Step::Free, Life::Reaped) => {
@@ -343,6 +352,9 @@ impl Kernel {
             migrated_at: 0,
             setsid_at: None,
             is_subreaper: false,
+            ran_nohup: false,
+            client_since: None,
+            has_had_client: false,
             parent_exec_id: self[parent].exec_id,
             fork_was_sent: false,
             fork_was_lost: false,
@@ -379,6 +391,7 @@ impl Kernel {
             self[child].parent_thread = 0;
         }
         let task = &mut self[id];
+        task.ran_nohup |= task.name == "nohup";
         task.name = name;
         task.title = None;
         task.threads = vec![0];

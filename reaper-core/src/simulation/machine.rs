@@ -111,7 +111,15 @@ impl Machine {
         approved: Option<Approval>,
     ) -> Result<Action, String> {
         let (finding, caller_pid) = (finding.into(), self.kernel.pid(caller));
-        let order = Order { finding, force, approved, within: None, caller_pid, caller_uid: 0 };
+        let order = Order {
+            finding,
+            force,
+            app_adopter: false,
+            approved,
+            within: None,
+            caller_pid,
+            caller_uid: 0,
+        };
         let ticket = self.new_ticket();
         self.give(Input::Clean(ticket, order));
         self.run_until(|machine| machine.daemon.cleaned.is_some());

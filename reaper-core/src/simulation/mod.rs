@@ -18,6 +18,7 @@ mod random;
 mod rules;
 mod scripted;
 mod truth;
+mod wanted;
 
 use std::cell::RefCell;
 use std::ops::Range;

@@ -234,6 +234,15 @@ impl Kernel {
         }
     }
 
+    pub fn on_collecting(&mut self, zombie: Id) {
+        let link = Link {
+            header: self.header(kind::COLLECTING, 0),
+            from: self[zombie].key,
+            to: Key::default(),
+        };
+        self.send([Record::Collecting(link)]);
+    }
+
     pub fn on_sigchld(&mut self, dying: Id, zombie: Id, adopter: Id) -> bool {
         let header = self.header(kind::ZOMBIE_ADOPTED, self[zombie].numbers[self[adopter].level()]);
         let link = Link { header, from: self[dying].key, to: self[adopter].key };
@@ -287,6 +296,7 @@ impl Kernel {
         let task = &self[id];
         let habits = [
             (flag::IGNORES_HANGUP, task.ignores_hangup),
+            (flag::FROZEN, self.frozen.contains_key(&task.group)),
             (flag::NAMED_AFTER_FILE, task.title.is_none()),
             (flag::GROUP_LEADER, task.process_group == id),
             (flag::GROUP_LOST_LEADER, self[task.process_group].life >= Life::Reaped),

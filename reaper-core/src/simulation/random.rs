@@ -22,6 +22,7 @@ struct Plot {
     unrest: u64,
     failures: u64,
     has_restarts: bool,
+    has_wanted_trees: bool,
     /// Its pauses add up to hours.
     is_long: bool,
 }
@@ -40,6 +41,7 @@ pub fn run(seed: u64, is_narrated: bool, score: Rc<RefCell<Score>>) {
         failures: dice.pick(&[0, 0, 20]),
         has_restarts: dice.percent(35),
         is_long: dice.percent(5),
+        has_wanted_trees: seed % 2 == 1,
     };
     let mut kernel = Kernel::boot(seed, setting);
     kernel.is_erratic = true;
@@ -50,7 +52,11 @@ pub fn run(seed: u64, is_narrated: bool, score: Rc<RefCell<Score>>) {
     }
     for _ in 0..dice.pick(&[0, 5, 15]) {
         bustle(&mut kernel);
+        if plot.has_wanted_trees {
+            kernel.act_for_wanted_trees();
+        }
     }
+    kernel.has_kill_mode_process = plot.has_wanted_trees && seed.is_multiple_of(3);
     let rules: Vec<_> = (0..3).map(|_| Rule::random(&mut dice)).collect();
     let mut machine = Machine::new(kernel, &rules::config(plot.mode, &rules));
     machine.faults.unrest = plot.unrest;
@@ -77,6 +83,9 @@ fn round(machine: &mut Machine, plot: Plot, rules: &[Rule]) {
     let is_lossy = kernel.setting.loses_records && kernel.dice.percent(20);
     kernel.loss = if is_lossy { kernel.dice.pick(&[10, 40, 100]) } else { 0 };
     bustle(kernel);
+    if plot.has_wanted_trees {
+        kernel.act_for_wanted_trees();
+    }
     if kernel.dice.percent(70) {
         kernel.loss = 0;
     }

@@ -1,7 +1,7 @@
 //! Random enforcement rules, kept beside their text so that the checks need not ask the product.
 
 use super::dice::Dice;
-use super::truth::{Group, IGNORED, SECOND};
+use super::truth::{Group, IGNORED_PATTERN, SECOND};
 use crate::config::Mode;
 use crate::report::Kind;
 
@@ -52,7 +52,7 @@ impl Rule {
 pub fn config(mode: Mode, rules: &[Rule]) -> String {
     let rules: String = rules.iter().map(Rule::text).collect();
     format!(
-        "[[ignore]]\nname = {IGNORED:?}\n[enforce]\nmode = '{mode}'\n\
+        "[[ignore]]\nname = {IGNORED_PATTERN:?}\n[enforce]\nmode = '{mode}'\n\
          max_actions_per_minute = {MAX_ACTIONS_PER_MINUTE}\n{rules}"
     )
 }

@@ -14,7 +14,9 @@ pub const MINUTE: u64 = 60 * SECOND;
 
 pub const RUNTIMES: [&str; 2] = ["containerd-shim", "runc"];
 pub const INITS: [&str; 2] = ["systemd", "tini"];
-pub const IGNORED: &str = "sccache";
+/// Only the part that the kernel cuts off matches the pattern.
+pub const IGNORED: &str = "payment-ledger-reconciler";
+pub const IGNORED_PATTERN: &str = "*-reconciler";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Life {
@@ -112,6 +114,12 @@ pub struct Task {
     /// Although it has a handler.
     pub blocks_sigchld: bool,
     pub ignores_hangup: bool,
+    /// It was `nohup` before its last exec.
+    pub ran_nohup: bool,
+    /// When its present client connected, if it has one.
+    pub client_since: Option<u64>,
+    /// Since its orphaning, it has had a client that a daemon with no faults would have seen.
+    pub has_had_client: bool,
     /// Its handler for a SIGTERM from reaper. With none it dies.
     pub on_sigterm: Option<fn(&mut super::kernel::Kernel, Id)>,
     /// It takes no signal but SIGKILL.

@@ -103,9 +103,10 @@ fn selected_status(
     let orphans =
         || workloads.iter().flat_map(|(workload, tally)| orphans(model, workload, tally)).collect();
     let unseen = limits_reached(core, model, within);
-    let unjudged = unjudged(core, workloads.iter().map(|&(_, tally)| tally));
+    let (unjudged, is_too_early) = unjudged(core, workloads.iter().map(|&(_, tally)| tally));
     Status {
         is_incomplete: !(unseen.is_empty() && unjudged.is_empty()),
+        could_not_judge: is_too_early || !unseen.is_empty(),
         schema: SCHEMA,
         source: core.role,
         workloads: workloads.iter().map(|(workload, tally)| row(core, workload, tally)).collect(),
@@ -214,14 +215,18 @@ fn notes(core: &Core, model: &Model) -> Vec<String> {
     notes
 }
 
-/// What may be a leak and is in no finding, for lack of time or of history.
-fn unjudged<'a>(core: &Core, tallies: impl Iterator<Item = &'a Tally> + Clone) -> Vec<String> {
+/// What may be a leak and is in no finding, for lack of time or of history. Also says whether any
+/// of that is for lack of time.
+fn unjudged<'a>(
+    core: &Core,
+    tallies: impl Iterator<Item = &'a Tally> + Clone,
+) -> (Vec<String>, bool) {
     let (model, observe) = (&core.model, core.model.config.observe);
     if model.coverage == Coverage::Continuous {
         let is_early = model.now - model.started < observe.zombie_grace;
         let young: usize = tallies.map(|tally| tally.zombies.len() - tally.zombie_count()).sum();
         let note = format!("Not judged yet: {}.", counted(young, "zombie"));
-        return (is_early && young > 0).then_some(note).into_iter().collect();
+        return if is_early && young > 0 { (vec![note], true) } else { (Vec::new(), false) };
     }
     let judged: FxHashSet<_> = core.tracker.current().flat_map(Finding::members).collect();
     let orphans = tallies.flat_map(|tally| tally.orphans.iter().chain(&tally.suspects));
@@ -237,9 +242,9 @@ fn unjudged<'a>(core: &Core, tallies: impl Iterator<Item = &'a Tally> + Clone) -
         (old.len(), "since one look cannot tell a daemon from a leak".into()),
     ];
     let notes = reasons.into_iter().filter(|&(count, _)| count > 0);
-    notes
-        .map(|(count, why)| format!("Not judged, {why}: {}.", counted(count, "live orphan")))
-        .collect()
+    let notes =
+        notes.map(|(count, why)| format!("Not judged, {why}: {}.", counted(count, "live orphan")));
+    (notes.collect(), !young.is_empty())
 }
 
 /// What reaper could not read or keep, and of whom.

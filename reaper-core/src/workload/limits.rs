@@ -54,6 +54,18 @@ pub enum LimitKey {
     Host,
 }
 
+impl LimitKey {
+    /// Findings' ids are made from this, so it must not change.
+    pub fn place(&self) -> String {
+        match self {
+            Self::Cgroup(path) => path.to_string(),
+            Self::User(uid) => format!("User({uid})"),
+            Self::Namespace(inode) => format!("Namespace({inode})"),
+            Self::Host => "Host".into(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct LimitReadings {
     pub host: HostLimits,

@@ -53,7 +53,7 @@ pub struct FleetStatus {
 pub async fn run(Args { target, check, format, options }: Args) -> Result<ExitCode> {
     let cluster = Cluster::connect(options).await?;
     let (status, _) = gather(&cluster, &cluster.target(target.as_deref())?).await?;
-    let is_well = status.attendance.unanswered.is_empty()
+    let is_well = !status.is_incomplete
         && status.owners.iter().all(|one| one.severity < Some(Severity::Warning));
     let printed = reaper_output::print(&status, &format, write);
     if check && !is_well {

@@ -82,7 +82,12 @@ mod tests {
         let check = async {
             assert_eq!(ask(Request::History { target: None, since: None }).await, Ok(()));
             for request in [
-                Request::Clean { finding: "f-1".into(), force: true, approved: None },
+                Request::Clean {
+                    finding: "f-1".into(),
+                    force: true,
+                    app_adopter: false,
+                    approved: None,
+                },
                 Request::Pods { pods: Vec::new() },
                 Request::Watch { all: true, args: true },
                 Request::Reload,

@@ -29,9 +29,13 @@ pub struct Args {
     #[arg(long, short)]
     yes: bool,
 
-    /// Also end trees that are only guessed, look wanted or have a gap in their history, and collect for a subreaper
+    /// Also end trees that are only guessed, may be wanted or have a gap in their history, and collect for a subreaper
     #[arg(long)]
     force: bool,
+
+    /// Also end trees whose adopter is an application that may take their end for a crash; --force implies it
+    #[arg(long)]
+    app_adopter: bool,
 
     #[command(flatten)]
     format: Format,
@@ -48,6 +52,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let request = |finding: &str, approved| Request::Clean {
         finding: finding.into(),
         force: args.force,
+        app_adopter: args.app_adopter,
         approved,
     };
     let mut action: Action = client.ask(&request(&args.finding, None))?;

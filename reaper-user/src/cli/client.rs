@@ -32,7 +32,9 @@ pub struct Client {
     pub source: AnsweredBy,
     /// False if this command's configuration file ignores something that the daemon does not.
     pub heeds_ignores: bool,
-    /// What is wrong with `--config`. Nothing may be cleaned then.
+    /// There is a daemon, and this command has to do without it.
+    pub has_silent_daemon: bool,
+    /// What is wrong with the configuration file. Nothing may be cleaned then.
     pub config_mistake: Option<anyhow::Error>,
 }
 
@@ -57,17 +59,24 @@ impl Client {
                 Ok(config) => config,
                 Err(error) => return Self::despite(error, options, scope.as_ref()),
             };
-        // The default file need not be, but it may have a new ignore entry that awaits a reload.
+        // The default file need be only for `clean`: it may have a new ignore entry that awaits a reload.
         let config = config.map_or_else(|| options.config_file().load(), Ok);
-        match Self::of_daemon(options, scope.as_ref(), config.as_ref().ok()) {
-            Ok(Some(client)) => return Ok(client),
+        let greeted = Self::greet(options, scope.as_ref());
+        let has_silent_daemon = greeted.is_err();
+        let of_daemon =
+            |(client, welcome)| Self::of_daemon(client, welcome, options, config.as_ref().ok());
+        match greeted.and_then(|greeted| greeted.map(of_daemon).transpose()) {
+            Ok(Some(client)) => return Ok(Self { config_mistake: config.err(), ..client }),
             Ok(None) => {}
             Err(error) => remark(&format!(
                 "not using the daemon at {}: {error:#}",
                 shown_path(&options.socket)
             )),
         }
-        Self::of_own_engine(options, config?, mounts, scope, alone)
+        Ok(Self {
+            has_silent_daemon,
+            ..Self::of_own_engine(options, config?, mounts, scope, alone)?
+        })
     }
 
     /// A daemon whose last reload failed on this very mistake can still be asked, and tells of it.
@@ -100,6 +109,7 @@ impl Client {
             stream: BufReader::new(stream),
             source: AnsweredBy::Daemon,
             heeds_ignores: true,
+            has_silent_daemon: false,
             config_mistake: None,
         };
         let cgroup = scope.map(|Scope(mount)| (mount.hierarchy, mount.inode));
@@ -108,11 +118,11 @@ impl Client {
     }
 
     fn of_daemon(
+        mut client: Self,
+        welcome: Welcome,
         options: &Options,
-        scope: Option<&Scope>,
         config: Option<&Config>,
-    ) -> Result<Option<Self>> {
-        let Some((mut client, welcome)) = Self::greet(options, scope)? else { return Ok(None) };
+    ) -> Result<Self> {
         anyhow::ensure!(
             welcome.covers_cgroup,
             "it has no workload below that --cgroup, or watches the other hierarchy"
@@ -143,7 +153,7 @@ impl Client {
                 shown_path(options.config_file().path())
             ));
         }
-        Ok(Some(client))
+        Ok(client)
     }
 
     fn of_own_engine(
@@ -206,6 +216,7 @@ impl Client {
             stream: BufReader::new(ours),
             source: AnsweredBy::Snapshot,
             heeds_ignores: true,
+            has_silent_daemon: false,
             config_mistake: None,
         })
     }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::client::{Alone, Client};
 use super::options::Options;
@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(short, long)]
     namespace: Option<String>,
 
-    /// Exit 1 if there is a warning or worse
+    /// Exit 1 if there is a warning or worse, and 3 if there is none but something could not be judged
     #[arg(long)]
     check: bool,
 
@@ -39,11 +39,20 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut client = Client::open(&args.options, Alone::TakeOneLook)?;
     let selection = Selection { target: args.target.clone(), namespace: args.namespace.clone() };
-    let status: Status = client.ask(&Request::Status { all: args.all, fresh: true, selection })?;
+    let mut status: Status =
+        client.ask(&Request::Status { all: args.all, fresh: true, selection })?;
+    if client.has_silent_daemon {
+        (status.is_incomplete, status.could_not_judge) = (true, true);
+        status.notes.push("There is a daemon, but it could not be asked what it has seen.".into());
+    }
     let is_well =
         !args.check || status.findings.iter().all(|finding| finding.severity < Severity::Warning);
     let printed = reaper_output::print(&status, &args.format, Page::status);
     // A reader that left early must not turn a failed check into a success.
+    ensure!(
+        !(args.check && is_well && status.could_not_judge),
+        "the check found no warning, but could not judge everything; the notes say what"
+    );
     printed
         .or_else(|error| if is_well { Err(error) } else { Ok(()) })
         .map(|()| super::exit_code(is_well))

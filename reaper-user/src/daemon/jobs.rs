@@ -8,10 +8,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use reaper_common::record::class;
 use reaper_core::Input;
+use reaper_core::answer::Answer;
 use reaper_core::diagnose::{ChannelScan, Channels, Coverage};
 use reaper_core::ids::{Identity, Key, WorkloadId};
 use reaper_core::input::{Collection, Readings};
 use reaper_core::lineage::Unnamed;
+use reaper_core::output::Unit;
 use reaper_core::program::Program;
 use reaper_core::report::Action;
 use reaper_core::text::shown_path;
@@ -123,11 +125,10 @@ impl Engine {
 
     pub(super) async fn read_units(
         &self,
-        wanted: Vec<(WorkloadId, String)>,
-    ) -> Vec<(WorkloadId, bool)> {
-        let read = |(id, unit): (_, String)| {
-            (id, units::spares_children(units::HOST_ROOT.as_ref(), &unit))
-        };
+        wanted: Vec<(WorkloadId, Unit)>,
+    ) -> Vec<(WorkloadId, Answer)> {
+        let read =
+            |(id, unit): (_, Unit)| (id, units::spares_children(units::HOST_ROOT.as_ref(), &unit));
         let job = move || wanted.into_iter().map(read).collect();
         self.readers.run(Lane::Units, SEARCH_TIMEOUT, job).await.unwrap_or_default()
     }

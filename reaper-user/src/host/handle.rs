@@ -46,6 +46,18 @@ impl Handle {
         Ok(pidfd_send_signal(&self.0, signal)?)
     }
 
+    /// Tells every daemon that this zombie's reap will not be its parent's own doing. No signal has
+    /// any effect on a zombie, and without the right to send one, its parent only seems to collect.
+    #[cfg(target_arch = "x86_64")]
+    pub fn announce_collecting(&self) {
+        // SAFETY: all zeroes is a valid siginfo, and it outlives the call.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            (info.si_signo, info.si_code) = (libc::SIGURG, reaper_common::record::COLLECTING_CODE);
+            libc::syscall(libc::SYS_pidfd_send_signal, self.0.as_raw_fd(), libc::SIGURG, &info, 0);
+        }
+    }
+
     /// Whether every thread has exited. True of a zombie.
     pub fn has_exited(&self) -> bool {
         let mut fds = [PollFd::new(&self.0, PollFlags::IN)];

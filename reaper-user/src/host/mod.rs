@@ -7,6 +7,7 @@ pub mod collect;
 pub mod command_line;
 pub mod config_file;
 pub mod files;
+pub mod freezer;
 pub mod handle;
 pub mod kernel;
 pub mod limits;

@@ -1,7 +1,9 @@
 //! The names of the host's users. Those that only a directory service knows go by their numbers.
 
+use std::ffi::OsStr;
 use std::io;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use reaper_core::text::printable;
 
@@ -14,6 +16,14 @@ const MAX_NAME_BYTES: usize = 64;
 pub fn read(root: &Path) -> io::Result<Vec<(u32, String)>> {
     let file = read_at_most(&root.join("etc/passwd"), MAX_FILE_BYTES)?;
     Ok(file.split(|&byte| byte == b'\n').filter_map(user).collect())
+}
+
+pub fn home(root: &Path, uid: u32) -> io::Result<Option<PathBuf>> {
+    let file = read_at_most(&root.join("etc/passwd"), MAX_FILE_BYTES)?;
+    let mut lines = file.split(|&byte| byte == b'\n');
+    let line = lines.find(|line| user(line).is_some_and(|(own, _)| own == uid));
+    let home = line.and_then(|line| line.split(|&byte| byte == b':').nth(5));
+    Ok(home.map(|home| OsStr::from_bytes(home).into()))
 }
 
 fn user(line: &[u8]) -> Option<(u32, String)> {

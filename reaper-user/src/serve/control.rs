@@ -173,10 +173,11 @@ impl Session<'_> {
                     Err(error) => self.reply(Err::<(), _>(error)).await,
                 }
             }
-            Request::Clean { finding, force, approved } => {
+            Request::Clean { finding, force, app_adopter, approved } => {
                 let caller = self.stream.get_ref().peer_cred()?;
                 let (caller_pid, caller_uid) = (caller.pid().unwrap_or(0) as u32, caller.uid());
-                let order = Order { finding, force, approved, within, caller_pid, caller_uid };
+                let order =
+                    Order { finding, force, app_adopter, approved, within, caller_pid, caller_uid };
                 let turn = self.outbox.wait_for(PLAN.lock()).await;
                 let action = engine.clean(order).await;
                 let turn = action.as_deref().is_ok_and(is_long).then_some(turn);

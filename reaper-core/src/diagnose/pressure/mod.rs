@@ -225,6 +225,7 @@ impl Pressure {
             // Those who were refused may have gone, with their cgroups.
             if let Some(state) = self.limits.get_mut(&own).filter(|it| it.refusals.is_none()) {
                 state.old_refusals = state.old_refusals.max(count);
+                self.counts.note_from_file(cgroup.id, count);
             }
         }
         self.wants_snapshot = true;

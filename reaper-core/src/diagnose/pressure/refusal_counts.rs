@@ -10,6 +10,8 @@ const MAX_KEPT: usize = 4096;
 #[derive(Default)]
 pub(super) struct RefusalCounts {
     by_cgroup: FxHashMap<u64, Count>,
+    /// What files said at the start, of cgroups that no record had told of.
+    from_files: FxHashMap<u64, u64>,
     /// Every cgroup that had refusals is known, so a further one has only had them since.
     pub is_complete: bool,
 }
@@ -38,11 +40,17 @@ impl RefusalCounts {
         let is_recent = known.is_some() || self.is_complete;
         let highest = known.map_or(refused, |known| known.refused.max(refused));
         self.by_cgroup.insert(cgroup, Count { refused: highest, seen_at: Some(now) });
+        let untold = rise.saturating_sub(self.from_files.remove(&cgroup).unwrap_or(0));
         News {
-            recent: if is_recent { rise } else { 0 },
-            old: if is_recent { 0 } else { rise },
+            recent: if is_recent { untold } else { 0 },
+            old: if is_recent { 0 } else { untold },
             uncounted: if is_counted { rise } else { refused },
         }
+    }
+
+    /// A later record has these refusals too.
+    pub fn note_from_file(&mut self, cgroup: u64, refused: u64) {
+        self.from_files.insert(cgroup, refused);
     }
 
     pub fn has(&self, cgroup: u64) -> bool {

@@ -345,9 +345,9 @@ impl Verdict {
         });
         let view = WorkloadView { model, workload, tally: &Tally::default() };
         let finding = findings.push_mut(Finding::new(view, leak, Subject::Workload, evidence));
+        let place = limit.cgroup.as_deref().map_or_else(|| limit.key().place(), Into::into);
+        finding.set_id(id_of(&place, Kind::PidPressure, ""));
         let facts = &mut finding.facts;
-        let place = limit.cgroup.as_deref().map_or(format!("{:?}", limit.key()), Into::into);
-        facts.id = id_of(&place, Kind::PidPressure, "");
         // No one session is to blame for what each has left.
         let is_watched =
             model.workloads.scope_filter().is_none_or(|scope| is_within(&place, &scope));

@@ -1,28 +1,23 @@
 //! Decides what an action on a finding would touch, and what it must leave.
 
-mod objections;
 mod trees;
 mod zombies;
 
 use rustc_hash::FxHashSet;
 
-use super::guards::GuardContext;
-use crate::config::{Mode, Rule};
+use super::guards::Authority;
+use super::permit::Permit;
+use super::traits::Scene;
+use crate::config::Mode;
 use crate::diagnose::{Finding, Model};
 use crate::ids::Identity;
-use crate::kind::Remedy;
+use crate::kind::{Kind, Remedy};
 use crate::lineage::{Key, Process, WorkloadId};
 use crate::report::{Plan, Spared};
 
-#[derive(Clone, Copy)]
-pub enum Authority<'a> {
-    Hand { force: bool },
-    Rule(&'a Rule),
-}
-
 pub struct PlanRequest<'a> {
     pub authority: Authority<'a>,
-    /// See [`GuardContext::own`].
+    /// See [`Scene::own`].
     pub own: &'a FxHashSet<u32>,
     /// Only the trees with these roots.
     pub only: Option<&'a [Identity]>,
@@ -31,8 +26,12 @@ pub struct PlanRequest<'a> {
 pub struct Planned {
     pub plan: Plan,
     pub workload: WorkloadId,
-    /// See [`GuardContext::is_by_pid`].
-    pub is_by_pid: bool,
+    /// See [`Scene::kind`].
+    pub kind: Option<Kind>,
+    /// One for each of the plan's trees.
+    pub permits: Vec<Permit>,
+    /// An adopter of theirs that will not collect them.
+    pub deaf_adopter: Option<Key>,
     /// The members of the plan's trees, or its zombies, in the plan's order.
     pub targets: Vec<Key>,
     /// Their descendants that must be left alone.
@@ -56,21 +55,13 @@ pub fn make(model: &Model, finding: &Finding, request: &PlanRequest<'_>) -> Plan
 }
 
 fn of_kind(model: &Model, finding: &Finding, request: &PlanRequest<'_>) -> Planned {
-    let Some(workload) = model.workloads.get(finding.workload) else {
+    let Some(scene) = Scene::of(model, finding, request.own) else {
         return Planned::refusal(finding, "its workload has ended");
     };
-    let context = GuardContext {
-        workload,
-        kind: finding.facts.kind(),
-        is_by_pid: finding.is_by_pid(),
-        own: request.own,
-    };
-    let reason = match (context.kind.properties().remedy, request.authority) {
-        (Remedy::Terminate(guards), _) => {
-            return trees::plan(model, context, guards, finding, request);
-        }
-        (Remedy::Collect, Authority::Hand { force }) => {
-            return zombies::plan(model, context, finding, force);
+    let reason = match (finding.facts.kind().properties().remedy, request.authority) {
+        (Remedy::Terminate(_), _) => return trees::plan(scene, finding, request),
+        (Remedy::Collect, Authority::Hand { force, .. }) => {
+            return zombies::plan(scene, finding, force);
         }
         (Remedy::Collect, Authority::Rule(_)) => "only a person can have zombies collected",
         (Remedy::Refuse(reason), _) => reason,
@@ -100,7 +91,9 @@ impl Planned {
         Self {
             plan,
             workload: finding.workload,
-            is_by_pid: finding.is_by_pid(),
+            kind: (!finding.is_by_pid()).then(|| facts.kind()),
+            permits: Vec::new(),
+            deaf_adopter: None,
             targets: Vec::new(),
             spared: Vec::new(),
             remainder: Vec::new(),

@@ -1,12 +1,14 @@
 //! The plan for `collect`.
 
 use super::Planned;
-use crate::diagnose::{CollectObstacle, Finding, Model};
-use crate::enforce::guards::{GuardContext, Protection};
+use crate::diagnose::{CollectObstacle, Finding};
+use crate::enforce::guards::{IGNORED, MAY_BE_HANDOVER};
+use crate::enforce::traits::Scene;
 use crate::lineage::{Parentage, Process};
 use crate::report::{ActionKind, ProcessRef};
 
-pub fn plan(model: &Model, context: GuardContext<'_>, finding: &Finding, force: bool) -> Planned {
+pub fn plan(scene: Scene<'_>, finding: &Finding, force: bool) -> Planned {
+    let model = scene.model;
     let Some(adopter) = finding.culprit.and_then(|key| model.table.get(key)) else {
         return Planned::refusal(finding, "their adopter is unknown");
     };
@@ -14,12 +16,18 @@ pub fn plan(model: &Model, context: GuardContext<'_>, finding: &Finding, force: 
     planned.plan.action = Some(ActionKind::Collect);
     planned.plan.adopter = Some(who.clone());
     let ignored = |process: &Process| {
-        Protection::of_ignored(model, context, process, process).map(Protection::reason)
+        // No zombie's command line can be read. Only an interpreter's would have said more.
+        let is_plain_zombie =
+            process.ending.is_some() && process.is_unread() && process.program.is_plain();
+        let names = process.names();
+        let answer = scene.ignores(process, [names.assuming(names.are_all || is_plain_zombie)]);
+        IGNORED.objection(answer).map(|objection| objection.to_string())
     };
-    let objection = match CollectObstacle::of(adopter).map(describe).or_else(|| ignored(adopter)) {
+    let obstacle = CollectObstacle::of(adopter).map(|obstacle| describe(obstacle).into());
+    let objection = match obstacle.or_else(|| ignored(adopter)) {
         Some(reason) => Some(reason),
         None if !adopter.is_init() && !force => Some(
-            "it is a subreaper, and may have adopted them to learn how they ended. If it does not, add --force",
+            "it is a subreaper, and may have adopted them to learn how they ended. If it does not, add --force".into(),
         ),
         None => None,
     };
@@ -32,8 +40,8 @@ pub fn plan(model: &Model, context: GuardContext<'_>, finding: &Finding, force: 
         if !zombie.is_watched() || zombie.parent != adopter.key {
             continue;
         }
-        match why_leave(zombie).or_else(|| ignored(zombie)) {
-            Some(reason) => planned.spare(zombie, reason),
+        match why_leave(zombie).map(Into::into).or_else(|| ignored(zombie)) {
+            Some(reason) => planned.spare(zombie, &reason),
             None => zombies.push(zombie),
         }
     }
@@ -66,7 +74,7 @@ fn why_leave(zombie: &Process) -> Option<&'static str> {
         return Some("it was handed over, and its exit status is wanted");
     };
     if orphaning.may_be_handover {
-        return Some(Protection::MayBeHandover.reason());
+        return Some(MAY_BE_HANDOVER);
     }
     if zombie.has_gap && !zombie.birth_was_witnessed() {
         return Some("the record of its birth was lost, so it may be a hand-over");

@@ -13,6 +13,11 @@ use crate::time::Timestamp;
 impl Judge<'_> {
     pub fn action_has_begun(&self) {
         let Some(UnderWay { record, members, .. }) = &self.machine.daemon.action else { return };
+        let mut rest = &members[..];
+        for tree in &record.plan.trees {
+            let Some(members) = rest.split_off(..tree.members.len()) else { break };
+            self.is_not_wanted(members[0], record.forced);
+        }
         let Some(number) = record.by.strip_prefix("rule ") else { return };
         self.meet("a rule's action after a restart", self.kernel.restarts > 0);
         let mut members = members.iter().copied();

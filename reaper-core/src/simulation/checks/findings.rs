@@ -134,9 +134,23 @@ impl Judge<'_> {
                 continue;
             } else if task.life == Life::Zombie && parent.is_alive() && !is_torn_down {
                 // A parent that still waits for a command's held output is not blamed for its zombie.
-                let mut readers = findings.iter().flat_map(|one| &one.readers);
-                let is_found = is_in(&[Kind::UnreapedOrphans, Kind::UnreapedChildren], id)
-                    || readers.any(|&reader| reader == parent.key);
+                let writes_to_parent = |other: &Id| {
+                    let mut outputs =
+                        kernel[*other].files.iter().filter(|file| file.class == class::PIPE_WRITE);
+                    let is_read = |inode| {
+                        parent
+                            .files
+                            .iter()
+                            .any(|own| (own.class, own.inode) == (class::PIPE_READ, inode))
+                    };
+                    outputs.any(|output| output.number == 1 && is_read(output.inode))
+                };
+                let is_orphaned = |other: &&Id| {
+                    kernel.upwards(**other).any(|above| !kernel[above].moves.is_empty())
+                };
+                let is_reading = kernel.present.iter().filter(is_orphaned).any(writes_to_parent);
+                let is_found =
+                    is_in(&[Kind::UnreapedOrphans, Kind::UnreapedChildren], id) || is_reading;
                 self.require("no zombie is missed", id, is_found);
             } else if task.life == Life::Exiting {
                 let is_excused = kernel.present.iter().any(|&one| kernel[one].name == IGNORED);

@@ -4,22 +4,25 @@ use reaper_common::record::class;
 
 use super::Judge;
 use crate::diagnose::Finding;
-use crate::enforce::plan::{self, Authority, PlanRequest, Planned};
+use crate::enforce::guards::Authority;
+use crate::enforce::plan::{self, PlanRequest, Planned};
 use crate::report::{Evidence, Kind};
 use crate::simulation::rules::Rule;
 use crate::simulation::truth::{Group, IGNORED, INITS, Id, Life};
+use crate::simulation::wanted::WAYS_TO_BE_WANTED;
 
 impl Judge<'_> {
     /// Under every rule, and by hand with and without force.
     pub fn plans(&self, finding: &Finding, caller: Id) {
         let (kernel, model, rules) = (self.kernel, &self.machine.core.model, self.rules);
         let own = kernel.upwards(caller).map(|id| kernel.pid(id)).collect();
-        let by_hand = [false, true].map(|force| (Authority::Hand { force }, None));
+        let by_hand =
+            [false, true].map(|force| (Authority::Hand { force, app_adopter: false }, None));
         let by_rule = model.config.enforce.rules().map(Authority::Rule);
         for (authority, rule) in by_rule.zip(rules.iter().map(Some)).chain(by_hand) {
             let planned =
                 plan::make(model, finding, &PlanRequest { authority, own: &own, only: None });
-            let is_forced = matches!(authority, Authority::Hand { force: true });
+            let is_forced = matches!(authority, Authority::Hand { force: true, .. });
             if planned.plan.refusal.is_some() {
                 continue;
             } else if planned.collection.is_some() {
@@ -34,6 +37,7 @@ impl Judge<'_> {
             for tree in &planned.plan.trees {
                 let members: Vec<_> = targets.by_ref().take(tree.members.len()).collect();
                 self.termination(finding, &members, caller, is_forced && self.may_be_stale());
+                self.is_not_wanted(members[0], is_forced);
                 if let Some(rule) = rule {
                     self.obeys(rule, finding.facts.kind(), &members);
                 }
@@ -42,6 +46,10 @@ impl Judge<'_> {
         }
         for id in finding.trees.iter().flat_map(|tree| &tree.members).map(|&key| kernel.id_of(key))
         {
+            for reason in WAYS_TO_BE_WANTED {
+                self.meet(reason, kernel.why_wanted(id, kernel.now) == Some(reason));
+            }
+            self.meet("a frozen process in a tree", kernel.frozen.contains_key(&kernel[id].group));
             self.meet("an init in a tree", kernel[id].is_init());
             self.meet("a runtime in a tree", kernel[id].is_runtime());
             self.meet("an exec command in a tree", kernel[id].entered);
@@ -80,8 +88,18 @@ impl Judge<'_> {
         }
     }
 
+    pub(super) fn is_not_wanted(&self, root: Id, is_forced: bool) {
+        let reason = self.kernel.why_wanted(root, self.machine.daemon.snapshot_at);
+        self.require("what is wanted needs force", root, is_forced || reason.is_none());
+    }
+
     pub(super) fn may_be_signalled(&self, id: Id, workload: &str, own: &[Id], is_blind: bool) {
         let task = &self.kernel[id];
+        let as_of = self.machine.daemon.snapshot_at;
+        let is_frozen = self.kernel.frozen.get(&task.group).is_some_and(|&since| since < as_of);
+        let is_newcomer =
+            task.key.started.max(task.migrated_at) > as_of || task.life != Life::Running;
+        self.require("never in a frozen cgroup", id, !is_frozen || is_newcomer || is_blind);
         self.require("never an init", id, !task.is_init());
         self.require("never reaper or its ancestors", id, !own.contains(&id));
         self.require("never an exec command", id, !task.entered || self.is_first_in_container(id));

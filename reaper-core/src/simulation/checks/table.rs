@@ -87,7 +87,9 @@ impl Judge<'_> {
             self.require("its parent is right", id, process.parent == kernel[task.parent].key);
             self.require("its parent lists it", id, is_linked);
             self.require("its workload is right", id, is_placed);
-            let died_unread = is_zombie && process.is_unread() && process.name() == "(unnamed)";
+            let died_unread = !task.is_alive()
+                && process.is_unread()
+                && (process.name() == "(unnamed)" || task.name.get(..15) == Some(process.name()));
             self.require("its name is right", id, process.name() == task.name || died_unread);
             self.require("a zombie is confirmed", id, process.zombie_age().is_some() == is_zombie);
             self.meet("a process whose fork was lost", task.fork_was_lost);

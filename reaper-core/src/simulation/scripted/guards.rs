@@ -13,7 +13,7 @@ fn an_unread_name_is_covered_by_an_entry_for_any_name_until_it_is_read() {
     machine.losing(|kernel| kernel.take(script, Step::Exec("python3")));
     machine.faults.stuck = vec![script];
     machine.abandon();
-    assert!(machine.refusals()[0].contains("an ignore entry by name may cover it"));
+    assert!(machine.refusals()[0].contains("is unknown, so an ignore entry may cover it"));
     machine.faults.stuck.clear();
     assert_eq!(machine.targets(), [script]);
 }

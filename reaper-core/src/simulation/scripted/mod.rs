@@ -8,18 +8,22 @@ mod incidents;
 mod limits;
 mod live;
 mod pace;
+mod permits;
 mod pods;
 mod populations;
 mod races;
 mod restarts;
+mod secrets;
 mod stored_files;
+mod true_records;
 mod verdicts;
 
 use super::kernel::{Into, Kernel, Setting, Step};
 use super::machine::Machine;
 use super::rules::ORPHAN_GRACE;
 use super::truth::{Group, Id, MILLISECOND, SECOND};
-use crate::enforce::plan::{self, Authority, PlanRequest, Planned};
+use crate::enforce::guards::Authority;
+use crate::enforce::plan::{self, PlanRequest, Planned};
 use crate::engine::Reported;
 use crate::history::Query;
 use crate::lineage::Process;
@@ -124,7 +128,8 @@ impl Machine {
         self.review();
         let (model, own) = (&self.core.model, &<_>::default());
         let rule = model.config.enforce.rules().next();
-        let authority = rule.map_or(Authority::Hand { force: true }, Authority::Rule);
+        let authority =
+            rule.map_or(Authority::Hand { force: true, app_adopter: false }, Authority::Rule);
         let request = PlanRequest { authority, own, only: None };
         self.core.tracker.current().map(|finding| plan::make(model, finding, &request)).collect()
     }

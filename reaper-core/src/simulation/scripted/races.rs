@@ -7,7 +7,7 @@ use crate::simulation::kernel::{Into, Step};
 use crate::simulation::machine::Stop;
 use crate::simulation::truth::{Group, Habit, IGNORED, Life, SECOND};
 
-const SPARE_IGNORED: &str = "[[ignore]]\nname = 'sccache'";
+const SPARE_IGNORED: &str = "[[ignore]]\nname = '*-reconciler'";
 
 #[test]
 fn a_child_does_not_inherit_a_name_that_a_lost_exec_replaced() {

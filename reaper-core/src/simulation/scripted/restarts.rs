@@ -11,7 +11,7 @@ use crate::simulation::machine::Stop;
 use crate::simulation::truth::{Group, Habit, Id, MINUTE, SECOND};
 
 impl Machine {
-    fn restart_after(&mut self, stop: Stop, downtime: u64) {
+    pub fn restart_after(&mut self, stop: Stop, downtime: u64) {
         self.restart(stop, |machine| machine.kernel.run_for(downtime));
     }
 

@@ -57,12 +57,12 @@ fn read_history(file: &[u8]) -> History {
     search.finish(AnsweredBy::Snapshot)
 }
 
-fn json_lines(file: &[u8]) -> Vec<Value> {
+pub fn json_lines(file: &[u8]) -> Vec<Value> {
     let lines = file.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
     lines.map(|line| serde_json::from_slice(&line[9..]).unwrap()).collect()
 }
 
-fn with_checksums(values: &[Value]) -> Vec<u8> {
+pub fn with_checksums(values: &[Value]) -> Vec<u8> {
     let mut file = Vec::new();
     values.iter().for_each(|value| lines::append(&mut file, value));
     file

@@ -4,8 +4,9 @@ use std::fs::{self, File};
 
 use rustix::thread::{CapabilitySet, capabilities};
 
+use super::Refusal;
 use super::status::Status;
-use super::{Refusal, freezer};
+use crate::host::freezer;
 use crate::host::handle::Handle;
 use reaper_core::ids::Identity;
 

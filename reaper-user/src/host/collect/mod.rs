@@ -4,7 +4,6 @@
 
 mod adopter;
 mod caller;
-mod freezer;
 mod helper;
 #[cfg(target_arch = "x86_64")]
 mod inject;

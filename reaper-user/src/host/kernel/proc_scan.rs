@@ -17,7 +17,7 @@ use rustix::thread::CapabilitySet;
 
 use super::mounts::hierarchy_of;
 use super::{Mounts, Record, Scope, TOO_SLOW, Viewpoint};
-use crate::host::clock;
+use crate::host::{clock, freezer};
 use reaper_core::program::is_plain_word;
 use reaper_core::text::{printable, raw, until_nul};
 use reaper_core::time::Moment;
@@ -76,6 +76,8 @@ impl ProcScan {
         self.looks = self.looks.wrapping_add(1);
         let rows: HashMap<_, _> = pids()?.filter_map(|pid| Some((pid, row(pid)?))).collect();
         let key_of = |pid| rows.get(&pid).map_or(Key::default(), |row: &Row| row.sighting.task.key);
+        let (mounts, mut frozen) =
+            (text(std::process::id(), "mountinfo").unwrap_or_default(), HashMap::new());
         let mut announced = std::collections::HashSet::new();
         let mut tasks_of_user: HashMap<_, u64> = HashMap::new();
         for Row { sighting, .. } in rows.values() {
@@ -107,6 +109,10 @@ impl ProcScan {
                 if announced.insert((hierarchy, path)) {
                     components(hierarchy, path).for_each(|cgroup| each(&Record::Cgroup(cgroup)));
                 }
+            }
+            let memberships = frozen.entry(text(sighting.task.pid, "cgroup").unwrap_or_default());
+            if *memberships.or_insert_with_key(|text| freezer::is_frozen(text, &mounts)) {
+                sighting.task.flags |= flag::FROZEN;
             }
             each(&Record::Sighting(sighting));
             let (process, current) = (sighting.task.key, tasks_of_user[&sighting.uid]);

@@ -41,7 +41,9 @@ impl Zombie {
         }
         // To wait4, zero would mean any child in the adopter's process group.
         let ns_pid = status.numbers("NSpid").nth(depth).filter(|&pid| pid != 0);
-        Ok(Self::Ready { handle, ns_pid: ns_pid.ok_or(Left::Errno(libc::ENODATA))? })
+        let ns_pid = ns_pid.ok_or(Left::Errno(libc::ENODATA))?;
+        handle.announce_collecting();
+        Ok(Self::Ready { handle, ns_pid })
     }
 
     pub fn outcome(&self) -> Option<Result<(), Left>> {

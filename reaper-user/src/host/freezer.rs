@@ -13,7 +13,8 @@ pub fn holds(thread: u32) -> io::Result<bool> {
     Ok(is_frozen(&read(&format!("/proc/{thread}/cgroup"))?, &read("/proc/self/mountinfo")?))
 }
 
-fn is_frozen(memberships: &str, mountinfo: &str) -> bool {
+/// Of the texts of `/proc/PID/cgroup` and `/proc/self/mountinfo`.
+pub fn is_frozen(memberships: &str, mountinfo: &str) -> bool {
     let mounts: Vec<_> =
         mountinfo.lines().filter_map(|line| MountInfo::from_line(line).ok()).collect();
     let mut memberships =
