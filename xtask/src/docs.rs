@@ -28,7 +28,7 @@ struct Link {
 fn links() -> Vec<Link> {
     let pages = fs::read_dir(shell::root().join("docs")).unwrap().map(|it| it.unwrap().path());
     let mut links = Vec::new();
-    for page in pages.chain([shell::root().join("README.md")]) {
+    for page in pages.chain(["README.md", "CHANGELOG.md"].map(|name| shell::root().join(name))) {
         let content = fs::read_to_string(&page).unwrap();
         for (at, _) in content.match_indices("](") {
             let text = content[..at].rsplit_once('[').unwrap().1.into();
