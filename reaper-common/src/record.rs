@@ -114,6 +114,8 @@ pub mod flag {
 
     /// Likewise: its cgroup is frozen, or is about to be.
     pub const FROZEN: u32 = 1 << 26;
+    /// From `/proc`: its cgroup's freezer could not be read.
+    pub const MAY_BE_FROZEN: u32 = 1 << 27;
 
     // Only at exec.
     /// The kernel has started an interpreter for the file, as a `#!` line asks.
@@ -292,7 +294,8 @@ plain_data! {
         pub class: u16,
         /// The local port of an internet socket, or 0.
         pub port: u16,
-        pub reserved: u32,
+        /// Not 0 for a socket whose clients no descriptor shows, or one that may be a client's.
+        pub hides_clients: u32,
     }
 
     /// The root cgroups in the view of the observer's PID 1.

@@ -22,9 +22,10 @@ pub enum Doubt {
     Descriptors,
     /// An exec fell before the daemon's start, or into a gap.
     Exec,
-    /// For a time, nobody looked for its clients.
+    /// For a time nobody looked for its clients, or they are of a kind that no scan shows.
     Clients,
     UnitFile,
+    Freezer,
     Adopter,
     /// The latest snapshot stepped over it.
     Unseen,
@@ -89,8 +90,9 @@ impl std::fmt::Display for Doubt {
             Self::Name => "one of its names or its culprit's is unknown",
             Self::Descriptors => "its pipes and sockets could not be listed now",
             Self::Exec => "reaper did not see how it was started",
-            Self::Clients => "reaper could not watch it for clients all the time",
+            Self::Clients => "it may have had clients that reaper could not see",
             Self::UnitFile => "its unit's files could not be read",
+            Self::Freezer => "its cgroup's files could not be read",
             Self::Adopter => "its adopter is unknown",
             Self::Unseen => "the latest snapshot did not show it",
         })

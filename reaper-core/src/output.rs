@@ -72,4 +72,6 @@ pub struct Unit {
     pub name: String,
     /// The user whose own service manager runs it.
     pub uid: Option<u32>,
+    /// Its cgroup is where systemd puts units, so it must have had a file.
+    pub is_in_a_slice: bool,
 }

@@ -37,6 +37,7 @@ bitflags::bitflags! {
         const DUMPS_CORE = flag::DUMPS_CORE;
         const KERNEL_THREAD = flag::KERNEL_THREAD;
         const FROZEN = flag::FROZEN;
+        const MAY_BE_FROZEN = flag::MAY_BE_FROZEN;
         const NAMED_AFTER_FILE = flag::NAMED_AFTER_FILE;
     }
 }

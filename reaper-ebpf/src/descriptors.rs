@@ -110,7 +110,7 @@ fn classify_socket(socket: u64, found: &mut Descriptor) {
         _ if state == TCP_LISTEN => found.class = class::LISTENER,
         // Where its address cannot be read, it may have one.
         AF_UNIX if form == SOCK_DGRAM && (!has(UnixAddress) || pointer(sock, UnixAddress) != 0) => {
-            found.class = class::LISTENER
+            (found.class, found.hides_clients) = (class::LISTENER, 1)
         }
         AF_UNIX if has(UnixPeer) => classify_unix_socket(sock, found),
         _ => {}
@@ -124,7 +124,7 @@ fn classify_internet_socket(sock: u64, state: u8, form: u16, found: &mut Descrip
         TCP_LISTEN => (found.class, found.port) = (class::LISTENER, port),
         // Bound and not connected, as a UDP server is.
         TCP_CLOSE if port != 0 => {
-            found.class = class::LISTENER;
+            (found.class, found.hides_clients) = (class::LISTENER, u32::from(form != SOCK_STREAM));
             found.port = if form == SOCK_DGRAM && port <= LAST_CHOSEN_PORT { port } else { 0 };
         }
         TCP_ESTABLISHED if form == SOCK_STREAM => {
@@ -151,6 +151,11 @@ fn classify_unix_socket(sock: u64, found: &mut Descriptor) {
         (0, 0) => class::SOCKET_PAIR,
         _ if found.peer == 0 => class::OTHER,
         (_, 0) => class::UNIX_ACCEPTED,
-        _ => class::UNIX_CONNECTED,
+        (0, _) => class::UNIX_CONNECTED,
+        // A client can have an address too, and then the two ends look alike.
+        _ => {
+            found.hides_clients = 1;
+            class::UNIX_CONNECTED
+        }
     };
 }

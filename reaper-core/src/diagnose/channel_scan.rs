@@ -29,6 +29,7 @@ pub struct ChannelScan {
     total: usize,
     /// The latest subject to show a connection, and how many it has shown.
     connections: (Key, usize),
+    with_hidden_clients: FxHashSet<Key>,
     cut: FxHashSet<WorkloadId>,
     /// The workload that is charged for the other holders of each channel.
     owners: FxHashMap<Channel, WorkloadId>,
@@ -45,6 +46,7 @@ impl ChannelScan {
             of_adopters: <_>::default(),
             kept: <_>::default(),
             total: 0,
+            with_hidden_clients: <_>::default(),
             connections: <_>::default(),
             cut: <_>::default(),
             owners: <_>::default(),
@@ -58,10 +60,14 @@ impl ChannelScan {
             self.of_adopters.insert(held.holder, held);
         }
         let Some(&workload) = self.subjects.get(&held.holder) else { return };
+        if descriptor.hides_clients != 0 {
+            self.with_hidden_clients.insert(held.holder);
+        }
         if held.is_connection() && held.number > 2 {
             let (holder, count) = self.connections;
             self.connections = (held.holder, if holder == held.holder { count + 1 } else { 1 });
             if self.connections.1 > MAX_CONNECTIONS_OF_A_PROCESS {
+                self.with_hidden_clients.insert(held.holder);
                 return;
             }
         }
@@ -111,7 +117,9 @@ impl ChannelScan {
             }
         }
         descriptors.extend(channels.into_iter().flat_map(|channel| earlier.ends(channel)));
-        Channels::new(self.subjects, self.cut, descriptors, self.began)
+        let mut channels = Channels::new(self.subjects, self.cut, descriptors, self.began);
+        channels.with_hidden_clients = self.with_hidden_clients;
+        channels
     }
 
     fn keep(&mut self, workload: WorkloadId, held: OpenFile) {

@@ -37,6 +37,8 @@ pub struct Channels {
     pub(super) subjects: FxHashMap<Key, WorkloadId>,
     /// Those with more descriptors than a scan keeps. What is here of them is from an earlier scan.
     pub cut: FxHashSet<WorkloadId>,
+    /// They serve datagrams, or have connections that the scan dropped or could not tell apart.
+    pub(super) with_hidden_clients: FxHashSet<Key>,
     /// The pipes whose reading end is open.
     read_pipes: FxHashSet<u64>,
     classes: FxHashSet<u16>,
@@ -109,6 +111,7 @@ impl Channels {
             scanned_at: Some(at),
             subjects,
             cut,
+            with_hidden_clients: <_>::default(),
             read_pipes: readers.map(|reader| reader.inode).collect(),
             classes: descriptors.iter().fold(FxHashSet::default(), |mut classes, one| {
                 classes.insert(one.class);
@@ -119,8 +122,10 @@ impl Channels {
         }
     }
 
-    pub fn has_connections(&self) -> bool {
-        self.has_any(class::TCP_CONNECTION) || self.has_any(class::UNIX_ACCEPTED)
+    pub fn may_show_clients(&self) -> bool {
+        self.has_any(class::TCP_CONNECTION)
+            || self.has_any(class::UNIX_ACCEPTED)
+            || !self.with_hidden_clients.is_empty()
     }
 
     /// The internet ports that it listens on.

@@ -12,13 +12,13 @@ use crate::time::Moment;
 impl Model {
     /// After each try at a scan. `earlier` is the last one before it that succeeded.
     pub fn marks_of_clients(&self, earlier: &Channels) -> Vec<(Key, Marks)> {
-        let has_connections = self.probed.channels.has_connections();
+        let may_show_clients = self.probed.channels.may_show_clients();
         let orphans = self.census.tallies().flat_map(|tally| &tally.orphans);
         let marks_of = |root: &Process| {
             if !root.workload().is_some_and(|id| self.probed.has_current_channels(id)) {
                 return Marks::MAY_HAVE_HAD_CLIENT;
             }
-            if !has_connections || root.marks.contains(Marks::HAS_HAD_CLIENT) {
+            if !may_show_clients || root.marks.contains(Marks::HAS_HAD_CLIENT) {
                 return Marks::empty();
             }
             self.clients_of(root, earlier)
@@ -57,6 +57,7 @@ impl Model {
             Some(if is_new { Marks::HAS_HAD_CLIENT } else { Marks::MAY_HAVE_HAD_CLIENT })
         };
         let accepted = members.iter().flat_map(|&member| channels.accepted(member, &ports));
-        accepted.filter_map(judge).collect()
+        let may_hide = !members.is_disjoint(&channels.with_hidden_clients);
+        accepted.filter_map(judge).chain(may_hide.then_some(Marks::MAY_HAVE_HAD_CLIENT)).collect()
     }
 }

@@ -38,9 +38,9 @@ impl OrphanTree {
         while let Some(member) = members.get(visited).and_then(|&key| table.get(key)) {
             // What was seen to be abandoned is no part of a tree that is only guessed to be.
             let belongs =
-                |child: &&Process| root.orphaning().is_some() || !child.has_failed_parent();
-            for child in table.children(member).filter(|child| child.is_alive()).filter(belongs) {
-                match child.place == root.place {
+                |child: &Process| root.orphaning().is_some() || !child.has_failed_parent();
+            for child in table.children(member).filter(|child| child.is_alive()) {
+                match child.place == root.place && belongs(child) {
                     true => members.push(child.key),
                     false => spared.push(child.key),
                 }

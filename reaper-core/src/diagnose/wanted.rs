@@ -2,32 +2,31 @@
 
 use reaper_common::record::class;
 
-use super::{Model, OrphanTree, WorkloadView, left_behind};
+use super::{Model, OrphanTree, WorkloadView, evidence_of_adoption, left_behind};
 use crate::answer::{Answer, Doubt};
 use crate::finding::Wanted;
 use crate::lineage::{Ending, Marks, Process, WorkloadKind};
 use crate::program::known::{is_remote_login, is_scheduler};
 use crate::record::Flags;
+use crate::report::Evidence;
 use crate::signal::SIGKILL;
 
 pub struct Wish {
     pub answer: Answer,
-    /// What shows it, if the answer is yes.
+    /// What shows it, if the answer is yes and nothing speaks against it.
     pub sign: Option<Wanted>,
 }
 
 impl Model {
     pub fn wish_for(&self, root: &Process, tree: &OrphanTree) -> Wish {
-        // What keeps its own replacement from starting is not wanted, whatever else it shows.
-        if left_behind::failing_supervisor(self, root, tree).is_some() {
-            return Wish { answer: Answer::No, sign: None };
-        }
         let signs = [
             (Wanted::Nohup, self.is_nohup_job(root)),
             (Wanted::NewClient, self.has_had_new_client(root, tree)),
             (Wanted::KillMode, self.is_kept_by_unit(root)),
         ];
         let sign = signs.iter().find(|(_, answer)| *answer == Answer::Yes).map(|&(sign, _)| sign);
+        // What seems to keep its own replacement from starting is worth a warning, but not a signal.
+        let sign = sign.filter(|_| left_behind::failing_supervisor(self, root, tree).is_none());
         Wish { answer: Answer::any(signs.map(|(_, answer)| answer)), sign }
     }
 
@@ -68,6 +67,7 @@ impl Model {
 
     fn has_had_new_client(&self, root: &Process, tree: &OrphanTree) -> Answer {
         let was_unwatched = root.marks.contains(Marks::MAY_HAVE_HAD_CLIENT)
+            || evidence_of_adoption(root) != Evidence::Witnessed
             || self.old_scan(root).is_some()
             || !self.probed.channels.was_scanned(root.key);
         let unseen = || {

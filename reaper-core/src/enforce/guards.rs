@@ -2,7 +2,7 @@
 //!
 //! A guard lets a signal pass only on a `No`, or if whoever asks has lifted it.
 
-use super::traits::{ProcessTraits, TreeTraits};
+use super::traits::{InnerOrphanTraits, ProcessTraits, TreeTraits};
 use crate::answer::{Answer, Doubt};
 use crate::config::Rule;
 
@@ -79,6 +79,13 @@ pub const MAY_BE_HANDOVER: &str =
 pub const IGNORED: Guard = process("the configuration ignores it", |process| process.is_ignored)
     .or_in_doubt("an ignore entry may cover it");
 
+const IGNORED_CULPRIT: Guard =
+    tree(Lift::Nobody, "the configuration ignores its culprit", |tree| tree.has_ignored_culprit)
+        .or_in_doubt("an ignore entry may cover it");
+
+const WANTED: Guard = tree(Lift::Force, "it shows that it is wanted", |tree| tree.is_wanted)
+    .or_in_doubt("it may be wanted");
+
 /// The first that applies gives the reason, so those that are hardest to lift come first.
 static GUARDS: [Guard; 34] = {
     use Lift::*;
@@ -100,14 +107,12 @@ static GUARDS: [Guard; 34] = {
         tree(Nobody, "names suggest that a runtime or an init runs it as a job", |tree| {
             tree.may_be_runtimes_job
         }),
-        tree(Nobody, "the configuration ignores its culprit", |tree| tree.has_ignored_culprit)
-            .or_in_doubt("an ignore entry may cover it"),
+        IGNORED_CULPRIT,
         tree(Nobody, "part of it is in a frozen cgroup", |tree| tree.is_partly_frozen)
             .or_in_doubt("part of it may be frozen"),
         tree(Force, "being an orphan does not make it a leak", |tree| tree.is_picked_by_pid),
         tree(Force, "the finding is only guessed", |tree| tree.is_guessed),
-        tree(Force, "it shows that it is wanted", |tree| tree.is_wanted)
-            .or_in_doubt("it may be wanted"),
+        WANTED,
         tree(Force, "part of its history was lost", |tree| tree.has_gap),
         tree(Force, "its pipes and sockets could not be listed now", |tree| tree.lacks_descriptors),
         tree(Hand, "no rule acts on this kind of finding", |tree| tree.is_only_by_hand),
@@ -168,6 +173,14 @@ impl TreeTraits {
             Reads::Process(reads) => guard.objection(reads(&self.root)),
             Reads::Tree(reads) => guard.objection(reads(self)),
         })
+    }
+}
+
+impl InnerOrphanTraits {
+    pub fn objection(&self, authority: Authority<'_>) -> Option<Objection> {
+        let asked = [(IGNORED_CULPRIT, self.has_ignored_culprit), (WANTED, self.is_wanted)];
+        let mut binding = asked.into_iter().filter(|(guard, _)| !authority.lifts(guard.lift));
+        binding.find_map(|(guard, answer)| guard.objection(answer))
     }
 }
 

@@ -46,7 +46,8 @@ impl Suspect<'_> {
         for &member in self.members.iter().filter(|member| member.key != self.root.key) {
             let traits = scene.traits_of(member);
             let is_sheltered = self.is_below(&sheltering, member);
-            let reason = match traits.objection() {
+            let as_orphan = || scene.traits_of_inner_orphan(member)?.objection(authority);
+            let reason = match traits.objection().or_else(as_orphan) {
                 _ if is_sheltered => SHELTERED.into(),
                 Some(objection) => objection.to_string(),
                 None if helpers.contains(&member.key) && !are_helpers_known => {

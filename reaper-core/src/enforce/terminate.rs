@@ -15,7 +15,7 @@ use super::permit::{Permit, SHELTERED};
 use super::plan::Planned;
 use super::traits::Scene;
 use crate::answer::Answer;
-use crate::diagnose::{Model, Probed};
+use crate::diagnose::Model;
 use crate::lineage::{Key, Process, Table, WorkloadId};
 use crate::report::{Action, Kind, ProcessRef, Spared};
 use crate::signal::SIGTERM;
@@ -30,6 +30,7 @@ pub struct Termination {
     workload: WorkloadId,
     kind: Option<Kind>,
     own: FxHashSet<u32>,
+    began: Moment,
     grace: Duration,
     members: BTreeMap<Key, Member>,
     /// Those that are owed a SIGTERM and a whole grace. The planned ones come first.
@@ -122,8 +123,7 @@ impl Termination {
     /// From here on the table follows the members, until [`Self::end`].
     pub fn begin(
         permits: Vec<Permit>,
-        table: &mut Table,
-        probed: &Probed,
+        Model { table, probed, now, .. }: &mut Model,
         planned: &Planned,
         own: FxHashSet<u32>,
         grace: Duration,
@@ -155,6 +155,7 @@ impl Termination {
             workload: planned.workload,
             kind: planned.kind,
             own,
+            began: *now,
             grace,
             members,
             owed: targets.into(),
@@ -207,8 +208,11 @@ impl Termination {
         let Some(workload) = model.workloads.get(self.workload) else {
             return self.spare(table, process, MOVED.into(), Excuse::Moved);
         };
-        let mut traits =
-            Scene { model, workload, kind: self.kind, own: &self.own }.traits_of(process);
+        let scene = Scene { model, workload, kind: self.kind, own: &self.own };
+        if !self.members.contains_key(&key) && self.has_spared_starter(scene, process) {
+            return self.spare(table, process, SHELTERED.into(), Excuse::Other);
+        }
+        let mut traits = scene.traits_of(process);
         if self.members.get(&key).is_some_and(|member| member.was_killed) {
             traits.is_frozen = Answer::No;
         }
@@ -223,6 +227,15 @@ impl Termination {
         let has_own_grace = self.deserves_own_grace(table, process);
         let member = self.members.entry(key).or_insert_with(|| Member::new(process, has_own_grace));
         member.process.name = process.program.name.clone();
+    }
+
+    /// A launcher can start it and end between two rounds, and so never be judged itself.
+    fn has_spared_starter(&self, scene: Scene<'_>, newcomer: &Process) -> bool {
+        let has_just_ended =
+            |one: &&Process| one.ending.as_ref().is_some_and(|ending| ending.at >= self.began);
+        scene.model.table.ancestors(newcomer).take_while(has_just_ended).any(|starter| {
+            starter.has_runtimes_name() || scene.ignores(newcomer, [starter.names()]) != Answer::No
+        })
     }
 
     /// With its descendants. One that has moved takes along only what it has started since the plan.

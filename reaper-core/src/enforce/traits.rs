@@ -72,6 +72,12 @@ pub struct TreeTraits {
     pub listens: Answer,
 }
 
+/// A helper, or what a subreaper in the tree has adopted, has a culprit and signs of its own.
+pub struct InnerOrphanTraits {
+    pub has_ignored_culprit: Answer,
+    pub is_wanted: Answer,
+}
+
 /// A finding's tree, as far as it is alive.
 pub struct Suspect<'a> {
     pub scene: Scene<'a>,
@@ -91,12 +97,11 @@ impl<'a> Scene<'a> {
 
     pub fn traits_of(self, process: &Process) -> ProcessTraits {
         let is_in_workload = process.is_watched() && process.workload() == Some(self.workload.id);
-        let has_runtimes_name = process.names().any(|name| Role::of(name).is_runtime());
         let may_be_handover = process.adoption.as_ref().is_some_and(|how| how.may_be_handover);
         ProcessTraits {
             is_own: Answer::known(self.own.contains(&process.pid)),
             has_moved: Answer::known(!is_in_workload || process.pid == 0),
-            is_runtime: Answer::known(has_runtimes_name && !process.program.is_module),
+            is_runtime: Answer::known(process.has_runtimes_name()),
             is_entered: Answer::known(self.model.is_entered(process)),
             is_ignored: self.ignores(process, [process.names()]),
             may_be_handover: Answer::known(may_be_handover),
@@ -105,12 +110,26 @@ impl<'a> Scene<'a> {
         }
     }
 
+    /// `None` if this member is no orphan.
+    pub fn traits_of_inner_orphan(self, member: &Process) -> Option<InnerOrphanTraits> {
+        let table = &self.model.table;
+        let culprit = member.orphaning().map(|_| table.birth_parent_of(member))?;
+        // Subreapers can be nested thousands deep, so only its own sockets are looked at.
+        let members = [member.key].into();
+        let alone = OrphanTree { members, descendants: 1, spared: [].into(), caution: None };
+        Some(InnerOrphanTraits {
+            has_ignored_culprit: culprit.map_or(No, |one| self.ignores(member, [one.names()])),
+            is_wanted: self.model.wish_for(member, &alone).answer,
+        })
+    }
+
     /// Only a snapshot tells, of the process or of a parent in the same cgroups.
     fn is_frozen(self, process: &Process) -> Answer {
         let parent =
             self.model.table.parent_of(process).filter(|parent| parent.cgroups == process.cgroups);
         match std::iter::once(process).chain(parent).find(|shown| shown.was_sighted()) {
-            Some(shown) => Answer::known(shown.was_seen(Flags::FROZEN)),
+            Some(shown) => Answer::known(shown.was_seen(Flags::FROZEN))
+                .unless_missed(shown.was_seen(Flags::MAY_BE_FROZEN).then_some(Doubt::Freezer)),
             // What forked it since was running.
             None if process.started() > self.model.snapshot_at => No,
             None => Unknown(Doubt::Unseen),
@@ -200,7 +219,8 @@ impl Inquiry<'_> {
             is_guessed: known(finding.facts.evidence == Evidence::Guessed),
             is_wanted: known(guards.needs_failed_parent || may_have_failed_parent(root))
                 .and(|| model.wish_for(root, tree).answer),
-            has_gap: known(model.table.is_in_gap()).or(|| self.has_member_with_gap(is_witnessed)),
+            has_gap: known(model.table.is_in_gap() || (is_witnessed && parent.is_none()))
+                .or(|| self.has_member_with_gap(is_witnessed)),
             lacks_descriptors: known(
                 finding.facts.kind().properties().needs_descriptors
                     && !model.probed.has_current_channels(scene.workload.id),
@@ -269,7 +289,9 @@ impl Inquiry<'_> {
             for ancestor in ancestry.dead.iter().chain(&living) {
                 names.extend([ancestor.process.names(), Names::only(ancestor.name)]);
             }
-            names.extend(ancestry.living.is_none().then(Names::unknown));
+            let mut links = ancestry.dead.iter().map(|dead| dead.process).chain([*root]);
+            let is_whole = ancestry.living.is_some() && !links.any(|link| link.ancestors_omitted);
+            names.extend((!is_whole).then(Names::unknown));
         }
         if finding.facts.culprit.is_some() {
             // Dead culprits of one name are one finding, and each tree answers to its own.

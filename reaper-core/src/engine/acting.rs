@@ -111,8 +111,7 @@ impl Core {
             let grace = model.config.enforce.term_grace;
             Box::new(Termination::begin(
                 std::mem::take(&mut acting.planned.permits),
-                &mut model.table,
-                &model.probed,
+                model,
                 &acting.planned,
                 own,
                 grace,
@@ -137,7 +136,8 @@ impl Core {
         self.announce(&acting);
         self.tracker.note_action_begun(&acting.action.plan.finding);
         if let Some(termination) = termination {
-            acting.phase = Phase::Signalling(Box::new(Signalling::new(*termination)));
+            acting.phase =
+                Phase::Signalling(Box::new(Signalling::new(*termination, self.model.now)));
         } else if let Some((adopter, zombies)) = acting.planned.collection.clone() {
             if let Some(reason) = acting.stop {
                 return self.end_work(acting, Some(format!("stopped, because {reason}")));

@@ -204,7 +204,7 @@ impl Core {
         }
     }
 
-    pub(super) fn read_units_if_due(&mut self) {
+    pub(super) fn read_units_if_due(&mut self, depth: Depth) {
         let (model, mut due) = (&mut self.model, Vec::new());
         model.probed.units.retain(|&id, _| model.census.of(id).is_some());
         for workload in model.workloads.iter().filter(|one| one.kind == WorkloadKind::Service) {
@@ -213,7 +213,10 @@ impl Core {
             }
             let unread = (Answer::Unknown(Doubt::UnitFile), Moment(0));
             let (_, read_at) = model.probed.units.entry(workload.id).or_insert(unread);
-            if *read_at == Moment(0) || model.now - *read_at >= UNITS_ARE_READ_EVERY {
+            if depth == Depth::Fresh
+                || *read_at == Moment(0)
+                || model.now - *read_at >= UNITS_ARE_READ_EVERY
+            {
                 *read_at = model.now;
                 due.extend(unit_of(workload).map(|unit| (workload.id, unit)));
             }
@@ -243,7 +246,7 @@ fn unit_of(workload: &Workload) -> Option<Unit> {
     let name = workload.unit.clone().filter(|_| workload.guest.is_none())?;
     let (_, below_manager) = workload.cgroup.split_once("/user@").unwrap_or_default();
     let uid = below_manager.split_once(".service/").and_then(|(uid, _)| uid.parse().ok());
-    Some(Unit { name, uid })
+    Some(Unit { name, uid, is_in_a_slice: workload.cgroup.contains(".slice/") })
 }
 
 /// The same in any order.

@@ -110,7 +110,7 @@ impl Core {
                 }
                 self.scan_descriptors_if_due(review.depth);
                 self.measure_memory_if_due(review.depth);
-                self.read_units_if_due();
+                self.read_units_if_due(review.depth);
                 review.probes_awaited = self.outputs.len() - outputs_before;
                 Step::CatchUp
             }

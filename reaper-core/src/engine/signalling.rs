@@ -29,6 +29,7 @@ pub struct Signalling {
     opened: VecDeque<Key>,
     /// The table must be current as of this moment before anything is concluded from it.
     needs_table_as_of: Moment,
+    began: Moment,
     in_flight: Option<(Key, Signal)>,
 }
 
@@ -50,14 +51,20 @@ enum Step {
 }
 
 impl Signalling {
-    pub fn new(termination: Termination) -> Self {
+    pub fn new(termination: Termination, now: Moment) -> Self {
         Self {
             termination,
             next: Step::Open,
             opened: VecDeque::new(),
             needs_table_as_of: Moment(0),
+            began: now,
             in_flight: None,
         }
+    }
+
+    /// No record tells of a freeze, so the first SIGTERM and the first SIGKILL each need a snapshot.
+    fn needs_snapshot(&self, latest: Moment) -> bool {
+        !self.opened.is_empty() && self.termination.kills_since().unwrap_or(self.began) > latest
     }
 
     pub fn is_ready(&self, is_reloading: bool) -> bool {
@@ -99,7 +106,9 @@ impl Core {
             }
             Step::TakeIn | Step::Send if self.reload.is_under_way => Step::AwaitReload,
             Step::TakeIn => {
-                if self.updates.current_as_of < state.needs_table_as_of {
+                if self.updates.current_as_of < state.needs_table_as_of
+                    || state.needs_snapshot(self.model.snapshot_at)
+                {
                     let failure = self.updates.failure.clone();
                     return Some(Err(failure.unwrap_or("the table is not up to date".into())));
                 }
@@ -149,10 +158,7 @@ impl Core {
         if only_waits && (self.has_events() || !self.can_afford_snapshot(4)) {
             return self.drain_only();
         }
-        // No record tells of a freeze, under which a process has had no chance to act on SIGTERM.
-        if !state.opened.is_empty()
-            && state.termination.kills_since() > Some(self.model.snapshot_at)
-        {
+        if state.needs_snapshot(self.model.snapshot_at) {
             state.needs_table_as_of = self.model.now;
             return self.take_snapshot();
         }

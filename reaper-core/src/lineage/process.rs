@@ -212,6 +212,10 @@ impl Process {
         names.assuming(names.are_all && !has_lost_title)
     }
 
+    pub fn has_runtimes_name(&self) -> bool {
+        self.names().any(|name| Role::of(name).is_runtime()) && !self.program.is_module
+    }
+
     /// Whether its command line is yet to be read.
     pub fn is_unread(&self) -> bool {
         self.program.certainty == Certainty::Unread

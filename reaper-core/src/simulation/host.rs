@@ -28,6 +28,7 @@ pub struct Faults {
     pub failures: u64,
     /// Those whose command lines do not answer.
     pub stuck: Vec<Id>,
+    pub fails_snapshots: bool,
     pub fails_scans: bool,
     pub fails_limits: bool,
     pub fails_units: bool,
@@ -294,7 +295,9 @@ impl Machine {
 
     /// The machine does not hold still for it.
     fn snapshot(&mut self) {
-        if self.daemon.ready_at > 0 && self.kernel.dice.percent(self.faults.failures / 4) {
+        let is_unlucky =
+            self.daemon.ready_at > 0 && self.kernel.dice.percent(self.faults.failures / 4);
+        if is_unlucky || self.faults.fails_snapshots {
             return self.give(Input::SnapshotEnded(Err("the iterator failed".into())));
         }
         let began = self.kernel.now;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use reaper_common::record::class;
 use reaper_core::Input;
-use reaper_core::answer::Answer;
+use reaper_core::answer::{Answer, Doubt};
 use reaper_core::diagnose::{ChannelScan, Channels, Coverage};
 use reaper_core::ids::{Identity, Key, WorkloadId};
 use reaper_core::input::{Collection, Readings};
@@ -127,15 +127,17 @@ impl Engine {
         &self,
         wanted: Vec<(WorkloadId, Unit)>,
     ) -> Vec<(WorkloadId, Answer)> {
-        let read =
-            |(id, unit): (_, Unit)| (id, units::spares_children(units::HOST_ROOT.as_ref(), &unit));
-        let job = move || wanted.into_iter().map(read).collect();
-        self.readers.run(Lane::Units, SEARCH_TIMEOUT, job).await.unwrap_or_default()
+        let unread = wanted.iter().map(|&(id, _)| (id, Answer::Unknown(Doubt::UnitFile))).collect();
+        let job = move || {
+            let root = units::host_root();
+            wanted.iter().map(|(id, unit)| (*id, units::spares_children(root, unit))).collect()
+        };
+        self.readers.run(Lane::Units, SEARCH_TIMEOUT, job).await.unwrap_or(unread)
     }
 
     pub(super) async fn read_users(&self) -> Option<Vec<(u32, String)>> {
         // Without privilege, PID 1's files cannot be reached.
-        let job = || users::read(units::HOST_ROOT.as_ref()).or_else(|_| users::read("/".as_ref()));
+        let job = || users::read(units::host_root()).or_else(|_| users::read("/".as_ref()));
         self.readers.run(Lane::Users, SEARCH_TIMEOUT, job).await?.ok()
     }
 

@@ -13,8 +13,6 @@ use rustix::fs::{Dir, Mode, OFlags, ResolveFlags, openat2};
 
 use super::users;
 
-/// Where PID 1 has its files, also when reaper is in a container.
-pub const HOST_ROOT: &str = "/proc/1/root";
 /// From systemd.unit(5). The first that has a file of some name hides the others.
 const SYSTEM_FOLDERS: &str = "etc/systemd/system.control run/systemd/system.control \
     run/systemd/transient run/systemd/generator.early etc/systemd/system \
@@ -31,6 +29,18 @@ const USER_FOLDERS: &str = "~/.config/systemd/user.control %/systemd/user.contro
 const SIGN_OF_SYSTEMD: &str = "run/systemd/system";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_DROP_INS: usize = 256;
+
+/// Where PID 1 has its files. Its own link takes privilege, and is needed only from a container.
+pub fn host_root() -> &'static Path {
+    // A line has the mount's id, which no other mount namespace shares.
+    let root_mount = |of: &str| {
+        let mounts = std::fs::read(format!("/proc/{of}/mountinfo")).ok()?;
+        let mounts = String::from_utf8_lossy(&mounts);
+        mounts.lines().rfind(|line| line.split(' ').nth(4) == Some("/")).map(String::from)
+    };
+    let is_shared = root_mount("1").is_some_and(|of_init| Some(of_init) == root_mount("self"));
+    Path::new(if is_shared { "/" } else { "/proc/1/root" })
+}
 
 /// Whether systemd leaves the service's other processes alone when its main process ends.
 pub fn spares_children(root: &Path, unit: &Unit) -> Answer {
@@ -59,13 +69,12 @@ impl<'a> Host<'a> {
         let places =
             |name: &str| folders.iter().map(|folder| folder.join(name)).collect::<Vec<_>>();
         let mut candidates = names.iter().flat_map(|name| places(name));
-        let Some(main) = candidates.find_map(|path| self.find(&path).transpose()).transpose()?
+        let Some(main) =
+            candidates.find_map(|path| self.find_main(&path).transpose()).transpose()?
         else {
-            // With no systemd, a cgroup only has a name like a unit's.
-            return match self.find(SIGN_OF_SYSTEMD.as_ref())? {
-                Some(_) => Err(ErrorKind::NotFound.into()),
-                None => Ok(String::new()),
-            };
+            // Otherwise a cgroup only has a name like a unit's.
+            let is_a_unit = unit.is_in_a_slice && self.find(SIGN_OF_SYSTEMD.as_ref())?.is_some();
+            return if is_a_unit { Err(ErrorKind::NotFound.into()) } else { Ok(String::new()) };
         };
         let own: Vec<_> = names.into_iter().chain(prefixes_of(&unit.name)).collect();
         let own = folders
@@ -106,6 +115,14 @@ impl<'a> Host<'a> {
             Err(rustix::io::Errno::NOENT | rustix::io::Errno::NOTDIR) => Ok(None),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// A link that leads nowhere is an error: systemd has read what it led to.
+    fn find_main(&self, path: &Path) -> io::Result<Option<File>> {
+        let (file, only_link) =
+            (self.find(path)?, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC);
+        let link = || openat2(&self.root, path, only_link, Mode::empty(), ResolveFlags::IN_ROOT);
+        if file.is_none() && link().is_ok() { Err(ErrorKind::NotFound.into()) } else { Ok(file) }
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
@@ -180,6 +197,8 @@ mod tests {
             ("etc/systemd/system/c@two.service.d/2.conf", "[Service]\nKillMode="),
             ("nix/store/d.service", PROCESS),
             ("etc/systemd/system/linked.service", "-> /nix/store/d.service"),
+            ("etc/systemd/system/dangling.service", "-> /mnt/away.service"),
+            ("lib/systemd/system/dangling.service", ""),
             ("etc/systemd/system/looped.service", "-> looped.service"),
             ("etc/systemd/system/ci-agent-x.service", ""),
             ("etc/systemd/system/ci-.service.d/1.conf", PROCESS),
@@ -205,18 +224,21 @@ mod tests {
             ("ci-masked", None, Answer::No),
             ("mine", Some(1000), Answer::Yes),
             ("mine", Some(1001), unknown),
+            ("dangling", None, unknown),
             ("looped", None, unknown),
             ("missing", None, unknown),
         ] {
-            let unit = Unit { name: format!("{name}.service"), uid };
+            let unit = Unit { name: format!("{name}.service"), uid, is_in_a_slice: true };
             assert_eq!(spares_children(root.path(), &unit), answer, "{name}");
         }
     }
 
     #[test]
     fn a_root_that_cannot_be_read_is_unknown_and_one_without_systemd_is_not() {
-        let (root, unit) =
-            (tempfile::tempdir().unwrap(), Unit { name: "a.service".into(), uid: None });
+        let (root, unit) = (
+            tempfile::tempdir().unwrap(),
+            Unit { name: "a.service".into(), uid: None, is_in_a_slice: true },
+        );
         assert_eq!(spares_children(root.path(), &unit), Answer::No);
         assert_eq!(
             spares_children(&root.path().join("none"), &unit),

@@ -34,8 +34,9 @@ impl Allowed {
         self.members.entry(identity).or_default();
     }
 
-    pub fn has_members(&self) -> bool {
-        !self.members.is_empty()
+    /// Whether a later look may find that an allowed process has left this orphan.
+    pub fn may_leave(&self, orphan: Identity) -> bool {
+        !self.members.is_empty() || self.may_have_left(orphan)
     }
 
     /// Call after the orphans were listed, and before [`Self::may_have_left`] is asked of them.

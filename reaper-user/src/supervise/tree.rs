@@ -10,7 +10,7 @@ use super::allow::Allowed;
 use super::lineage::{Lineage, Origin};
 use super::process::{Identity, Process};
 use reaper_core::answer::Answer;
-use reaper_core::program::Certainty;
+use reaper_core::program::{Certainty, Role};
 
 /// A larger tree is ended over several looks.
 const MAX_PER_LOOK: usize = 65_536;
@@ -104,30 +104,31 @@ impl Tree {
         let own_children = children.of(&root);
         let mut allowed_own_children = 0;
         // Newest first, which is the best chance of catching one that keeps forking and exiting.
-        let mut queue: Vec<_> = own_children.iter().map(|&pid| (pid, self.root, false)).collect();
+        let mut queue: Vec<_> =
+            own_children.iter().map(|&pid| (pid, Lister::new(self.root))).collect();
         for _ in 0..MAX_PER_LOOK {
-            let Some((pid, parent, parent_is_allowed)) = queue.pop() else {
+            let Some((pid, lister)) = queue.pop() else {
                 break;
             };
             if must_end() {
                 self.was_cut_short = true;
                 return Look::CutShort;
             }
-            let Some(member) = self.admit(pid, parent, parent_is_allowed) else {
+            let Some(member) = self.admit(pid, lister) else {
                 continue;
             };
             let is_unread = member.origin.program.certainty == Certainty::Unread;
             let is_stranger = self.strangers.contains(&member.process.identity);
-            let is_too_early = (is_stranger && self.allowed.has_members())
+            let is_too_early = (is_stranger && self.allowed.may_leave(member.process.identity))
                 || (self.has_allow_list && is_unread && !member.origin.is_stuck);
             if is_too_early && !member.is_command && !member.is_allowed {
                 // The next look can tell whether it is allowed.
                 continue;
             }
             // Listed before the visit, whose signal may send them to another parent.
-            let below = children.of(&member.process).into_iter();
-            queue.extend(below.map(|pid| (pid, member.process.identity, member.is_allowed)));
-            allowed_own_children += usize::from(parent == self.root && member.is_allowed);
+            let below = children.of(&member.process).into_iter().enumerate();
+            queue.extend(below.map(|(place, pid)| (pid, Lister::of(&member, place))));
+            allowed_own_children += usize::from(lister.identity == self.root && member.is_allowed);
             visit(&member);
         }
         let only_allowed =
@@ -137,7 +138,8 @@ impl Tree {
 
     /// A listed PID is only a hint, because it may have been reused since. The proof of descent
     /// is that the opened process names a parent that is a member, and still is afterwards.
-    fn admit(&mut self, pid: u32, lister: Identity, lister_is_allowed: bool) -> Option<Member> {
+    fn admit(&mut self, pid: u32, lister: Lister) -> Option<Member> {
+        let Lister { identity: lister, is_allowed: lister_is_allowed, may_have_adopted } = lister;
         let process = Process::open(pid).filter(Process::is_alive)?;
         let parent = match process.parent {
             parent if parent == self.root.pid => None,
@@ -148,7 +150,7 @@ impl Tree {
         let is_command = self.command.is_some_and(|command| command.may_be(identity));
         if self.has_allow_list
             && !is_command
-            && parent.is_none()
+            && (parent.is_none() || may_have_adopted)
             && !self.lineage.is_known(identity)
         {
             self.strangers.insert(identity);
@@ -162,6 +164,7 @@ impl Tree {
         }
         // In the midst of an exec it has no name for a moment, which allows nothing.
         let is_named = self.allowed.names(&process, &origin) != Answer::No
+            && !origin.is_helper
             && (origin.is_stuck || origin.program.certainty != Certainty::Unread);
         let is_allowed =
             !is_command && (is_named || lister_is_allowed || origin.has_allowed_ancestor);
@@ -169,6 +172,30 @@ impl Tree {
             self.allowed.note_member(identity);
         }
         Some(Member { process, origin, parent, is_command, is_allowed })
+    }
+}
+
+/// The process that has a PID among its children.
+#[derive(Clone, Copy)]
+struct Lister {
+    identity: Identity,
+    is_allowed: bool,
+    may_have_adopted: bool,
+}
+
+impl Lister {
+    fn new(identity: Identity) -> Self {
+        Self { identity, is_allowed: false, may_have_adopted: false }
+    }
+
+    /// `/proc` does not show who is a subreaper. An init starts one child, and adopts the rest.
+    fn of(member: &Member, place: usize) -> Self {
+        let is_init = member.origin.is_helper || Role::of(member.origin.name()).is_known_adopter();
+        Self {
+            identity: member.process.identity,
+            is_allowed: member.is_allowed,
+            may_have_adopted: is_init && place > 0,
+        }
     }
 }
 
@@ -231,10 +258,12 @@ mod tests {
         }
 
         // As if a listed PID had been reused by a stranger, and then as if its lister's had.
-        assert!(tree.admit(std::process::id(), tree.root, false).is_none());
+        assert!(tree.admit(std::process::id(), Lister::new(tree.root)).is_none());
         let lister = Process::open(expected[0]).unwrap().identity;
-        assert!(tree.admit(expected[1], lister, false).is_some());
-        assert!(tree.admit(expected[1], Identity { start_ticks: 1, ..lister }, false).is_none());
+        assert!(tree.admit(expected[1], Lister::new(lister)).is_some());
+        assert!(
+            tree.admit(expected[1], Lister::new(Identity { start_ticks: 1, ..lister })).is_none()
+        );
         shell.wait().unwrap();
     }
 }

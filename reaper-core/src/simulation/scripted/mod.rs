@@ -12,6 +12,7 @@ mod permits;
 mod pods;
 mod populations;
 mod races;
+mod reach;
 mod restarts;
 mod secrets;
 mod stored_files;

@@ -7,6 +7,7 @@ use super::stored_files::{json_lines, with_checksums};
 use super::{APP, CONTAINER, ENFORCE, FAILURE, INIT, Machine, SERVICE};
 use crate::output::Signal;
 use crate::report::{ActionResult, Kind, Severity};
+use crate::signal::SIGTERM;
 use crate::simulation::kernel::{Kernel, Step};
 use crate::simulation::machine::Stop;
 use crate::simulation::truth::{File, Group, Habit, Id, MINUTE, SECOND};
@@ -95,8 +96,49 @@ fn after_a_checkpoint_that_kept_no_clients_they_are_unknown() {
         machine.outside.checkpoint = Some(with_checksums(&lines));
     });
     let refusals = machine.refusals().join("\n");
-    assert!(refusals.contains("could not watch it for clients") && refusals.contains("is wanted"));
+    assert!(
+        refusals.contains("clients that reaper could not see") && refusals.contains("is wanted")
+    );
     assert_eq!(ids(&machine), before);
+}
+
+#[test]
+fn a_client_can_hide_behind_a_pool_of_connections() {
+    for (pool, is_ended) in [(3, true), (40, false)] {
+        let mut machine = Machine::calm(NAMED);
+        let server = machine.kernel.start_server(APP);
+        (0..pool).for_each(|number| machine.kernel.accept(server, 40_000 + number));
+        machine.abandon();
+        assert_eq!(machine.targets() == [server], is_ended);
+    }
+}
+
+#[test]
+fn a_server_may_have_had_clients_before_the_daemon_started() {
+    let (mut machine, _) = Machine::calm_after("", |kernel| {
+        let launcher = kernel.run(APP, "job");
+        let server = kernel.start_server(launcher);
+        kernel.pipe_output(server, APP);
+        kernel.end(launcher, FAILURE);
+    });
+    machine.rest();
+    let id = machine.finding(Kind::OutputHeld).id;
+    let refusal = machine.order(&id, false, 0, None).unwrap().plan.refusal.unwrap();
+    assert!(refusal.contains("clients that reaper could not see"), "{refusal}");
+}
+
+#[test]
+fn later_failures_of_its_kind_take_nothing_from_a_wanted_server() {
+    let mut machine = Machine::calm(NAMED);
+    let step = machine.kernel.run(APP, "step");
+    let server = machine.kernel.start_nohup_job(step);
+    machine.kernel.listen(server, 8000);
+    machine.kernel.end(step, SIGTERM);
+    machine.repeat(3, MINUTE, |kernel| {
+        let step = kernel.run(APP, "step");
+        kernel.end(step, FAILURE);
+    });
+    assert!(machine.refusals()[0].contains("it shows that it is wanted"));
 }
 
 #[test]
@@ -182,6 +224,18 @@ fn a_freeze_during_the_grace_keeps_sigkill_back() {
         (ActionResult::Incomplete, "its cgroup is frozen")
     );
     assert!(machine.outside.signals.iter().all(|&(_, signal, _)| signal == Signal::Terminate));
+}
+
+#[test]
+fn no_sigkill_is_sent_without_a_snapshot_that_could_show_a_freeze() {
+    let mut machine = Machine::calm(ENFORCE);
+    let worker = machine.kernel.run(APP, "worker");
+    machine.kernel[worker].on_sigterm = Some(|_, _| ());
+    machine.kernel.end(APP, FAILURE);
+    machine.run_until(|machine| !machine.outside.signals.is_empty());
+    machine.faults.fails_snapshots = true;
+    machine.rest();
+    assert!(machine.kernel[worker].is_alive());
 }
 
 #[test]

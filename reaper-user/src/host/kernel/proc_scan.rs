@@ -13,6 +13,7 @@ use reaper_common::record::{
     Allowance, Cgroup, Change, DEEPER_CGROUPS, Descriptor, Header, Key, MAX_CGROUP_DEPTH, PIDS_V1,
     Sighting, class, flag,
 };
+use reaper_core::answer::Answer;
 use rustix::thread::CapabilitySet;
 
 use super::mounts::hierarchy_of;
@@ -76,8 +77,9 @@ impl ProcScan {
         self.looks = self.looks.wrapping_add(1);
         let rows: HashMap<_, _> = pids()?.filter_map(|pid| Some((pid, row(pid)?))).collect();
         let key_of = |pid| rows.get(&pid).map_or(Key::default(), |row: &Row| row.sighting.task.key);
-        let (mounts, mut frozen) =
-            (text(std::process::id(), "mountinfo").unwrap_or_default(), HashMap::new());
+        let [mounts, own_cgroups] =
+            ["mountinfo", "cgroup"].map(|file| text(std::process::id(), file).unwrap_or_default());
+        let mut frozen = HashMap::new();
         let mut announced = std::collections::HashSet::new();
         let mut tasks_of_user: HashMap<_, u64> = HashMap::new();
         for Row { sighting, .. } in rows.values() {
@@ -111,9 +113,12 @@ impl ProcScan {
                 }
             }
             let memberships = frozen.entry(text(sighting.task.pid, "cgroup").unwrap_or_default());
-            if *memberships.or_insert_with_key(|text| freezer::is_frozen(text, &mounts)) {
-                sighting.task.flags |= flag::FROZEN;
-            }
+            let read = |text: &String| freezer::is_frozen(text, &own_cgroups, &mounts);
+            sighting.task.flags |= match memberships.or_insert_with_key(read) {
+                Answer::Yes => flag::FROZEN,
+                Answer::No => 0,
+                Answer::Unknown(_) => flag::MAY_BE_FROZEN,
+            };
             each(&Record::Sighting(sighting));
             let (process, current) = (sighting.task.key, tasks_of_user[&sighting.uid]);
             if let Some(max) = row.max_tasks.filter(|&max| current * 20 >= max) {
