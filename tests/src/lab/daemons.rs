@@ -12,6 +12,11 @@ impl Lab {
         self.daemon_with(&SHORT_GRACES)
     }
 
+    /// So that the next daemon starts with no checkpoint and no history.
+    pub fn forget_state(&self) {
+        std::fs::remove_dir_all(self.scratch.join("state")).unwrap();
+    }
+
     /// As [`Self::daemon`], but a shell script starts it as `"$@"`.
     pub fn daemon_through(&self, shell: &[&str], script: &str) -> Daemon {
         let reaper = self.reaper(&["daemon", "--zombie-grace", "1s", "--orphan-grace", "1s"]);

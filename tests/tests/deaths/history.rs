@@ -123,3 +123,24 @@ open('done', 'w'); time.sleep(600)";
     assert_eq!(metrics.sum("reaper_events_lost_total", &[]), Some(0));
     assert!(metrics.sum("reaper_events_total", &[]).unwrap() < 10_000);
 }
+
+#[test]
+fn a_neighbours_storm_of_signals_uses_up_none_of_a_workloads_allowance() {
+    needs!("python3", "tini");
+    let lab = Lab::default();
+    let _daemon = lab.daemon();
+    let storm = "for number in 1, 2: signal.signal(number, lambda *_: None)
+targets = [os.fork() or [time.sleep(600) for _ in range(9)] for _ in range(400)]
+for round in range(10**9):
+    for pid in targets: os.kill(pid, 1 + round % 2)
+    if round == 100: open('storming', 'w')";
+    let noisy = lab.image("tini -- storm.py", &[("storm.py", storm)]);
+    let server = "signal.signal(1, lambda *_: None); open('ready', 'w'); time.sleep(600)";
+    let quiet = lab.image("tini -- server.py", &[("server.py", server)]);
+    wait_until("the storm", || {
+        lab.file_of(&noisy, "storming").exists() && lab.file_of(&quiet, "ready").exists()
+    });
+    signal(quiet.process("server.py").pid, Signal::HUP);
+    let story = lab.json(&["explain", "server.py"]);
+    assert_fits(&story, json!({"process": {"signals": [{"signal": "SIGHUP"}]}}));
+}

@@ -47,7 +47,7 @@ fn a_monitor_as_pid_1_fills_its_pod_with_dead_browsers() {
         "origins": [
             {"lineage": ["monitor.js", "chromium", "chromium"], "cause": "parent-killed",
              "signal": "SIGKILL", "sender": monitor, "entered": false, "oom": false},
-            {"lineage": ["monitor.js", "chromium", "chrome_crashpad"], "cause": "detached"},
+            {"lineage": ["monitor.js", "chromium", "chrome_crashpad_handler"], "cause": "detached"},
         ],
     });
     let zombies = lab.expect_finding(zombies);

@@ -40,7 +40,9 @@ fn no_healthy_shape_gets_a_finding() {
     assert_a_first_look_finds_nothing(&lab);
 
     // A daemon that starts later has no history of them either.
+    lab.forget_state();
     let daemon = lab.daemon();
+    assert!(!daemon.log().contains("restored"), "{}", daemon.log());
     assert_nothing_was_found(&lab, &daemon);
     running.iter().for_each(Healthy::assert_unharmed);
 }

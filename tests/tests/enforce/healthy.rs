@@ -34,7 +34,9 @@ fn no_rule_signals_a_healthy_workload() {
 
         // A daemon that has no history of them is no bolder.
         drop(daemon);
-        let _daemon = lab.daemon_with(&["--orphan-grace", "300ms"]);
+        lab.forget_state();
+        let daemon = lab.daemon_with(&["--orphan-grace", "300ms"]);
+        assert!(!daemon.log().contains("restored"), "{}", daemon.log());
         assert_result(&lab.act_on_canary(), "done");
         assert_eq!(lab.records().len(), 4, "{:#?}", lab.records());
     });

@@ -12,6 +12,7 @@ mod healthy;
 mod names;
 mod outcomes;
 mod pace;
+mod permits;
 mod pods;
 mod reload;
 mod reuse;

@@ -29,23 +29,30 @@ fn an_interpreter_that_set_its_title_before_reaper_came_is_covered_by_any_name()
         let titled = ProcessHandle::of(workload.process(title)).unwrap();
         workload.find("owner.sh").kill();
         let action = lab.clean(&lab.finding_id(workload, "abandoned", 1), FORCE);
-        assert_refused(&action, "an ignore entry by name may cover it");
+        assert_refused(&action, "is unknown, so an ignore entry may cover it");
         lab.act_on_canary();
         titled.assert_alive();
     }
 }
 
 #[test]
-fn a_title_that_reaper_saw_being_set_changes_nothing() {
+fn a_title_can_spare_a_process_and_never_brings_it_under_a_rule() {
     needs!("perl", "tini");
     let lab = Lab::default().with_leaks();
-    lab.enforce_ignoring("name = \"keep.pl\"", &["name = \"other.pl\""]);
+    lab.enforce_ignoring("name = \"kept: *\"", &["name = \"{other.pl,worker}\""]);
     let _daemon = lab.quick_daemon();
-    lab.scratch.write("other.pl", "$0 = 'keep.pl'; sleep 600;");
-    let workload = lab.under_owner("exec perl other.pl");
-    let titled = ProcessHandle::of(workload.process("keep.pl")).unwrap();
-    workload.find("owner.sh").kill();
-    titled.wait_for_end();
+    let titled = |script: &str, title: &str| {
+        lab.scratch.write(script, format!("$0 = '{title}'; sleep 600;"));
+        let workload = lab.under_owner(&format!("exec perl {script}"));
+        let process = ProcessHandle::of(workload.process(title)).unwrap();
+        workload.find("owner.sh").kill();
+        (process, workload)
+    };
+    let spared = [titled("other.pl", "kept: idle"), titled("mine.pl", "worker")];
+    let (ended, _workload) = titled("other.pl", "busy");
+    ended.wait_for_end();
+    lab.act_on_canary();
+    spared.iter().for_each(|(process, _)| process.assert_alive());
 }
 
 const CHANGER: &str = "trap 'exec sh keep.sh' TERM; : >ready; ./worker 600 & wait";
@@ -107,7 +114,7 @@ fn an_entry_for_a_cgroup_within_a_workload_protects_what_is_there_and_below() {
     let ignored = leak_in(inner.child("service").unwrap());
     // Any workload can make a cgroup of this name, so it spares but does not hide.
     let self_named = leak_in(containers[1].child("mine").unwrap());
-    expect_spared(&daemon, &self_named.root, "the configuration ignores it");
+    expect_spared(&daemon, &self_named.root, "its workload has named that cgroup itself");
     leak_in(containers[2].child("container").unwrap()).root.wait_for_end();
     ignored.root.assert_alive();
     let cgroups: Vec<_> = lab.findings().iter().map(|one| one["cgroup"].clone()).collect();
@@ -131,7 +138,7 @@ server.bind(address); client.connect(address); open(sys.argv[1] + '.ready', 'w')
         let workload = lab.under_owner(&format!("exec python3 log.py {address}"));
         lab.wait_for_file(&format!("{address}.ready"));
         let leak = abandon(workload, "log.py");
-        expect_spared(&daemon, &leak.root, "it may hold a listening socket");
+        expect_spared(&daemon, &leak.root, "it holds a listening socket");
     }
 }
 

@@ -59,14 +59,14 @@ fn what_may_be_a_service_needs_its_name() {
             "it is outside any container",
         ),
         (abandon(lab.under_owner("exec nohup ./worker 600"), "worker"), "it ignores SIGHUP"),
-        (abandon(with_a_server, "worker"), "it may hold a listening socket"),
+        (abandon(with_a_server, "worker"), "it holds a listening socket"),
         (Leak { root: gateway.find("worker"), workload: gateway }, "it is multiplying"),
     ];
     let plain = lab.leak("worker");
     assert_eq!(lab.last_record(&plain.workload)["by"], "rule 1");
     plain.root.assert_ended();
     for (leak, reason) in &leaks {
-        expect_spared(&daemon, &leak.root, &format!("{reason}, so a rule must give its name"));
+        expect_spared(&daemon, &leak.root, &format!("{reason}; a rule must give its name"));
     }
     change_rules(&lab, &daemon, &[&format!("{EVERY_KIND}\nname = \"work*\"")]);
     for (leak, _) in &leaks {
@@ -96,7 +96,7 @@ fn nginx_workers_without_their_master_serve_on_until_a_rule_names_nginx() {
     let mut workers: Vec<_> = nginx().filter_map(ProcessHandle::of).collect();
     workers.remove(0).kill();
     for worker in &workers {
-        expect_spared(&daemon, worker, "it may hold a listening socket");
+        expect_spared(&daemon, worker, "it holds a listening socket");
     }
     change_rules(&lab, &daemon, &["name = \"nginx\""]);
     let action = lab.last_record(&workload);
@@ -240,7 +240,7 @@ fn a_leak_from_before_the_daemon_started_is_left_to_a_person() {
     lab.enforce(&["name = \"worker\""]);
     let leak = lab.leak("worker");
     let daemon = lab.quick_daemon();
-    expect_spared(&daemon, &leak.root, "its lineage was not witnessed");
+    expect_spared(&daemon, &leak.root, "the finding is only guessed");
 }
 
 #[test]

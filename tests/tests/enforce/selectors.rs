@@ -29,7 +29,7 @@ fn a_rule_selects_by_unit_or_user_and_an_ignore_entry_spares_by_them() {
     let slice = format!("user-{NOBODY}.slice");
     for (path, command, label) in [
         (&["ci-runner.service"][..], "./worker 600", "ci-runner.service"),
-        (&["cron.service"], &as_nobody, "cron.service"),
+        (&["nightly.service"], &as_nobody, "nightly.service"),
         (&[&slice, "session-66.scope"], "./worker 600", "nobody/session-66.scope"),
     ] {
         let (workload, _slices) = &leave(&lab, path, command);
@@ -63,13 +63,13 @@ fn guests_and_batch_jobs_have_their_own_names_and_no_rule_reaches_further_for_it
 }
 
 #[test]
-fn a_rule_reaches_a_module_only_by_its_interpreter_and_either_name_ignores_it() {
+fn a_rule_reaches_a_module_only_by_the_name_that_is_shown_and_either_name_ignores_it() {
     needs!("python3", "tini");
     for (ignored, rule, is_ended) in [
-        ("x", "python3", true),
-        ("x", "celery", false),
-        ("celery", "python3", false),
-        ("python3", "python3", false),
+        ("x", "celery", true),
+        ("x", "python3", false),
+        ("celery", "celery", false),
+        ("python3", "celery", false),
     ] {
         let lab = Lab::default().with_leaks();
         lab.scratch.write("celery.py", "import time; time.sleep(600)");

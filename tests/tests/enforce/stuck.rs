@@ -46,7 +46,10 @@ fn a_name_that_cannot_be_read_is_unknown_until_it_can_and_others_are_read() {
     assert_listed(&lab.last_record(&leak.workload), "spared", &kept, "the configuration ignores");
     owner.kill();
     let finding = lab.finding_id(&blocked, "abandoned", 1);
-    assert_refused(&lab.clean(&finding, &["--yes", "--force"]), "name or its culprit's is unknown");
+    assert_refused(
+        &lab.clean(&finding, &["--yes", "--force"]),
+        "names or its culprit's is unknown",
+    );
     let notes = lab.json(&["status"])["notes"].to_string();
     assert!(notes.contains(&blocked.path().rsplit('/').next().unwrap()[..12]), "{notes}");
 
@@ -72,6 +75,7 @@ fn a_member_that_is_stuck_in_exec_holds_up_neither_the_daemon_nor_the_action() {
     assert_result(&action, "incomplete");
     assert_eq!(pids(&action["freed"]), [leak.root.pid, keeper.pid]);
     assert!(text(&action["survivors"][0]["reason"]).contains("D state"), "{action:#}");
+    daemon.wait_for_metric("reaper_actions_total", &[("result", "incomplete")], 1);
     assert_eq!(daemon.get("/healthz").0, 200);
 }
 

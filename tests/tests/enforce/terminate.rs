@@ -1,8 +1,8 @@
 //! Every member ends, whatever it does about it, and what cannot end is reported.
 
 use reaper_tests::{
-    Freezer, Lab, SHORT_GRACES, Workload, abandon, action_from, container_id, drop_capabilities,
-    needs, pids, procfs, text, wait_until,
+    Lab, SHORT_GRACES, Workload, abandon, action_from, container_id, drop_capabilities, needs,
+    pids, procfs, text, wait_until,
 };
 use rustix::process::Signal;
 use rustix::thread::CapabilitySet;
@@ -105,23 +105,6 @@ fn a_tree_of_hundreds_ends_in_one_action() {
     let action = lab.clean(&lab.finding_id(&leak.workload, "abandoned", 371), &["--yes"]);
     assert_swept(&leak.workload, &action);
     assert_eq!(pids(&action["freed"]).len(), 371);
-}
-
-#[test]
-fn a_member_in_uninterruptible_sleep_is_reported() {
-    needs!("tini", reaper_tests::V1_FREEZER);
-    let lab = Lab::default().with_leaks();
-    let daemon = lab.quick_daemon();
-    let leak = abandon(lab.under_owner("./keeper 600 & exec ./worker 600"), "worker");
-    let keeper = leak.workload.find("keeper");
-    let frozen = Freezer::against_sigkill(keeper.pid);
-    let action = lab.clean(&lab.finding_id(&leak.workload, "abandoned", 2), &["--yes"]);
-    assert_result(&action, "incomplete");
-    assert_eq!(pids(&action["freed"]), [leak.root.pid]);
-    assert_listed(&action, "survivors", &keeper, "D state");
-    daemon.wait_for_metric("reaper_actions_total", &[("result", "incomplete")], 1);
-    drop(frozen);
-    keeper.wait_for_end();
 }
 
 #[test]

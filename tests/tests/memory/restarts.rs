@@ -91,7 +91,10 @@ fn no_argument_is_stored_not_even_from_a_title() {
     let files = fs::read_dir(lab.scratch.join("state")).unwrap();
     let stored: String =
         files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
-    assert!(stored.contains("\"job\"") && stored.contains("\"worker\""), "{stored}");
+    assert!(
+        stored.contains("\"perl\"") && !stored.contains("\"job") && stored.contains("\"worker\""),
+        "{stored}"
+    );
     assert!(!stored.contains("HUSH") && !stored.contains("600.4242"), "{stored}");
 }
 

@@ -17,7 +17,7 @@ fn terminate_ends_an_abandoned_tree_and_spares_its_twin() {
     });
     signal(victim.process("sh").pid, Signal::KILL);
     let finding = lab.finding("abandoned", |finding| finding["count"] == 4);
-    let action = lab.json(&["clean", "--yes", finding["id"].as_str().unwrap()]);
+    let action = lab.json(&["clean", "--yes", "--app-adopter", finding["id"].as_str().unwrap()]);
     assert_fits(&action, json!({"action": "terminate", "result": "done"}));
     wait_until("the tree to go", || victim.processes().len() == 1);
     assert_eq!(twin.processes().len(), 6);

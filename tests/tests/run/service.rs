@@ -127,7 +127,7 @@ fn a_title_shows_no_arguments_and_a_module_has_its_name() {
         "python3 -c \"{titled}\" >/dev/null 2>&1 & python3 -m celery >/dev/null 2>&1 & await test -e titled -a -e up; rm titled up"
     );
     let stderr = solo.wrap(QUICK, &job).finish().stderr;
-    assert!(stderr.contains("npm (PID") && stderr.contains("celery (PID"), "{stderr}");
+    assert!(stderr.contains("python3 (PID") && stderr.contains("celery (PID"), "{stderr}");
     assert!(!solo.scratch.read("report.json").contains("SECRET"));
     solo.wrap(&format!("{QUICK} --allow 'npm run SECRET,python3'"), &job).wait();
     assert_eq!(solo.report()["allowed"].as_array().unwrap().len(), 2);

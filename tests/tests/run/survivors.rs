@@ -90,3 +90,60 @@ fn a_process_that_outlasts_sigkill_is_reported() {
     assert!(finished.stderr.contains("still running after SIGKILL"));
     assert_eq!(solo.report()["all_ended"], false);
 }
+
+#[test]
+fn an_allowed_script_is_known_by_each_of_its_names_whenever_it_sets_a_title() {
+    needs!("perl");
+    let solo = Solo::for_scripts(User::Root);
+    solo.scratch.write("keep.pl", "$0 = 'worker: idle'; open F, '>titled'; sleep 600");
+    for name in ["keep.pl", "perl", "'worker: *'"] {
+        let job = "perl keep.pl >/dev/null 2>&1 & await test -e titled; rm titled; leave_sleep";
+        solo.wrap(&format!("{QUICK} --allow {name}"), job).wait();
+        let (allowed, leaked) = (&solo.report()["allowed"], &solo.report()["leaked"]);
+        assert_eq!(
+            (allowed.as_array().unwrap().len(), &leaked[0]["name"]),
+            (1, &"sleep".into()),
+            "{name}: {allowed}"
+        );
+        assert!(!allowed.to_string().contains("worker"), "{allowed}");
+    }
+}
+
+#[test]
+fn what_an_allowed_process_has_detached_stays_and_an_older_orphan_does_not() {
+    as_both_users(|solo| {
+        let daemon = "exec >/dev/null 2>&1; setsid -f tail -f /dev/null; : >serving; sleep 1000; :";
+        solo.scratch.write("daemon.sh", daemon);
+        // Start times are known to a hundredth of a second.
+        let job = "(leave_sleep); sleep 0.02; sh daemon.sh & await test -e serving";
+        solo.wrap(&format!("{QUICK} --allow daemon.sh"), job).wait();
+        wait_until("what stays", || living_names(solo) == ["sh", "tail", "sleep"]);
+        assert_eq!(solo.report()["leaked"][0]["name"], "sleep");
+    });
+}
+
+#[test]
+fn a_timeout_fires_beside_a_process_that_is_stuck_on_its_memory_or_in_exec() {
+    needs!("/dev/fuse");
+    for how in ["memory", "exec"] {
+        let solo = Solo::for_scripts(User::Root);
+        solo.scratch.install("stuck-fixture", "stuck");
+        solo.job(&format!("trap ': >ended; exit' TERM; ./stuck {how} & wait"));
+        let _run = solo.start(
+            "setsid -f ./stuck serve; until [ -e serving ]; do sleep 0.05; done
+             exec reaper run --timeout 3s -- sh job.sh",
+        );
+        ["waiting", "ended"].iter().for_each(|file| solo.scratch.wait_for_file(file));
+    }
+}
+
+#[test]
+fn what_an_allowed_process_has_detached_stays_under_the_jobs_own_subreaper() {
+    needs!("tini");
+    let solo = Solo::for_scripts(User::Root);
+    let daemon = "exec >/dev/null 2>&1; setsid -f tail -f /dev/null; : >serving; sleep 1000; :";
+    solo.scratch.write("daemon.sh", daemon);
+    let job = "tini -s -- sh -c 'sh daemon.sh; :' >/dev/null 2>&1 & await test -e serving";
+    solo.wrap(&format!("{QUICK} --allow daemon.sh"), job).wait();
+    wait_until("what stays", || living_names(&solo) == ["sh", "tail", "sleep"]);
+}
