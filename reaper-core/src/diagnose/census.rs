@@ -32,6 +32,7 @@ pub struct Tally {
     /// The threads of live processes.
     pub threads: u64,
     pub oldest_process: Option<Key>,
+    pub is_partly_frozen: bool,
     /// Confirmed ones, of any age.
     pub zombies: Vec<Key>,
     /// Those past their grace, indexed by [`Parentage`].
@@ -148,6 +149,7 @@ impl Tally {
         if self.cgroups.len() < MAX_CGROUPS && !self.cgroups.contains(&process.cgroups) {
             self.cgroups.push(process.cgroups);
         }
+        self.is_partly_frozen |= process.was_seen(Flags::FROZEN);
         if process.child_count() >= ENOUGH_TO_PILE_UP {
             self.keepers.push(process.key);
         }

@@ -102,7 +102,10 @@ impl Core {
     }
 
     fn snapshot_period(&self) -> Duration {
-        if !self.has_dead() && !self.pressure.needs_frequent_snapshots() {
+        // No record tells of a thaw, which a rule may be waiting for.
+        let awaits_thaw =
+            self.model.census.tallies().any(|one| one.is_partly_frozen && !one.orphans.is_empty());
+        if !self.has_dead() && !awaits_thaw && !self.pressure.needs_frequent_snapshots() {
             return SNAPSHOT_WHEN_QUIET;
         }
         if self.pressure.is_pressing() {

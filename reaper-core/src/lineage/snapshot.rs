@@ -178,10 +178,11 @@ impl Table {
 
     /// Deals with an entry that the snapshot did not show.
     fn miss(&mut self, key: Key, began: Moment, now: Moment, listener: &mut impl Listener) {
-        let is_in_gap = self.is_in_gap();
+        // An action would take a member that is forgotten for one that was reaped.
+        let (is_in_gap, is_followed) = (self.is_in_gap(), self.is_followed(key));
         let Some(process) = self.get_mut(key) else { return };
         process.seen = None;
-        if process.is_outside() && is_unneeded(process) {
+        if process.is_outside() && is_unneeded(process) && !is_followed {
             return self.forget(key);
         }
         if !process.is_watched() || process.read_at >= began {

@@ -208,7 +208,7 @@ fn a_frozen_tree_waits_for_the_thaw_and_force_does_not_reach_it() {
     assert_eq!(machine.clean(&finding.id, true, 0).unwrap().result, ActionResult::Refused);
     assert!(machine.signalled().is_empty());
     machine.kernel.frozen.clear();
-    machine.rest();
+    machine.run_for(10 * SECOND);
     assert_eq!(machine.signalled(), [worker]);
 }
 
