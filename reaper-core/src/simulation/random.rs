@@ -102,11 +102,30 @@ fn round(machine: &mut Machine, plot: Plot, rules: &[Rule]) {
             machine.reload(&rules::config(mode, rules));
         }
         54..60 if plot.has_restarts => restart(machine),
+        60..64 if plot.has_wanted_trees => visit_unseen(machine),
         _ => {
             let time = kernel.dice.below(100 * MILLISECOND);
             machine.run_for(time);
         }
     }
+}
+
+/// Each server has a client, who comes and goes while scans fail or no daemon runs.
+fn visit_unseen(machine: &mut Machine) {
+    const STAY: u64 = 3 * MINUTE;
+    if machine.kernel.dice.percent(50) {
+        machine.faults.fails_scans = true;
+        machine.kernel.visit_servers(STAY);
+        idle(machine, STAY + SECOND);
+        machine.faults.fails_scans = false;
+    } else {
+        let stop = machine.kernel.dice.pick(&[Stop::Orderly, Stop::Killed]);
+        machine.restart(stop, |machine| {
+            machine.kernel.visit_servers(STAY);
+            machine.kernel.run_for(STAY + SECOND);
+        });
+    }
+    machine.review();
 }
 
 /// Nothing new is begun unless an action is under way, but what was begun goes on.

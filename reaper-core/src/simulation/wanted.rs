@@ -16,8 +16,7 @@ const SURELY_KNOWN_AFTER: u64 = 10 * SECOND;
 impl Kernel {
     /// One random thing that bears on whether a tree may be ended.
     pub fn act_for_wanted_trees(&mut self) {
-        let is_server = |&id: &Id| self[id].is_alive() && self[id].holds(class::LISTENER);
-        let servers: Vec<_> = self.present.iter().copied().filter(is_server).collect();
+        let servers = self.servers();
         match self.dice.below(10) {
             0..2 => self.leave_a_nohup_job(),
             2..4 => self.leave_a_server(),
@@ -33,6 +32,19 @@ impl Kernel {
                     self.frozen.insert(group, self.now);
                 }
             }
+        }
+    }
+
+    fn servers(&self) -> Vec<Id> {
+        let is_server = |&id: &Id| self[id].is_alive() && self[id].holds(class::LISTENER);
+        self.present.iter().copied().filter(is_server).collect()
+    }
+
+    pub fn visit_servers(&mut self, stay: u64) {
+        for server in self.servers() {
+            let client = self.pick_living();
+            self.connect(client, server);
+            self.schedule(stay, server, Step::HangUp);
         }
     }
 

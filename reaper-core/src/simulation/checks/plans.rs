@@ -17,7 +17,7 @@ impl Judge<'_> {
         let (kernel, model, rules) = (self.kernel, &self.machine.core.model, self.rules);
         let own = kernel.upwards(caller).map(|id| kernel.pid(id)).collect();
         let by_hand =
-            [false, true].map(|force| (Authority::Hand { force, app_adopter: false }, None));
+            [false, true].map(|force| (Authority::Hand { force, app_adopter: true }, None));
         let by_rule = model.config.enforce.rules().map(Authority::Rule);
         for (authority, rule) in by_rule.zip(rules.iter().map(Some)).chain(by_hand) {
             let planned =
