@@ -37,8 +37,8 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
 
 #[test]
 fn random_histories_agree_with_the_truth() {
-    // A member that leaves `--cgroup` during a snapshot, and a nohup job whose first adopter is killed.
-    const RARE_HISTORIES: [u64; 2] = [7286, 1531];
+    // A member leaves `--cgroup` during a snapshot.
+    const RARE_HISTORIES: [u64; 1] = [7286];
     let seeds = seeds(0..100);
     let (score, is_narrated) = (Rc::<RefCell<Score>>::default(), seeds.end - seeds.start == 1);
     let rare = RARE_HISTORIES.into_iter().filter(|_| !is_narrated);

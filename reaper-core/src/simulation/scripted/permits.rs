@@ -7,8 +7,8 @@ use super::stored_files::{json_lines, with_checksums};
 use super::{APP, CONTAINER, ENFORCE, FAILURE, INIT, Machine, SERVICE};
 use crate::output::Signal;
 use crate::report::{ActionResult, Kind, Severity};
-use crate::signal::SIGTERM;
-use crate::simulation::kernel::{Kernel, Step};
+use crate::signal::{SIGKILL, SIGTERM};
+use crate::simulation::kernel::{Into, Kernel, Step};
 use crate::simulation::machine::Stop;
 use crate::simulation::truth::{File, Group, Habit, Id, MINUTE, SECOND};
 
@@ -172,6 +172,19 @@ fn an_exec_that_was_not_seen_may_have_been_nohup() {
             machine.refusals()[0].contains("did not see how it was started, so it may be wanted")
         );
     }
+}
+
+#[test]
+fn a_sigkill_of_what_may_be_only_its_adopter_takes_nothing_from_a_nohup_job() {
+    let (mut machine, _) = Machine::calm_after(NAMED, |kernel| {
+        kernel[APP].is_subreaper = true;
+        let launcher = kernel.fork(APP, Into::Same).unwrap();
+        kernel.start_nohup_job(launcher);
+        kernel.end(launcher, FAILURE);
+    });
+    machine.kernel.end(APP, SIGKILL);
+    machine.rest();
+    assert!(machine.refusals()[0].contains("it may be wanted"));
 }
 
 #[test]
