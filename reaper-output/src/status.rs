@@ -106,7 +106,9 @@ impl Page {
             format!("{kinds}, {doubt}{}{}", finding.evidence, since.unwrap_or_default()),
         );
         self.advice(finding);
-        self.fields("history", finding.history.iter().rev().cloned(), 3);
+        let past =
+            finding.history.iter().filter(|&line| Some(line) != finding.enforcement.as_ref());
+        self.fields("history", past.rev().cloned(), 3);
         finding.enforcement.iter().for_each(|outlook| self.field("rules", outlook));
         finding.now.iter().for_each(|command| self.field("now", command));
     }

@@ -7,10 +7,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use crate::record::Flags;
 use rustc_hash::FxHashSet;
 
 use super::guards::MOVED;
+use super::member::{Member, why_it_survives};
 use super::permit::{Permit, SHELTERED};
 use super::plan::Planned;
 use super::traits::Scene;
@@ -18,7 +18,6 @@ use crate::answer::Answer;
 use crate::diagnose::Model;
 use crate::lineage::{Key, Process, Table, WorkloadId};
 use crate::report::{Action, Kind, ProcessRef, Spared};
-use crate::signal::SIGTERM;
 use crate::time::Moment;
 
 /// From the last SIGKILL that was owed until whatever is left counts as a survivor.
@@ -75,48 +74,6 @@ enum Excuse {
     /// It is still a leak, and so a survivor.
     Frozen,
     Other,
-}
-
-struct Member {
-    process: ProcessRef,
-    memory: Option<u64>,
-    is_planned: bool,
-    /// Otherwise it was forked in answer to SIGTERM, and shares the grace of the others.
-    has_own_grace: bool,
-    termed_at: Option<Moment>,
-    /// Just before its latest signal was sent.
-    chosen_at: Moment,
-    was_killed: bool,
-    is_queued: bool,
-    is_ending: bool,
-}
-
-impl Member {
-    fn new(process: &Process, has_own_grace: bool) -> Self {
-        Self {
-            process: process.into(),
-            memory: None,
-            is_planned: false,
-            has_own_grace,
-            termed_at: None,
-            chosen_at: Moment(0),
-            was_killed: false,
-            is_queued: false,
-            is_ending: false,
-        }
-    }
-
-    /// By the kernel's record if there is one: a handler can fork before reaper reads its clock.
-    fn sigterm_time(&self, process: Option<&Process>) -> Option<Moment> {
-        let termed_at = self.termed_at?;
-        let signals = process.into_iter().flat_map(Process::signals).map(|one| &one.latest);
-        let mut sigterms = signals.filter(|one| one.number == SIGTERM).map(|one| one.at);
-        Some(sigterms.find(|at| (self.chosen_at..termed_at).contains(at)).unwrap_or(termed_at))
-    }
-
-    fn is_owed(&self) -> bool {
-        self.has_own_grace && self.termed_at.is_none()
-    }
 }
 
 impl Termination {
@@ -433,22 +390,4 @@ impl Termination {
 /// Its PID may be another's by now. One that was only missed may have left `--cgroup` instead.
 fn was_reaped(process: &Process) -> bool {
     !process.is_watched() && process.ending.as_ref().is_some_and(|ending| ending.status.is_some())
-}
-
-fn why_it_survives(member: &Member, process: Option<&Process>) -> &'static str {
-    let was_seen = |flag| process.is_some_and(|process| process.was_seen(flag));
-    if process.is_none_or(|process| !process.is_watched() || process.is_missing()) {
-        return "reaper has lost sight of it, and its PID is still in use";
-    }
-    if member.was_killed && was_seen(Flags::BLOCKED) {
-        return "it is in uninterruptible sleep (D state), and ends when that does";
-    }
-    if was_seen(Flags::EXITING) || process.is_some_and(|process| process.ending.is_some()) {
-        return "it is still exiting";
-    }
-    match (member.was_killed, member.termed_at) {
-        (true, _) => "it was sent SIGKILL, and has not ended yet",
-        (false, Some(_)) => "it was sent SIGTERM, and the action ended before its SIGKILL",
-        (false, None) => "the action ended before it was sent any signal",
-    }
 }
