@@ -27,6 +27,12 @@ pub fn report(context: &RawTracePointContext) {
         return;
     }
     scope::introduce_parent(task, Ring);
+    report_watched(context, task);
+}
+
+/// In its own frame: with the introduction's, it would pass the 512 bytes of stack that Linux 5.10 allows.
+#[inline(never)]
+fn report_watched(context: &RawTracePointContext, task: Task) {
     let memory = pointer(task.0, TaskMemory);
     let start = pointer(memory, MemoryArgumentsStart);
     // The environment follows the arguments, and is never read.

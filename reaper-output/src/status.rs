@@ -108,7 +108,7 @@ impl Page {
         self.advice(finding);
         let past =
             finding.history.iter().filter(|&line| Some(line) != finding.enforcement.as_ref());
-        self.fields("history", past.rev().cloned(), 3);
+        self.fields("history", past.rev().cloned().collect::<Vec<_>>().into_iter(), 3);
         finding.enforcement.iter().for_each(|outlook| self.field("rules", outlook));
         finding.now.iter().for_each(|command| self.field("now", command));
     }
