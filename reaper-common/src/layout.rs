@@ -132,6 +132,20 @@ facts! {
         SockPeerPort = Member("sock", "__sk_common.skc_dport", 2),
         SockAddresses = Member("sock", "__sk_common.skc_addrpair", 8),
         SockSocket = Member("sock", "sk_socket", 8),
+        SockProtocol = Member("sock", "sk_protocol", 2),
+        SockBacklog = Member("sock", "sk_max_ack_backlog", 4),
+        SockChoices = Bit("sock", "sk_userlocks"),
+        SockPeerPid = Member("sock", "sk_peer_pid", 8),
+        SocketWaiters = Member("socket", "wq.wait.head", 16),
+        SocketInodeNumber = Member("socket_alloc", "vfs_inode.i_ino", 8),
+        TcpReceived = Member("tcp_sock", "bytes_received", 8),
+        TcpSent = Member("tcp_sock", "bytes_sent", 8),
+        PacketInterface = Member("sk_buff", "skb_iif", 4),
+        NetworkInode = Member("net", "ns.inum", 4),
+        PipeHead = Member("pipe_inode_info", "head", 4),
+        PipeReaders = Member("pipe_inode_info", "rd_wait.head", 16),
+        TaskRuntime = Member("task_struct", "se.sum_exec_runtime", 8),
+        SignalRuntime = Member("signal_struct", "sum_sched_runtime", 8),
     }
     optional {
         // From 7.0 on this guards tracepoints, which had run with preemption off.
@@ -169,5 +183,21 @@ facts! {
         // Absent where Unix sockets are a module.
         UnixPeer = Member("unix_sock", "peer", 8),
         UnixAddress = Member("unix_sock", "addr", 8),
+        AddressHolders = Member("unix_address", "refcnt", 4),
+        // Absent without CONFIG_TASK_XACCT, and the next two without CONFIG_TASK_IO_ACCOUNTING.
+        TaskWritten = Member("task_struct", "ioac.wchar", 8),
+        SignalWritten = Member("signal_struct", "ioac.wchar", 8),
+        TaskDirtied = Member("task_struct", "ioac.write_bytes", 8),
+        SignalDirtied = Member("signal_struct", "ioac.write_bytes", 8),
+        // Absent without network namespaces, and the next two without IPv6.
+        SockNetwork = Member("sock", "__sk_common.skc_net.net", 8),
+        SockPeerAddress6 = Member("sock", "__sk_common.skc_v6_daddr", 16),
+        SockAddress6 = Member("sock", "__sk_common.skc_v6_rcv_saddr", 16),
+        // Where a kprobe finds a function's arguments: on arm64 in the first, or else in the others.
+        Registers = Member("pt_regs", "regs", 0),
+        Argument0 = Member("pt_regs", "di", 8),
+        Argument1 = Member("pt_regs", "si", 8),
+        Argument2 = Member("pt_regs", "dx", 8),
+        Argument3 = Member("pt_regs", "cx", 8),
     }
 }

@@ -1,13 +1,6 @@
 //! What the kernel programs report. Every record starts with a [`Header`], and none has padding.
 
-macro_rules! plain_data {
-    ($($item:item)*) => {$(
-        #[repr(C)]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[cfg_attr(feature = "user", derive(bytemuck::Pod, bytemuck::Zeroable))]
-        $item
-    )*};
-}
+pub use crate::usage::{Activity, Descriptor, class};
 
 /// Indexes of [`Task::cgroups`].
 pub const UNIFIED: usize = 0;
@@ -58,6 +51,7 @@ pub mod kind {
     pub const NAMESPACE_LIMIT: u32 = 16;
     /// A [`Link`](super::Link) from a zombie that some reaper is about to have collected.
     pub const COLLECTING: u32 = 17;
+    pub const ACTIVITY: u32 = 18;
 }
 
 /// Bits of [`Task::flags`].
@@ -134,35 +128,6 @@ pub mod signal_flag {
     pub const PARENT_DEATH: u32 = 1 << 3;
     /// Only the thread that forked the target has ended, and the rest of the parent lives on.
     pub const ONLY_THREAD: u32 = 1 << 4;
-}
-
-/// Values of [`Descriptor::class`].
-pub mod class {
-    pub const PIPE_READ: u16 = 1;
-    pub const PIPE_WRITE: u16 = 2;
-    /// One end of a Unix socket pair, neither end of which has an address.
-    pub const SOCKET_PAIR: u16 = 3;
-    /// A socket that waits for clients.
-    pub const LISTENER: u16 = 4;
-    /// A regular file, as stdout or stderr.
-    pub const FILE: u16 = 5;
-    /// Any other stdout or stderr.
-    pub const OTHER: u16 = 6;
-    /// From `/proc`: a socket, or descriptors that this user may not list. It may be a listener.
-    pub const UNKNOWN: u16 = 7;
-    /// Established. Its `peer` is a number that both ends have in common.
-    pub const TCP_CONNECTION: u16 = 8;
-    /// The server's end of a Unix connection whose client is still there.
-    pub const UNIX_ACCEPTED: u16 = 9;
-    /// The client's end of one.
-    pub const UNIX_CONNECTED: u16 = 10;
-    /// It holds a file lock that a process waits for. The upper half of `peer` is the PID of who
-    /// took the lock, and the lower half that of the first who waits, both in the root namespace.
-    pub const LOCK_HOLDER: u16 = 11;
-    /// Any other descriptor of a file with such a lock.
-    pub const LOCKED_FILE: u16 = 12;
-    /// `/dev/null`, as stdout or stderr.
-    pub const NOWHERE: u16 = 13;
 }
 
 plain_data! {
@@ -281,21 +246,6 @@ plain_data! {
         pub pid_namespace: u32,
         /// The real one, in the root user namespace.
         pub uid: u32,
-    }
-
-    /// An open pipe, socket, locked file, stdout or stderr. The header's value is its number.
-    #[derive(Default)]
-    pub struct Descriptor {
-        pub header: Header,
-        pub holder: Key,
-        pub inode: u64,
-        /// The inode of a Unix socket's other end, or 0. Some classes say otherwise.
-        pub peer: u64,
-        pub class: u16,
-        /// The local port of an internet socket, or 0.
-        pub port: u16,
-        /// Not 0 for a socket whose clients no descriptor shows, or one that may be a client's.
-        pub hides_clients: u32,
     }
 
     /// The root cgroups in the view of the observer's PID 1.

@@ -1,6 +1,8 @@
 //! A fact that may be unknown. It has no default and is no `bool`, so that "could not read" cannot
 //! pass for "no".
 
+use serde::{Deserialize, Serialize};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Answer {
@@ -10,7 +12,8 @@ pub enum Answer {
 }
 
 /// Why a fact is unknown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Doubt {
     Cgroup,
     /// A workload can give its own sub-cgroups any name.
@@ -22,8 +25,13 @@ pub enum Doubt {
     Descriptors,
     /// An exec fell before the daemon's start, or into a gap.
     Exec,
-    /// For a time nobody looked for its clients, or they are of a kind that no scan shows.
+    /// For a time since its orphaning, nobody looked for its clients.
     Clients,
+    /// No hook counts the traffic of one of its sockets, or one has missed some.
+    Traffic,
+    Unwatched,
+    JustWatched,
+    Blocked,
     UnitFile,
     Freezer,
     Adopter,
@@ -91,6 +99,10 @@ impl std::fmt::Display for Doubt {
             Self::Descriptors => "its pipes and sockets could not be listed now",
             Self::Exec => "reaper did not see how it was started",
             Self::Clients => "it may have had clients that reaper could not see",
+            Self::Traffic => "it runs, and not all traffic on its sockets can be seen",
+            Self::Unwatched => "reaper is not watching its use",
+            Self::JustWatched => "reaper has only just begun to watch its use",
+            Self::Blocked => "it is in uninterruptible sleep",
             Self::UnitFile => "its unit's files could not be read",
             Self::Freezer => "its cgroup's files could not be read",
             Self::Adopter => "its adopter is unknown",

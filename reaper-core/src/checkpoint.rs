@@ -39,7 +39,7 @@ pub(crate) struct Saved {
     pub time: Timestamp,
     /// The daemon wrote it as it stopped. Otherwise it may have watched for long after.
     pub is_last: bool,
-    /// Its processes have all their names, and say whether they have had a client.
+    /// Its processes have all their names, and what was seen of their use.
     #[serde(default)]
     pub has_all_evidence: bool,
 }

@@ -1,6 +1,7 @@
 //! Everything that the core can be told, apart from the kernel's records, which
 //! [`Core::handle_record`](crate::Core::handle_record) takes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
@@ -40,8 +41,8 @@ pub enum Input {
     Names(Asker, Readings<Unnamed, Program>),
     /// By container id.
     ContainerNames(Vec<(String, Names)>),
-    Descriptors {
-        channels: Result<Channels, String>,
+    Scanned {
+        channels: Result<Arc<Channels>, String>,
         cost: Duration,
     },
     /// Without those that did not answer in time.

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::diagnose::{ChannelScan, Channels};
+use crate::diagnose::{ChannelScan, Channels, Watchlist};
 pub use crate::enforce::terminate::Signal;
 use crate::history::Entry;
 use crate::ids::{Identity, Key, WorkloadId};
@@ -34,8 +34,8 @@ pub enum Output {
     ReadNames(Asker, Vec<Unnamed>),
     /// `ContainerNames`
     LookUpContainers(BTreeSet<String>),
-    /// With the result of the scan before. `Descriptors`.
-    ScanDescriptors(Box<ChannelScan>, Arc<Channels>),
+    /// With the result of the scan before. `Scanned`.
+    Scan(Box<ChannelScan>, Arc<Channels>),
     /// Whether each of these services has `KillMode=process`. `Units`.
     ReadUnits(Vec<(WorkloadId, Unit)>),
     /// The names of the host's users. `Users`.
@@ -59,6 +59,8 @@ pub enum Output {
     SaveCheckpoint,
 
     // These need no answer.
+    /// From now on, of exactly these. With none, no hook stays attached.
+    CountTraffic(Arc<Watchlist>),
     /// End a `Collect` that is under way, as soon as that is safe.
     StopCollecting,
     AppendToHistory(Box<Entry>),

@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, pod_read_unaligned};
 use reaper_common::record::{
-    Allowance, Cgroup, Change, Descriptor, ExecFiles, Header, Link, Observer, Refusals, Sighting,
-    Signal, Task, flag, kind,
+    Activity, Allowance, Cgroup, Change, Descriptor, ExecFiles, Header, Link, Observer, Refusals,
+    Sighting, Signal, Task, flag, kind,
 };
 
 use crate::program::Exec;
@@ -68,6 +68,7 @@ pub enum Record<'a> {
     Cgroup(Cgroup),
     Sighting(Sighting),
     Descriptor(Descriptor),
+    Activity(Activity),
     Observer(Observer),
     Refusals(Refusals),
     UserLimit(Allowance),
@@ -107,6 +108,7 @@ impl<'a> Record<'a> {
             kind::CGROUP => each(&Self::Cgroup(take(bytes)?)),
             kind::SIGHTING => each(&Self::Sighting(take(bytes)?)),
             kind::DESCRIPTOR => each(&Self::Descriptor(take(bytes)?)),
+            kind::ACTIVITY => each(&Self::Activity(take(bytes)?)),
             kind::OBSERVER => each(&Self::Observer(take(bytes)?)),
             kind::REFUSALS => each(&Self::Refusals(take(bytes)?)),
             kind::USER_LIMIT => each(&Self::UserLimit(take(bytes)?)),

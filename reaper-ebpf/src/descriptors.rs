@@ -1,30 +1,41 @@
-//! Who holds which pipe, socket and lock. `/proc` cannot name the other end of a Unix socket.
+//! Who holds what. `/proc` cannot name the other end of a Unix socket, or count what passes.
 
+use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
 use reaper_common::layout::Fact::*;
 use reaper_common::record::{Descriptor, Header, class, kind};
+use reaper_common::usage::descriptor_flag::{AWAITED, COUNTED, LOCKED};
 
-use crate::locks;
-use crate::memory::{has, member, plain_number, pointer};
+use crate::memory::{fact, is_empty_list, member, plain_number, pointer};
 use crate::output::Output;
 use crate::snapshot::TaskContext;
 use crate::task::Task;
+use crate::{locks, sockets};
 
 const PIPEFS_MAGIC: u64 = 0x5049_5045;
 const SOCKFS_MAGIC: u64 = 0x534f_434b;
+const ANONYMOUS_MAGIC: u64 = 0x0904_1934;
+/// Their inodes pass for regular files: message queues, and pidfds.
+const MQUEUE_MAGIC: u64 = 0x1980_0202;
+const PIDFS_MAGIC: u64 = 0x5049_4446;
+const FMODE_READ: u32 = 0x1;
 const FMODE_WRITE: u32 = 0x2;
+const FMODE_PATH: u32 = 0x4000;
 const S_IFMT: u16 = 0o170_000;
 const S_IFREG: u16 = 0o100_000;
-const DEV_NULL: u32 = 1 << 20 | 3;
-const AF_UNIX: u16 = 1;
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
-const SOCK_DGRAM: u16 = 2;
-/// A datagram socket with a higher port was most likely given it for sending.
-const LAST_CHOSEN_PORT: u16 = 32767;
-const SOCK_STREAM: u16 = 1;
-const TCP_ESTABLISHED: u8 = 1;
-const TCP_CLOSE: u8 = 7;
-const TCP_LISTEN: u8 = 10;
+const S_IFDIR: u16 = 0o040_000;
+const S_IFCHR: u16 = 0o020_000;
+const S_IFIFO: u16 = 0o010_000;
+const MEMORY_DEVICES: u32 = 1 << 20;
+/// The minors of null, zero, full, random and urandom.
+const HARMLESS_MINORS: u32 = 1 << 3 | 1 << 5 | 1 << 7 | 1 << 8 | 1 << 9;
+const DEV_TUN: u32 = 10 << 20 | 200;
+const DEV_FUSE: u32 = 10 << 20 | 229;
+/// The first eight bytes of the names of epoll, eventfd and timerfd.
+const HARMLESS_NAMES: [u64; 3] = [
+    u64::from_ne_bytes(*b"[eventpo"),
+    u64::from_ne_bytes(*b"[eventfd"),
+    u64::from_ne_bytes(*b"[timerfd"),
+];
 
 /// The table of descriptors that was reported last, with its process and the thread it came from.
 static mut REPORTED: (u64, u32, u32) = (0, 0, 0);
@@ -55,30 +66,74 @@ fn descriptors(context: &FileContext) -> i32 {
     };
     let is_output = matches!(number, 1 | 2);
     match member(superblock, SuperblockMagic) {
-        PIPEFS_MAGIC if member::<u32>(file, FileMode) & FMODE_WRITE != 0 => {
-            found.class = class::PIPE_WRITE
-        }
-        PIPEFS_MAGIC => found.class = class::PIPE_READ,
-        SOCKFS_MAGIC => classify_socket(pointer(file, FilePrivate), &mut found),
-        _ if is_output => {
-            if member::<u16>(inode, InodeMode) & S_IFMT == S_IFREG {
-                found.class = class::FILE;
-            } else if member::<u32>(inode, InodeDevice) == DEV_NULL {
-                found.class = class::NOWHERE;
-            }
-        }
+        PIPEFS_MAGIC => classify_pipe(file, &mut found),
+        SOCKFS_MAGIC => sockets::classify(pointer(file, FilePrivate), &mut found),
+        ANONYMOUS_MAGIC if has_harmless_name(file) => found.class = class::NOWHERE,
+        ANONYMOUS_MAGIC | MQUEUE_MAGIC | PIDFS_MAGIC => {}
         _ => {
-            let Some(lock) = locks::classify(file, inode) else { return 0 };
-            (found.class, found.peer) = lock;
+            classify_by_type(file, inode, &mut found);
+            if found.class == class::FILE {
+                locks::classify(file, inode, is_output, &mut found);
+            }
             // Two file systems can have the same inode number.
             found.inode ^= u64::from(member::<u32>(superblock, SuperblockDevice)) << 32;
         }
     }
-    if found.class != class::OTHER || is_output {
+    let is_harmless = matches!(found.class, class::FILE | class::NOWHERE) && found.flags != LOCKED;
+    if is_output || !is_harmless {
         found.holder = task.leader().key();
         output.send(&found);
     }
     0
+}
+
+#[inline(always)]
+fn classify_pipe(file: u64, found: &mut Descriptor) {
+    let pipe = pointer(file, FilePrivate);
+    // A write starts a new buffer, unless the last one is still unread.
+    (found.received, found.flags) = (member(pipe, PipeHead), COUNTED);
+    found.exchanged = found.received;
+    if member::<u32>(file, FileMode) & FMODE_WRITE != 0 {
+        found.class = class::PIPE_WRITE;
+        return;
+    }
+    found.class = class::PIPE_READ;
+    if !is_empty_list(pipe + fact(PipeReaders)) {
+        found.flags |= AWAITED;
+    }
+}
+
+#[inline(always)]
+fn classify_by_type(file: u64, inode: u64, found: &mut Descriptor) {
+    let mode: u32 = member(file, FileMode);
+    match member::<u16>(inode, InodeMode) & S_IFMT {
+        S_IFREG | S_IFDIR => found.class = class::FILE,
+        // It only names a place, and gives no access.
+        _ if mode & FMODE_PATH != 0 => found.class = class::FILE,
+        S_IFCHR => match member::<u32>(inode, InodeDevice) {
+            DEV_TUN | DEV_FUSE => found.class = class::SERVED_DEVICE,
+            device
+                if device & !31 == MEMORY_DEVICES && HARMLESS_MINORS >> (device & 31) & 1 != 0 =>
+            {
+                found.class = class::NOWHERE
+            }
+            _ => {}
+        },
+        S_IFIFO if mode & FMODE_READ != 0 => {
+            classify_pipe(file, found);
+            found.class = class::FIFO;
+        }
+        _ => {}
+    }
+}
+
+#[inline(always)]
+fn has_harmless_name(file: u64) -> bool {
+    let mut start = [0u64; 2];
+    let name = pointer(pointer(file, FileEntry), EntryName);
+    // SAFETY: the helper checks the address, and writes no more than the array holds.
+    unsafe { bpf_probe_read_kernel_str(start.as_mut_ptr().cast(), 16, name as _) };
+    HARMLESS_NAMES.iter().any(|&harmless| harmless == start[0])
 }
 
 /// The kernel skips a thread that shares its leader's descriptors, but not once the leader has
@@ -99,63 +154,4 @@ fn is_reported_by_another_thread(task: Task) -> bool {
         REPORTED = own;
     }
     false
-}
-
-#[inline(always)]
-fn classify_socket(socket: u64, found: &mut Descriptor) {
-    let sock = pointer(socket, SocketSock);
-    let (state, form): (u8, u16) = (member(sock, SockState), member(socket, SocketType));
-    match member(sock, SockFamily) {
-        AF_INET | AF_INET6 => classify_internet_socket(sock, state, form, found),
-        _ if state == TCP_LISTEN => found.class = class::LISTENER,
-        // Where its address cannot be read, it may have one.
-        AF_UNIX if form == SOCK_DGRAM && (!has(UnixAddress) || pointer(sock, UnixAddress) != 0) => {
-            (found.class, found.hides_clients) = (class::LISTENER, 1)
-        }
-        AF_UNIX if has(UnixPeer) => classify_unix_socket(sock, found),
-        _ => {}
-    }
-}
-
-#[inline(always)]
-fn classify_internet_socket(sock: u64, state: u8, form: u16, found: &mut Descriptor) {
-    let port: u16 = member(sock, SockPort);
-    match state {
-        TCP_LISTEN => (found.class, found.port) = (class::LISTENER, port),
-        // Bound and not connected, as a UDP server is.
-        TCP_CLOSE if port != 0 => {
-            (found.class, found.hides_clients) = (class::LISTENER, u32::from(form != SOCK_STREAM));
-            found.port = if form == SOCK_DGRAM && port <= LAST_CHOSEN_PORT { port } else { 0 };
-        }
-        TCP_ESTABLISHED if form == SOCK_STREAM => {
-            let other = u16::from_be(member(sock, SockPeerPort));
-            let addresses: u64 = member(sock, SockAddresses);
-            let ports = u64::from(port.min(other)) << 16 | u64::from(port.max(other));
-            (found.class, found.port) = (class::TCP_CONNECTION, port);
-            found.peer = (addresses ^ addresses >> 32) << 32 | ports;
-        }
-        _ => {}
-    }
-}
-
-#[inline(always)]
-fn classify_unix_socket(sock: u64, found: &mut Descriptor) {
-    let peer = pointer(sock, UnixPeer);
-    if peer == 0 {
-        return;
-    }
-    // 0 once the other end is closed.
-    let file = pointer(pointer(peer, SockSocket), SocketFile);
-    found.peer = member(pointer(file, FileInode), InodeNumber);
-    found.class = match (pointer(sock, UnixAddress), pointer(peer, UnixAddress)) {
-        (0, 0) => class::SOCKET_PAIR,
-        _ if found.peer == 0 => class::OTHER,
-        (_, 0) => class::UNIX_ACCEPTED,
-        (0, _) => class::UNIX_CONNECTED,
-        // A client can have an address too, and then the two ends look alike.
-        _ => {
-            found.hides_clients = 1;
-            class::UNIX_CONNECTED
-        }
-    };
 }

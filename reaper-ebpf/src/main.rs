@@ -8,6 +8,7 @@
 #![no_main]
 #![feature(asm_experimental_arch)]
 
+mod activity;
 mod blank;
 mod cgroup;
 mod credentials;
@@ -22,8 +23,10 @@ mod scope;
 mod signal_rate;
 mod signals;
 mod snapshot;
+mod sockets;
 mod stand_in;
 mod task;
+mod traffic;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

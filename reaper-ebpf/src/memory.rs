@@ -69,3 +69,9 @@ pub fn is_set<const TYPED: bool>(pointer: u64) -> u32 {
 pub fn plain_number(typed_pointer: u64) -> u64 {
     read(&raw const typed_pointer as u64)
 }
+
+/// Of a `list_head` at this address.
+#[inline(always)]
+pub fn is_empty_list(head: u64) -> bool {
+    read::<u64>(head) == head
+}

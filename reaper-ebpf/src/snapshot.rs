@@ -154,7 +154,7 @@ fn habit_flags<const TYPED: bool>(task: Task<TYPED>) -> u32 {
 }
 
 #[inline(always)]
-fn state_flags<const TYPED: bool>(task: Task<TYPED>) -> u32 {
+pub fn state_flags<const TYPED: bool>(task: Task<TYPED>) -> u32 {
     match task.member::<u32>(TaskState) {
         state if state & TASK_STOPPED_OR_TRACED != 0 => flag::STOPPED,
         state if state & TASK_NOLOAD != 0 => 0,

@@ -20,6 +20,7 @@ impl Page {
         self.line(format!("# {}\n\n## What happened\n", prose(&title)));
         self.line(prose(&finding.summary) + "\n");
         let details = finding.details.iter().map(|one| (&*one.label, one.text.clone()));
+        let details = details.chain(finding.use_seen.clone().map(|seen| ("use", seen)));
         self.list(details.chain(at_fault.map(|one| ("at fault", one.name.to_string()))), prose);
         if !finding.origins.is_empty() {
             self.line("## Lineage\n");

@@ -7,7 +7,7 @@ use super::{Color, Page};
 use reaper_core::duration::brief;
 use reaper_core::lineage::Cause;
 use reaper_core::report::{
-    Daemon, Evidence, Finding, Origin, Orphan, Reason, Severity, Status, Workload,
+    Daemon, Evidence, Finding, Origin, Orphan, Reason, Severity, Status, Use, Workload,
     describe_enforcement,
 };
 use reaper_core::text::{counted, size};
@@ -95,6 +95,7 @@ impl Page {
         {
             self.field(&detail.label, &detail.text);
         }
+        self.usage(finding.usage, finding.use_seen.as_deref());
         self.sources(finding, MAX_ORIGINS);
         let kinds = pressure.map_or(finding.kind.to_string(), |pressure| {
             format!("{} and {}", finding.kind, pressure.kind)
@@ -111,6 +112,12 @@ impl Page {
         self.fields("history", past.rev().cloned().collect::<Vec<_>>().into_iter(), 3);
         finding.enforcement.iter().for_each(|outlook| self.field("rules", outlook));
         finding.now.iter().for_each(|command| self.field("now", command));
+    }
+
+    pub(super) fn usage(&mut self, usage: Option<Use>, seen: Option<&str>) {
+        if let Some((usage, seen)) = usage.zip(seen) {
+            self.field("use", format!("{usage}: {seen}"));
+        }
     }
 
     pub(super) fn sources(&mut self, finding: &Finding, most: usize) {
@@ -211,14 +218,19 @@ impl Page {
         if orphans.is_empty() {
             return;
         }
-        self.line(self.colored(Color::Bold, "    PID  ORPHANED  TREE     MEMORY  LIVE ORPHAN"));
-        for Orphan { process, workload, origin, orphaned_seconds, memory_bytes, .. } in orphans {
+        self.line(
+            self.colored(Color::Bold, "    PID  ORPHANED  TREE     MEMORY  USE      LIVE ORPHAN"),
+        );
+        for Orphan { process, workload, origin, orphaned_seconds, memory_bytes, usage, .. } in
+            orphans
+        {
             let age = orphaned_seconds
                 .map_or("unknown".into(), |seconds| brief(Duration::from_secs(seconds)));
             let memory = memory_bytes.map_or("unknown".into(), size);
-            self.push(&format!("{:7}  {age:>8}  {:4}  {memory:>9}  ", process.pid, origin.count));
+            let (pid, usage) = (process.pid, usage.unwrap_or(Use::Unknown));
+            self.push(&format!("{pid:7}  {age:>8}  {:4}  {memory:>9}  {usage:7}  ", origin.count));
             self.flow(
-                36,
+                45,
                 &format!("{}, {}, in {workload}", origin.lineage.join(" > "), origin.describe()),
             );
         }

@@ -109,6 +109,7 @@ impl Page {
             (state, _) => state.to_string(),
         };
         self.field("now", now);
+        self.usage(node.usage, node.use_seen.as_deref());
     }
 }
 

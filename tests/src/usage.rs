@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::path::PathBuf;
 
 /// Seconds, of all its threads.
 pub fn cpu(pid: u32) -> f64 {
@@ -26,6 +27,21 @@ pub fn maps_mib(pid: u32) -> f64 {
     sum_over(pid, "map_id", "memlock") / f64::from(1 << 20)
 }
 
+/// How many attachments it has. Those of iterators last only for a pass, and are left out.
+pub fn links(pid: u32) -> usize {
+    let is_lasting =
+        |text: &String| text.contains("link_id:") && !text.contains("link_type:\titer");
+    let is_kprobe = |target: PathBuf| target.ends_with("anon_inode:[perf_event]");
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+    let kprobes = descriptors.filter(|entry| fs::read_link(entry.path()).is_ok_and(is_kprobe));
+    descriptions(pid).filter(is_lasting).count() + kprobes.count()
+}
+
+fn descriptions(pid: u32) -> impl Iterator<Item = String> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap().flatten();
+    descriptors.filter_map(|entry| fs::read_to_string(entry.path()).ok())
+}
+
 pub fn memory_mib(pid: u32, field: &str) -> f64 {
     crate::memory_kib(pid, field) as f64 / 1024.0
 }
@@ -36,10 +52,8 @@ pub fn bytes_written(pid: u32) -> u64 {
 
 /// Counts each object once, however many descriptors lead to it.
 fn sum_over(pid: u32, id: &str, field: &str) -> f64 {
-    let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap().flatten();
-    let texts = descriptors.filter_map(|entry| fs::read_to_string(entry.path()).ok());
     let by_id: BTreeMap<_, _> =
-        texts.filter_map(|text| number(&text, id).zip(number(&text, field))).collect();
+        descriptions(pid).filter_map(|text| number(&text, id).zip(number(&text, field))).collect();
     by_id.values().sum::<u64>() as f64
 }
 

@@ -26,7 +26,7 @@ pub struct Measures {
     /// Only this measure
     #[arg(value_parser = [
         "lifecycle", "exec", "threads", "build", "scrape", "idle", "standing", "double-forks",
-        "growth", "core", "start", "run", FIRST_RUN,
+        "listeners", "growth", "core", "start", "run", FIRST_RUN,
     ])]
     name: Option<String>,
 

@@ -1,26 +1,28 @@
 //! Picks what matters out of all the descriptors on the machine, within a bound for each workload.
 //!
-//! The first pass keeps what orphans hold, and the second who else holds the same. So a workload
-//! without orphans takes no room, whatever it has open.
+//! The first pass keeps what suspects hold, and the second who else holds the same. So a workload
+//! without suspects takes no room, whatever it has open. A last pass sums up their threads.
 
-use reaper_common::record::Descriptor;
+use reaper_common::record::{Activity, Descriptor, class};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::channels::{Channel, Channels, OpenFile};
+use super::channels::{Channel, Channels, OpenFile, Skips, Totals};
 use crate::lineage::{Key, WorkloadId};
+use crate::record::Record;
 use crate::time::Moment;
 
 const MAX_OF_A_WORKLOAD: usize = 200_000;
 /// Past this, the workloads with the most are cut.
 const MAX_OF_ALL: usize = 500_000;
 /// A server can have any number, and a few show that it is in use.
-const MAX_CONNECTIONS_OF_A_PROCESS: usize = 32;
+const MAX_CONNECTIONS_OF_A_PROCESS: usize = 64;
 /// Repeats are dropped, and the bounds applied, once there are this many too many.
 const SLACK: usize = 50_000;
 
 pub struct ChannelScan {
     began: Moment,
-    /// The members of orphans' trees, and some of each pile-up.
+    is_past_first_pass: bool,
+    /// The members of orphans' trees, and of what may be piles.
     subjects: FxHashMap<Key, WorkloadId>,
     /// Their stdout shows what an orphan has only inherited.
     adopters: FxHashSet<Key>,
@@ -35,12 +37,18 @@ pub struct ChannelScan {
     owners: FxHashMap<Channel, WorkloadId>,
     /// Those that have a channel in common with another.
     sharing: FxHashSet<WorkloadId>,
+    /// Those who have a subject's pipe as their stdin.
+    filters: FxHashSet<Key>,
+    totals: FxHashMap<Key, Totals>,
+    /// As the scan begins. The host sets it.
+    pub skips: Skips,
 }
 
 impl ChannelScan {
     pub fn new(subjects: FxHashMap<Key, WorkloadId>, adopters: FxHashSet<Key>, at: Moment) -> Self {
         Self {
             began: at,
+            is_past_first_pass: false,
             subjects,
             adopters,
             of_adopters: <_>::default(),
@@ -51,23 +59,34 @@ impl ChannelScan {
             cut: <_>::default(),
             owners: <_>::default(),
             sharing: <_>::default(),
+            filters: <_>::default(),
+            totals: <_>::default(),
+            skips: <_>::default(),
         }
     }
 
-    pub fn take_in_first_pass(&mut self, descriptor: Descriptor) {
+    pub fn take_in(&mut self, record: &Record<'_>) {
+        match *record {
+            Record::Descriptor(held) if self.is_past_first_pass => self.take_in_second_pass(held),
+            Record::Descriptor(held) => self.take_in_first_pass(held),
+            Record::Activity(thread) => self.take_in_thread(thread),
+            _ => {}
+        }
+    }
+
+    fn take_in_first_pass(&mut self, descriptor: Descriptor) {
         let held = OpenFile::from(descriptor);
         if held.number == 1 && self.adopters.contains(&held.holder) {
             self.of_adopters.insert(held.holder, held);
         }
         let Some(&workload) = self.subjects.get(&held.holder) else { return };
-        if descriptor.hides_clients != 0 {
-            self.with_hidden_clients.insert(held.holder);
-        }
         if held.is_connection() && held.number > 2 {
             let (holder, count) = self.connections;
             self.connections = (held.holder, if holder == held.holder { count + 1 } else { 1 });
             if self.connections.1 > MAX_CONNECTIONS_OF_A_PROCESS {
-                self.with_hidden_clients.insert(held.holder);
+                if matches!(held.class, class::TCP_ACCEPTED | class::UNIX_ACCEPTED) {
+                    self.with_hidden_clients.insert(held.holder);
+                }
                 return;
             }
         }
@@ -76,6 +95,7 @@ impl ChannelScan {
 
     /// Says whether a second pass can find anything.
     pub fn end_first_pass(&mut self) -> bool {
+        self.is_past_first_pass = true;
         self.apply_bounds();
         self.subjects.retain(|_, workload| !self.cut.contains(workload));
         for (&workload, held) in &self.kept {
@@ -89,12 +109,24 @@ impl ChannelScan {
         !self.owners.is_empty()
     }
 
-    pub fn take_in_second_pass(&mut self, descriptor: Descriptor) {
+    fn take_in_second_pass(&mut self, descriptor: Descriptor) {
         let held = OpenFile::from(descriptor);
         if !self.subjects.contains_key(&held.holder)
             && let Some(&workload) = Channel::any_of(&held).and_then(|one| self.owners.get(&one))
         {
+            self.filters.extend((held.number == 0).then_some(held.holder));
             self.keep(workload, held);
+        }
+    }
+
+    /// After the descriptors, so that what has arrived has had time to wake a thread.
+    fn take_in_thread(&mut self, thread: Activity) {
+        if self.subjects.contains_key(&thread.process) || self.filters.contains(&thread.process) {
+            let totals = self.totals.entry(thread.process).or_default();
+            totals.runtime = totals.runtime.wrapping_add(thread.runtime);
+            totals.written = totals.written.wrapping_add(thread.written);
+            totals.sockets = totals.sockets.wrapping_add(thread.sockets);
+            totals.flags |= thread.header.value;
         }
     }
 
@@ -119,6 +151,7 @@ impl ChannelScan {
         descriptors.extend(channels.into_iter().flat_map(|channel| earlier.ends(channel)));
         let mut channels = Channels::new(self.subjects, self.cut, descriptors, self.began);
         channels.with_hidden_clients = self.with_hidden_clients;
+        (channels.totals, channels.skips) = (self.totals, self.skips);
         channels
     }
 
@@ -137,7 +170,7 @@ impl ChannelScan {
     fn apply_bounds(&mut self) {
         for held in self.kept.values_mut() {
             held.sort_unstable();
-            held.dedup();
+            held.dedup_by_key(OpenFile::identity);
         }
         let mut sizes: Vec<_> = self.kept.iter().map(|(&id, held)| (held.len(), id)).collect();
         sizes.sort_unstable();
@@ -162,22 +195,23 @@ impl ChannelScan {
         self.cut.extend(workloads.get(choice % workloads.len().max(1)));
     }
 
-    /// Both passes over a list.
-    pub fn over(
+    pub fn over<'a>(
         mut self,
         all: impl Iterator<Item = Descriptor> + Clone,
+        threads: impl IntoIterator<Item = Record<'a>>,
         old: &Channels,
     ) -> Channels {
         all.clone().for_each(|descriptor| self.take_in_first_pass(descriptor));
         self.end_first_pass();
         all.for_each(|descriptor| self.take_in_second_pass(descriptor));
+        threads.into_iter().for_each(|thread| self.take_in(&thread));
         self.finish(old)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use reaper_common::record::{Header, class};
+    use reaper_common::record::Header;
 
     use super::*;
     use crate::answer::{Answer, Doubt};
@@ -213,7 +247,7 @@ mod tests {
             open(orphan, 1, class::PIPE_WRITE, 70),
         ];
         let subjects = [(orphan, 1), (idle, 1), (server, 1)];
-        let channels = scan(&subjects).over(all.into_iter(), &Channels::default());
+        let channels = scan(&subjects).over(all.into_iter(), [], &Channels::default());
 
         let numbers = |key| channels.held_by(key).iter().map(|one| one.number).collect::<Vec<_>>();
         assert_eq!([orphan, idle, server, stranger].map(numbers), [&[1, 2][..], &[], &[3], &[]]);
@@ -227,7 +261,7 @@ mod tests {
     #[test]
     fn what_many_threads_report_counts_once() {
         let all = (0..1000).flat_map(|_| pipes(KEYS[0], 300));
-        let channels = scan(&[(KEYS[0], 1)]).over(all, &Channels::default());
+        let channels = scan(&[(KEYS[0], 1)]).over(all, [], &Channels::default());
         assert!(channels.cut.is_empty());
         assert_eq!(channels.held_by(KEYS[0]).len(), 300);
     }
@@ -241,11 +275,11 @@ mod tests {
             open(neighbour, 1, class::PIPE_WRITE, 80),
         ];
         let subjects = [(orphan, 1), (flood, 1), (neighbour, 2)];
-        let earlier = scan(&subjects).over(quiet.into_iter(), &Channels::default());
+        let earlier = scan(&subjects).over(quiet.into_iter(), [], &Channels::default());
 
         let shared = open(flood, 1, class::PIPE_WRITE, 80);
         let all = pipes(flood, MAX_OF_A_WORKLOAD).chain(quiet).chain([shared]);
-        let channels = scan(&subjects).over(all, &earlier);
+        let channels = scan(&subjects).over(all, [], &earlier);
         assert_eq!(channels.cut, [WorkloadId(1)].into_iter().collect());
         let holders = |inode| -> Vec<_> {
             channels.ends(Channel::Pipe(inode)).map(|end| end.holder).collect()

@@ -1,6 +1,7 @@
-//! Who holds the pipes, sockets and locks that orphans hold.
+//! What suspects hold and have done, and who else holds their pipes, sockets and locks.
 
 use reaper_common::record::{Descriptor, class};
+use reaper_common::usage::{hook, socket_key};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::answer::{Answer, Doubt};
@@ -27,20 +28,41 @@ pub struct OpenFile {
     pub port: u16,
     pub inode: u64,
     peer: u64,
+    pub received: u32,
+    pub exchanged: u32,
+    pub maker: u32,
+    flags: u16,
+    pub hook: u16,
 }
+
+/// The sums of a process's threads' [`Activity`](reaper_common::record::Activity).
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub runtime: u64,
+    pub written: u64,
+    pub sockets: u64,
+    pub flags: u32,
+}
+
+/// How often the kernel has skipped each hook since it was attached, if it is.
+pub type Skips = [Option<u64>; hook::COUNT];
 
 /// Each descriptor is stored once, since there are several for each of thousands of orphans.
 #[derive(Default)]
 pub struct Channels {
-    pub(super) scanned_at: Option<Moment>,
+    pub scanned_at: Option<Moment>,
     /// The processes whose descriptors are all here.
     pub(super) subjects: FxHashMap<Key, WorkloadId>,
     /// Those with more descriptors than a scan keeps. What is here of them is from an earlier scan.
     pub cut: FxHashSet<WorkloadId>,
-    /// They serve datagrams, or have connections that the scan dropped or could not tell apart.
+    /// They have more clients than the scan kept.
     pub(super) with_hidden_clients: FxHashSet<Key>,
+    /// Of the subjects, and of those who have a subject's pipe as their stdin.
+    pub(super) totals: FxHashMap<Key, Totals>,
+    pub(super) skips: Skips,
     /// The pipes whose reading end is open.
     read_pipes: FxHashSet<u64>,
+    written_pipes: FxHashSet<u64>,
     classes: FxHashSet<u16>,
     /// Sorted by holder.
     descriptors: Vec<OpenFile>,
@@ -49,8 +71,11 @@ pub struct Channels {
 }
 
 impl From<Descriptor> for OpenFile {
-    fn from(Descriptor { header, holder, class, port, inode, peer, .. }: Descriptor) -> Self {
-        Self { holder, number: header.value, class, port, inode, peer }
+    fn from(descriptor: Descriptor) -> Self {
+        let Descriptor { header, holder, class, port, inode, peer, .. } = descriptor;
+        let Descriptor { received, exchanged, maker, flags, hook, .. } = descriptor;
+        let number = header.value;
+        Self { holder, number, class, port, inode, peer, received, exchanged, maker, flags, hook }
     }
 }
 
@@ -58,6 +83,26 @@ impl OpenFile {
     /// Of a held lock: who took it and who waits for it, by their PIDs in the root namespace.
     pub fn taker_and_waiter(&self) -> (u64, u64) {
         (self.peer >> 32, self.peer & u64::from(u32::MAX))
+    }
+
+    /// Any of these [flags](reaper_common::usage::descriptor_flag).
+    pub fn is(&self, flags: u16) -> bool {
+        self.flags & flags != 0
+    }
+
+    /// In the hooks' table.
+    pub fn socket_key(&self) -> u64 {
+        socket_key(self.hook, self.inode, self.peer)
+    }
+
+    /// Threads can each report it, with other counts.
+    pub(super) fn identity(&mut self) -> (Key, u32, u64) {
+        (self.holder, self.number, self.inode)
+    }
+
+    /// Of two descriptors of one channel.
+    pub fn is_same_end(&self, other: &Self) -> bool {
+        (self.class, self.inode) == (other.class, other.inode)
     }
 
     pub fn is_connection(&self) -> bool {
@@ -68,7 +113,7 @@ impl OpenFile {
 impl Channel {
     pub fn any_of(file: &OpenFile) -> Option<Self> {
         match file.class {
-            class::TCP_CONNECTION => Some(Self::Connection(file.peer)),
+            class::TCP_ACCEPTED | class::TCP_CONNECTED => Some(Self::Connection(file.peer)),
             class::UNIX_ACCEPTED | class::UNIX_CONNECTED => {
                 Some(Self::Connection(file.inode.min(file.peer)))
             }
@@ -98,7 +143,7 @@ impl Channels {
         at: Moment,
     ) -> Self {
         descriptors.sort_unstable();
-        descriptors.dedup();
+        descriptors.dedup_by_key(OpenFile::identity);
         descriptors.shrink_to_fit();
         let mut by_channel: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (place, descriptor) in (0..).zip(&descriptors) {
@@ -106,26 +151,33 @@ impl Channels {
                 by_channel.entry(channel).or_default().push(place);
             }
         }
-        let readers = descriptors.iter().filter(|one| one.class == class::PIPE_READ);
+        let inodes = |class| {
+            descriptors.iter().filter(|held| held.class == class).map(|held| held.inode).collect()
+        };
         Self {
             scanned_at: Some(at),
             subjects,
             cut,
-            with_hidden_clients: <_>::default(),
-            read_pipes: readers.map(|reader| reader.inode).collect(),
+            read_pipes: inodes(class::PIPE_READ),
+            written_pipes: inodes(class::PIPE_WRITE),
             classes: descriptors.iter().fold(FxHashSet::default(), |mut classes, one| {
                 classes.insert(one.class);
                 classes
             }),
             descriptors,
             by_channel,
+            ..Self::default()
         }
     }
 
-    pub fn may_show_clients(&self) -> bool {
-        self.has_any(class::TCP_CONNECTION)
-            || self.has_any(class::UNIX_ACCEPTED)
-            || !self.with_hidden_clients.is_empty()
+    /// Whether this hook has seen everything since the `earlier` scan. Hooks change only after one.
+    pub(super) fn has_missed_nothing(&self, earlier: &Self, hook: u16) -> bool {
+        let skips = |channels: &Self| channels.skips.get(usize::from(hook)).copied().flatten();
+        hook == hook::NONE || skips(self) == skips(earlier).or(Some(0))
+    }
+
+    pub(super) fn all(&self) -> &[OpenFile] {
+        &self.descriptors
     }
 
     /// The internet ports that it listens on.
@@ -135,24 +187,22 @@ impl Channels {
         listeners.map(|held| held.port).filter(|&port| port != 0)
     }
 
-    /// Its connections from clients, which came in through a Unix listener or one of these ports.
-    pub fn accepted(&self, holder: Key, ports: &FxHashSet<u16>) -> impl Iterator<Item = &OpenFile> {
-        self.held_by(holder).iter().filter(|held| match held.class {
-            class::TCP_CONNECTION => ports.contains(&held.port),
-            class => class == class::UNIX_ACCEPTED,
-        })
-    }
-
     pub fn stdout(&self, holder: Key) -> Option<&OpenFile> {
         self.outputs(holder).find(|held| held.number == 1)
     }
 
     /// Whether its stdout or stderr is a pipe or a socket pair whose other end is closed.
     pub fn has_unread_output(&self, holder: Key) -> bool {
-        self.outputs(holder).any(|output| match output.class {
-            class::PIPE_WRITE => !self.read_pipes.contains(&output.inode),
-            class => class == class::SOCKET_PAIR && output.peer == 0,
-        })
+        self.outputs(holder).any(|output| self.leads_nowhere(output))
+    }
+
+    /// Whether it is a pipe or a socket pair whose other end is closed.
+    pub fn leads_nowhere(&self, held: &OpenFile) -> bool {
+        match held.class {
+            class::PIPE_READ => !self.written_pipes.contains(&held.inode),
+            class::PIPE_WRITE => !self.read_pipes.contains(&held.inode),
+            class => class == class::SOCKET_PAIR && held.peer == 0,
+        }
     }
 
     /// Of a process that is no subject, only some.

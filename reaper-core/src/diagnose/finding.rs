@@ -25,8 +25,6 @@ pub struct Finding {
     pub trees: Vec<OrphanTree>,
     /// The live processes of a pile-up.
     pub piled: Vec<Key>,
-    /// Beside orphans, those whose descriptors the verdict depends on.
-    pub to_scan: Vec<Key>,
     pub(super) leaks: Leaks,
 }
 
@@ -101,6 +99,7 @@ impl Finding {
             forecast: None,
             adopter: None,
             memory_bytes: None,
+            usage: None,
             since: None,
             history: Vec::new(),
             resolved: None,
@@ -129,7 +128,6 @@ impl Finding {
             zombies: Vec::new(),
             trees: Vec::new(),
             piled: Vec::new(),
-            to_scan: Vec::new(),
             leaks: Leaks::default(),
         }
     }
@@ -170,6 +168,7 @@ impl Finding {
         self.facts.adopter =
             rooted().find_map(|(root, _)| table.parent_of(root)).map(AdopterClass::of);
         self.leaks.counted = trees.iter().filter_map(|tree| leaks::of_tree(view, tree)).collect();
+        self.facts.usage = view.model.usage_of(trees.iter().map(OrphanTree::root));
         self.trees = trees;
     }
 

@@ -5,7 +5,6 @@ mod blame;
 mod census;
 mod channel_scan;
 mod channels;
-mod clients;
 mod deaths;
 mod finding;
 mod helpers;
@@ -27,12 +26,13 @@ mod tracked;
 mod tracker;
 mod trees;
 mod unreaped;
+mod usage;
 mod wanted;
 
 pub use blame::Ancestry;
 pub use census::{Census, Tally};
 pub use channel_scan::ChannelScan;
-pub use channels::Channels;
+pub use channels::{Channels, Skips};
 pub use deaths::{DeathGroup, Deaths, Scene};
 pub use finding::{Finding, evidence_of_adoption};
 pub use model::{Coverage, Model, Probed};
@@ -42,10 +42,12 @@ pub use tracked::StoredFinding;
 pub use tracker::{Change, Tracker};
 pub use trees::{Caution, OrphanTree, grace_starts_at, orphaned_at};
 pub use unreaped::{CollectObstacle, can_be_made_to_collect};
+pub use usage::{SHORTEST_WATCH, Watchlist};
 
 use std::collections::BTreeMap;
 
 use abandoned::Sorted;
+use rustc_hash::FxHashSet;
 
 use crate::lineage::{Cause, Key, Process, WorkloadId};
 use crate::workload::Workload;
@@ -72,15 +74,18 @@ impl<'a> WorkloadView<'a> {
 /// The PSS of each workload's orphans and their descendants, by why they were orphaned.
 pub type OrphanMemory = BTreeMap<WorkloadId, BTreeMap<Cause, u64>>;
 
-/// Every finding that is true now. It also renews `memory`, since it has the trees at hand.
+/// Every finding that is true now. It also renews `memory`, since it has the trees at hand, and
+/// `piled`, the members of what may be piles, whose use is to be watched.
 pub fn diagnose(
     model: &Model,
     tracker: &Tracker,
     pressure: &mut Pressure,
     memory: &mut OrphanMemory,
+    piled: &mut Vec<Key>,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     memory.clear();
+    piled.clear();
     for workload in model.workloads.iter() {
         let Some(tally) = model.census.of(workload.id) else { continue };
         let view = WorkloadView { model, workload, tally };
@@ -88,14 +93,21 @@ pub fn diagnose(
         if !tally.orphans.is_empty() {
             memory.insert(workload.id, trees::memory_by_cause(view, old.iter().chain(&young)));
         }
-        let (held, readers) = output_held::find(view, &old);
-        let mut own = unreaped::find(view, &readers);
-        own.extend(stuck_exit::find(view).into_iter().chain(held));
-        own.extend(lock_held::find(view, &old));
-        let Sorted { findings: mut abandoned, hidden, others } = abandoned::find(view, old);
+        let held = output_held::find(view, &old);
+        let mut own = unreaped::find(view, &held.readers);
+        own.extend(stuck_exit::find(view).into_iter().chain(lock_held::find(view, &old)));
+        let Sorted { findings: mut abandoned, hidden, others, mut without_pipes } =
+            abandoned::find(view, old);
+        own.extend(held.into_findings(view, &mut abandoned));
         let young = leaks::assign_young(view, &mut abandoned, young);
-        own.extend(abandoned.into_iter().chain(multiplying::find(view, others, &young)));
-        own.extend(piling_up::find(view, &own, &hidden));
+        let multiplying = multiplying::find(view, others, &young);
+        if !without_pipes.is_empty() {
+            let many: FxHashSet<_> = multiplying.iter().flat_map(Finding::members).collect();
+            without_pipes.retain(|tree| !many.contains(&tree.root()));
+            abandoned.extend(abandoned::find_without_pipes(view, without_pipes));
+        }
+        own.extend(abandoned.into_iter().chain(multiplying));
+        own.extend(piling_up::find(view, &own, &hidden, piled));
         findings.extend(own);
     }
     tracker.assign_ids(&mut findings);

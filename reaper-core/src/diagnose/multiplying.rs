@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::blame::{Ancestor, Ancestry, ancestors};
 use super::finding::{Subject, evidence_of_adoption};
-use super::population::{GRACES_TO_WARN, Population};
+use super::population::{GRACES_TO_WARN, Population, Weight};
 use super::signs::{self, LiveHolders};
 use super::trees::Caution;
-use super::{Finding, OrphanTree, WorkloadView, grace_starts_at, leaks};
+use super::{Coverage, Finding, Model, OrphanTree, WorkloadView, grace_starts_at, leaks};
 use crate::answer::Answer;
 use crate::finding::{Leak, Multiplying, Source, Trend};
 use crate::ids::{Key, ProcessRef};
@@ -16,6 +16,7 @@ use crate::lineage::Process;
 use crate::program::known::{can_be_changed, is_supervisor};
 use crate::program::{Names, Role};
 use crate::report::{Evidence, Kind, Severity};
+use crate::time::Moment;
 
 const ENOUGH: usize = 5;
 const ENOUGH_LAUNCHES: usize = 3;
@@ -66,7 +67,7 @@ pub(super) fn find(
     // One program can leave several things behind, and can run as several workers.
     let mut by_fault: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for mut members in lineages.into_values() {
-        if let Some(verdict) = judge(view, &members) {
+        if let Some(verdict) = judge(view, &mut members) {
             members.add_cautions(view, &verdict);
             by_fault.entry(verdict.at_fault.name.clone()).or_default().push((verdict, members));
         }
@@ -111,13 +112,26 @@ fn runs_containers(view: WorkloadView<'_>, ancestor: &Process, orphan: &Process)
         && (ancestor.is_privileged() || view.model.table.children(orphan).any(Process::is_init))
 }
 
-fn judge(view: WorkloadView<'_>, members: &Members<'_>) -> Option<Verdict> {
-    let (model, table, count) = (view.model, &view.model.table, members.counted.len());
+fn weight_of(model: &Model, tree: &OrphanTree) -> Weight {
+    let Some(root) = model.table.get(tree.root()) else { return Weight::Young };
+    match model.watched(root) {
+        _ if model.coverage == Coverage::Continuous && model.awaits_look(root) => Weight::Young,
+        Some(watched) => Weight::of(watched, root.last_request_to_end != 0),
+        None => Weight::Full,
+    }
+}
+
+/// It takes out the members that do not count.
+fn judge(view: WorkloadView<'_>, members: &mut Members<'_>) -> Option<Verdict> {
+    let (model, table) = (view.model, &view.model.table);
+    let birth = |tree: &OrphanTree| Moment(tree.root().started);
+    let old = members.counted.iter().map(|tree| (birth(tree), weight_of(model, tree)));
+    let all = old.chain(members.young.iter().map(|tree| (birth(tree), Weight::Young))).collect();
+    let population = Population::new(model, table.get(members.counted.last()?.root())?, all);
+    members.counted.retain(|tree| population.counts(weight_of(model, tree)));
+    let count = members.counted.len();
     let oldest = table.get(members.counted.first()?.root())?;
     let newest = table.get(members.counted.last()?.root())?;
-    let births = members.counted.iter().chain(members.young.iter().copied());
-    let births = births.map(|tree| crate::time::Moment(tree.root().started)).collect();
-    let population = Population::new(model, newest, births, count);
 
     let ancestry = Ancestry::of(table, newest);
     let of_oldest: Vec<_> = ancestors(table, oldest).map(|one| one.process.key).collect();
@@ -151,7 +165,8 @@ fn judge(view: WorkloadView<'_>, members: &Members<'_>) -> Option<Verdict> {
     let trend = population.trend(starter);
     let is_typed =
         program.is_none() && inside.is_some_and(|one| one.process.is_interactive_shell());
-    let is_warning = is_supervised || (trend == Trend::Growing && !is_typed);
+    let is_warning =
+        is_supervised || (trend == Trend::Growing && population.is_enough_to_warn() && !is_typed);
     Some(Verdict {
         culprit: culprit.map(Into::into),
         living_culprit: culprit
@@ -159,7 +174,13 @@ fn judge(view: WorkloadView<'_>, members: &Members<'_>) -> Option<Verdict> {
             .filter(|one| one.is_alive())
             .map(|it| it.key),
         at_fault: program.map_or_else(|| newest.into(), Into::into),
-        leak: Multiplying { trees: count, span: population.span(), trend, source },
+        leak: Multiplying {
+            trees: count,
+            span: population.counted_span(),
+            trend,
+            source,
+            excuse: population.excuse(),
+        },
         severity: if is_warning { Severity::Warning } else { Severity::Info },
     })
 }

@@ -3,19 +3,31 @@
 use std::collections::BTreeMap;
 
 use reaper_common::record::class;
+use reaper_common::usage::descriptor_flag::AWAITED;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blame::starter_of;
 use super::channels::{Channel, OpenFile};
 use super::finding::{Subject, evidence_of_adoption};
-use super::{Coverage, Finding, OrphanTree, WorkloadView};
+use super::usage::SHORTEST_WATCH;
+use super::{Coverage, Finding, Model, OrphanTree, WorkloadView};
 use crate::finding::{Leak, OutputHeld};
-use crate::lineage::{Key, Process};
-use crate::report::{Evidence, Kind};
+use crate::lineage::{Key, Process, Work};
+use crate::report::{Evidence, Kind, Severity};
+
+/// By the roots of the trees that hold them.
+#[derive(Default)]
+pub(super) struct HeldOutputs<'a> {
+    outputs: BTreeMap<Key, (BlockedOutput<'a>, OrphanTree)>,
+    /// Who waits for each tree, whether or not that tree is ignored.
+    pub readers: Vec<Key>,
+}
 
 struct BlockedOutput<'a> {
     holder: &'a Process,
     reader: &'a Process,
+    /// The reader has it as its stdin.
+    is_filtered: bool,
     output: &'a OpenFile,
 }
 
@@ -23,7 +35,7 @@ struct BlockedOutput<'a> {
 #[derive(Default)]
 struct Ends<'a> {
     /// In this workload, the oldest reader of each tree by its root, and of those in no tree.
-    readers: FxHashMap<Option<Key>, &'a Process>,
+    readers: FxHashMap<Option<Key>, (&'a Process, &'a OpenFile)>,
     writing_roots: FxHashSet<Key>,
 }
 
@@ -38,45 +50,88 @@ impl<'a> Ends<'a> {
         let all = model.probed.channels.ends(Channel::of(output)?);
         for end in all.filter(|end| !model.has_let_go(end.holder)) {
             let root = root_of.get(&end.holder).copied();
-            if (end.class, end.inode) == (output.class, output.inode) {
+            // /proc does not show who waits.
+            let is_awaited = end.is(AWAITED) || model.coverage == Coverage::Unprivileged;
+            if end.is_same_end(output) {
                 ends.writing_roots.insert(root?);
             } else if let Some(reader) = model.table.get(end.holder)
                 && reader.workload() == Some(view.workload.id)
+                && is_awaited
             {
-                ends.readers.entry(root).or_insert(reader);
+                ends.readers.entry(root).or_insert((reader, end));
             }
         }
         Some(ends)
     }
 }
 
-/// Also gives who waits for each tree, whether or not that tree is ignored.
-pub(super) fn find(view: WorkloadView<'_>, trees: &[OrphanTree]) -> (Vec<Finding>, Vec<Key>) {
+pub(super) fn find<'a>(view: WorkloadView<'a>, trees: &[OrphanTree]) -> HeldOutputs<'a> {
     let orphaned =
         trees.iter().filter(|tree| view.tally.orphans.binary_search(&tree.root()).is_ok());
     let root_of: FxHashMap<_, _> = orphaned
         .clone()
         .flat_map(|tree| tree.members.iter().map(|&member| (member, tree.root())))
         .collect();
-    // By names, so that the many leftovers of a runner, or of a pool of them, are one finding.
-    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    let (mut known, mut readers) = (FxHashMap::default(), Vec::new());
+    let (mut known, mut held) = (FxHashMap::default(), HeldOutputs::default());
     for tree in orphaned {
-        let Some(blocked) = view
-            .processes(&tree.members)
-            .find_map(|holder| blocked_output(view, &root_of, &mut known, holder))
-        else {
+        let mut holders = view.processes(&tree.members);
+        let blocked = holders.find_map(|holder| blocked_output(view, &root_of, &mut known, holder));
+        let Some((blocked, root)) = blocked.zip(view.model.table.get(tree.root())) else {
             continue;
         };
-        readers.push(blocked.reader.key);
-        if !view.ignores(Kind::OutputHeld, blocked.holder, view.model.table.get(tree.root())) {
-            groups
-                .entry((blocked.reader.name(), blocked.holder.name()))
-                .or_default()
-                .push((blocked, tree.clone()));
+        if blocked.is_filtered && may_keep_writing(view.model, root) {
+            continue;
+        }
+        held.readers.push(blocked.reader.key);
+        if !view.ignores(Kind::OutputHeld, blocked.holder, Some(root)) {
+            held.outputs.insert(root.key, (blocked, tree.clone()));
         }
     }
-    (groups.into_values().filter_map(|group| make(view, group)).collect(), readers)
+    held
+}
+
+/// Whether a filter passes on what the tree writes, or a look that is due may yet show that.
+fn may_keep_writing(model: &Model, root: &Process) -> bool {
+    let Some(watched) = model.watched(root) else { return false };
+    let Some(passed_on) = watched.watch.last_passed_on else {
+        return model.coverage == Coverage::Continuous
+            && watched.is_whole()
+            && watched.length() < SHORTEST_WATCH;
+    };
+    // A server that is in use logs when it has something to say.
+    if root.last_asked_as_orphan().is_some() {
+        return true;
+    }
+    // What it wrote as it started says nothing of later.
+    match passed_on <= model.end_of_first_grace(root) {
+        true => watched.look.at - passed_on < model.config.observe.orphan_grace.max(SHORTEST_WATCH),
+        false => watched.is_recent(Some(passed_on)),
+    }
+}
+
+impl HeldOutputs<'_> {
+    /// One bug is one finding. So where an `abandoned` tree holds output, that finding says so.
+    pub fn into_findings(
+        mut self,
+        view: WorkloadView<'_>,
+        abandoned: &mut [Finding],
+    ) -> Vec<Finding> {
+        for finding in abandoned.iter_mut().filter(|it| it.facts.severity > Severity::Info) {
+            let Leak::Abandoned(leak) = &mut finding.facts.leak else { continue };
+            for tree in &mut finding.trees {
+                if let Some((blocked, _)) = self.outputs.remove(&tree.root()) {
+                    (tree.holds_output, leak.reader) = (true, Some(blocked.reader.into()));
+                }
+            }
+        }
+        // By names, so that the many leftovers of a runner, or of a pool of them, are one finding.
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (blocked, tree) in self.outputs.into_values() {
+            let names = (blocked.reader.name(), blocked.holder.name());
+            groups.entry(names).or_default().push((blocked, tree));
+        }
+        groups.into_values().filter_map(|group| make(view, group)).collect()
+    }
 }
 
 fn blocked_output<'a>(
@@ -96,18 +151,27 @@ fn blocked_output<'a>(
             // Whoever reads is outside the trees, or in one that was there before the command ran.
             let earlier = model.table.ancestors(holder).map(|ancestor| ancestor.key);
             let trees = earlier.filter(|root| Some(root) != own_root).map(Some).chain([None]);
-            let (root, reader) = trees
+            let (root, (reader, end)) = trees
                 .filter_map(|root| Some((root, *readers.get(&root)?)))
-                .min_by_key(|(_, reader)| reader.key)?;
+                .min_by_key(|(_, (reader, _))| reader.key)?;
             let writes_too = root.is_some_and(|root| writing_roots.contains(&root));
-            (!writes_too).then_some(BlockedOutput { holder, reader, output })
+            let is_filtered = end.number == 0;
+            (!writes_too).then_some(BlockedOutput { holder, reader, is_filtered, output })
         },
     )
 }
 
 fn make(view: WorkloadView<'_>, group: Vec<(BlockedOutput<'_>, OrphanTree)>) -> Option<Finding> {
+    let may_be_log = group.iter().all(|(blocked, tree)| {
+        let watched = view.model.table.get(tree.root()).and_then(|root| view.model.watched(root));
+        watched.is_some_and(|watched| {
+            let writes =
+                watched.look.work == Work::Writes && watched.is_recent(watched.watch.last_worked);
+            watched.is_serving() && (blocked.is_filtered || writes)
+        })
+    });
     let (all, trees): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-    let BlockedOutput { holder, reader, output } = *all.first()?;
+    let BlockedOutput { holder, reader, output, .. } = *all.first()?;
     let evidence = match view.model.coverage {
         // Some of the pipe's holders may be hidden from this user.
         Coverage::Unprivileged => Evidence::Guessed,
@@ -118,6 +182,7 @@ fn make(view: WorkloadView<'_>, group: Vec<(BlockedOutput<'_>, OrphanTree)>) -> 
         reader: reader.into(),
         is_stdout: output.number == 1,
         is_socket: output.class == class::SOCKET_PAIR,
+        may_be_log,
     });
     let mut finding = Finding::new(view, leak, Subject::Living(holder), evidence);
     let root = view.model.table.get(trees.first()?.root())?;
@@ -125,5 +190,8 @@ fn make(view: WorkloadView<'_>, group: Vec<(BlockedOutput<'_>, OrphanTree)>) -> 
         finding.facts.at_fault = Some(starter.into());
     }
     finding.set_trees(view, trees);
+    if may_be_log {
+        finding.facts.severity = Severity::Info;
+    }
     Some(finding)
 }

@@ -2,26 +2,27 @@
 
 use std::collections::BTreeMap;
 
+use reaper_common::record::class;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::census::ENOUGH_TO_PILE_UP;
 use super::finding::Subject;
-use super::population::Population;
-use super::{Coverage, Finding, OrphanTree, WorkloadView, origins};
-use crate::answer::Answer;
-use crate::finding::{Excuse, Leak, Pile, PilingUp, Trend};
+use super::population::{Population, Weight};
+use super::usage::SHORTEST_WATCH;
+use super::{Coverage, Finding, Model, OrphanTree, WorkloadView, origins};
+use crate::finding::{Excuse, Leak, Pile, Piled, PilingUp, Trend};
 use crate::lineage::{Key, Process, Table};
 use crate::program::Role;
 use crate::program::known::{
     is_bare_shell, is_remote_login, is_scheduler, is_supervisor, is_utility,
 };
 use crate::report::{Evidence, Kind, Severity};
+use crate::time::Moment;
 
 /// How many wrappers there can be around a job.
 const MAX_WRAPPERS: usize = 8;
-/// The descriptors of so many of the newest members are read, and of so many processes in each.
-const SAMPLED_MEMBERS: usize = 32;
-const SAMPLED_OF_A_MEMBER: usize = 4;
+/// A member's use is watched once this part of its grace is over. Most children end sooner.
+const PARTS_OF_GRACE_UNWATCHED: u32 = 4;
 
 #[derive(Clone, Copy)]
 struct Member<'a> {
@@ -33,18 +34,20 @@ struct Member<'a> {
 /// The children of one parent that run the same job, or what came in from outside to run it.
 struct Siblings<'a> {
     keeper: Option<&'a Process>,
-    /// Past their grace, the oldest first.
+    /// The oldest first.
     counted: Vec<(Member<'a>, OrphanTree)>,
     young: Vec<(Member<'a>, OrphanTree)>,
     population: Population<'a>,
+    is_draining: bool,
 }
 
 /// `leaked` are the workload's other findings. What is in their trees is not counted again, nor what
-/// is `hidden` from them.
+/// is `hidden` from them. It adds to `watched` the members of what may be a pile.
 pub(super) fn find(
     view: WorkloadView<'_>,
     leaked: &[Finding],
     hidden: &[OrphanTree],
+    watched: &mut Vec<Key>,
 ) -> Vec<Finding> {
     let (table, tally) = (&view.model.table, view.tally);
     if tally.keepers.is_empty() && tally.entrants.len() < ENOUGH_TO_PILE_UP {
@@ -73,7 +76,8 @@ pub(super) fn find(
             let job = job_of(table, top);
             by_job.entry(job.name()).or_default().push(Member { top, job });
         }
-        for pile in by_job.into_values().filter_map(|members| judge(view, keeper, members)) {
+        for pile in by_job.into_values().filter_map(|members| judge(view, keeper, members, watched))
+        {
             taken.extend(pile.counted.iter().flat_map(|(_, tree)| &tree.members));
             // Workers of one pool are one finding.
             piles.entry((keeper.map(Process::name), pile.job().name())).or_default().push(pile);
@@ -116,23 +120,102 @@ fn judge<'a>(
     view: WorkloadView<'a>,
     keeper: Option<&'a Process>,
     mut members: Vec<Member<'a>>,
+    watched: &mut Vec<Key>,
 ) -> Option<Siblings<'a>> {
     let model = view.model;
-    let is_counted =
-        |one: &Member<'_>| model.now - one.top.started() >= model.config.observe.orphan_grace;
-    members.get(ENOUGH_TO_PILE_UP - 1).filter(|&one| is_counted(one))?;
-    members.retain(|one| !view.ignores(Kind::PilingUp, one.job, keeper));
-    let count = members.partition_point(is_counted);
-    let births = members.iter().map(|one| one.top.started()).collect();
-    let population = Population::new(model, members.last()?.job, births, count);
-    let is_pile = population.launches() >= ENOUGH_TO_PILE_UP
-        && population.rarely_ends()
-        && !keeper.is_some_and(|keeper| population.is_born_with(keeper));
-    is_pile.then(|| {
-        let with_tree = |one: Member<'a>| (one, OrphanTree::under(&model.table, one.top));
-        let mut counted: Vec<_> = members.into_iter().map(with_tree).collect();
-        Siblings { keeper, young: counted.split_off(count), counted, population }
-    })
+    let unwatched = model.config.observe.orphan_grace / PARTS_OF_GRACE_UNWATCHED;
+    let is_watched = |member: &Member<'_>| model.now - member.top.started() >= unwatched;
+    members.get(ENOUGH_TO_PILE_UP - 1).filter(|&member| is_watched(member))?;
+    members.retain(|member| !view.ignores(Kind::PilingUp, member.job, keeper));
+    let as_pile = |weights: &[Weight]| {
+        let births = members.iter().map(|member| member.top.started());
+        let population =
+            Population::new(model, members.last()?.job, births.zip(weights.to_vec()).collect());
+        let is_pile = population.launches() >= ENOUGH_TO_PILE_UP
+            && population.rarely_ends()
+            && !keeper.is_some_and(|keeper| population.is_born_with(keeper));
+        is_pile.then_some(population)
+    };
+    let if_none_serves = |member| if is_watched(member) { Weight::Full } else { Weight::Young };
+    as_pile(&members.iter().map(if_none_serves).collect::<Vec<_>>())?;
+    watched.extend(members.iter().take_while(|member| is_watched(member)).map(|it| it.top.key));
+
+    let scales = Scales::new(model, keeper, &members);
+    let weights: Vec<_> = members.iter().map(|&member| scales.weight_of(member)).collect();
+    let population = as_pile(&weights)?;
+    let (mut counted, mut young) = (Vec::new(), Vec::new());
+    for (&member, weight) in members.iter().zip(weights) {
+        let tree = || OrphanTree::under(&model.table, member.top);
+        match weight {
+            _ if population.counts(weight) => counted.push((member, tree())),
+            Weight::Young => young.push((member, tree())),
+            _ => {}
+        }
+    }
+    let draining = counted.iter().filter(|&&(member, _)| scales.is_draining(member)).count();
+    Some(Siblings { keeper, is_draining: draining * 2 > counted.len(), counted, young, population })
+}
+
+/// What the use of one member means among its siblings.
+struct Scales<'a> {
+    model: &'a Model,
+    /// By inode: how many members hold each listener.
+    listeners: FxHashMap<u64, usize>,
+    /// The birth of the newest member that listens, if the keeper has been told to reload.
+    replaced_until: Option<Moment>,
+}
+
+impl<'a> Scales<'a> {
+    fn new(model: &'a Model, keeper: Option<&Process>, members: &[Member<'_>]) -> Self {
+        let (mut listeners, mut newest) = (FxHashMap::default(), None);
+        for member in members {
+            for inode in listeners_of(model, member.top) {
+                *listeners.entry(inode).or_default() += 1;
+                newest = Some(member.top.started());
+            }
+        }
+        let has_reloaded = keeper.is_some_and(|keeper| keeper.last_request_to_end != 0);
+        Self { model, listeners, replaced_until: newest.filter(|_| has_reloaded) }
+    }
+
+    fn weight_of(&self, member: Member<'_>) -> Weight {
+        let (model, grace) = (self.model, self.model.config.observe.orphan_grace);
+        if model.now - member.top.started() < grace {
+            return Weight::Young;
+        }
+        let will_watch =
+            model.coverage == Coverage::Continuous && model.old_scan(member.top).is_none();
+        let Some(watched) = model.watched(member.top) else {
+            return if will_watch { Weight::Young } else { Weight::Unseen };
+        };
+        let weight = Weight::of(watched, self.is_asked_to_stop(member));
+        // A pool's requests are shared out among its workers, so each waits long for its turn.
+        let is_in_a_pool = listeners_of(model, member.top).any(|inode| self.listeners[&inode] > 1);
+        let enough = if is_in_a_pool { model.time_of_a_request() } else { grace / 2 };
+        let is_too_new = watched.look.can_be_asked && watched.length() < enough.max(SHORTEST_WATCH);
+        match weight {
+            Weight::HasClient | Weight::Full if is_too_new && will_watch => Weight::Young,
+            Weight::Full if is_too_new && is_in_a_pool => Weight::Unseen,
+            weight => weight,
+        }
+    }
+
+    /// nginx asks over a socket pair. The worker then closes the listener that its successors hold.
+    fn is_asked_to_stop(&self, member: Member<'_>) -> bool {
+        let listens = self.model.watched(member.top).is_none_or(|watched| watched.look.listens);
+        member.top.last_request_to_end != 0
+            || (!listens && self.replaced_until > Some(member.top.started()))
+    }
+
+    fn is_draining(&self, member: Member<'_>) -> bool {
+        self.is_asked_to_stop(member)
+            && self.model.watched(member.top).is_some_and(|watched| watched.look.has_client)
+    }
+}
+
+fn listeners_of<'a>(model: &'a Model, process: &Process) -> impl Iterator<Item = u64> + use<'a> {
+    let held = model.probed.channels.held_by(process.key).iter();
+    held.filter(|held| held.class == class::LISTENER).map(|held| held.inode)
 }
 
 impl<'a> Siblings<'a> {
@@ -151,9 +234,12 @@ impl<'a> Siblings<'a> {
         }
     }
 
-    fn sample(&self) -> impl Iterator<Item = &[Key]> {
-        let newest = self.counted.iter().rev().take(SAMPLED_MEMBERS);
-        newest.map(|(_, tree)| &tree.members[..tree.members.len().min(SAMPLED_OF_A_MEMBER)])
+    fn piled(&self) -> Option<Piled> {
+        match self.job().program.headless_browser {
+            _ if self.is_draining => Some(Piled::Draining),
+            true => Some(Piled::Browsers),
+            false => None,
+        }
     }
 
     /// Why it is only `info`, however it grows.
@@ -167,32 +253,7 @@ impl<'a> Siblings<'a> {
         if has_terminals || is_on_desktop || above.any(Process::is_interactive_shell) {
             return Some(Excuse::Interactive);
         }
-        self.serve_own_clients(view).then_some(Excuse::Clients)
-    }
-
-    /// Nearly all of those that were scanned. A server's own helpers can have the same name.
-    fn serve_own_clients(&self, view: WorkloadView<'_>) -> bool {
-        let channels = &view.model.probed.channels;
-        let ports = self.keeper.iter().flat_map(|keeper| channels.ports(keeper.key)).collect();
-        let connections = |keys: &[Key]| -> FxHashSet<_> {
-            keys.iter().flat_map(|&key| channels.accepted(key, &ports)).map(|it| it.inode).collect()
-        };
-        let later = self.population.launches() - 1;
-        let scanned = self.sample().take(later).filter(|keys| channels.was_scanned(keys[0]));
-        let members: Vec<_> = scanned.map(connections).collect();
-        // A child inherits the clients of those before it. Its own is one that no older member has.
-        let mut oldest_holder = FxHashMap::default();
-        for (index, own) in members.iter().enumerate() {
-            oldest_holder.extend(own.iter().map(|&connection| (connection, index)));
-        }
-        let serving: FxHashSet<_> = oldest_holder.into_values().collect();
-        !serving.is_empty() && serving.len() * 4 >= members.len() * 3
-    }
-
-    /// Otherwise they may have clients that reaper cannot see.
-    fn has_been_scanned(&self, view: WorkloadView<'_>) -> bool {
-        let channels = &view.model.probed.channels;
-        self.sample().any(|keys| !matches!(channels.listens(keys[0]), Answer::Unknown(_)))
+        self.population.excuse()
     }
 }
 
@@ -215,25 +276,25 @@ fn make(view: WorkloadView<'_>, piles: &[Siblings<'_>]) -> Option<Finding> {
         name: job.name().into(),
         copies: counted().count(),
         keepers: piles.len(),
-        span: piles.iter().map(|pile| pile.population.span()).max()?,
+        span: piles.iter().map(|pile| pile.population.counted_span()).max()?,
         pile,
         trend,
         excuse,
+        members: worst.piled(),
     });
     let subject = format!("{}/{}", worst.keeper.map_or("", Process::name), job.name());
     let mut finding = Finding::new(view, leak, Subject::Named(&subject), evidence);
     finding.blame(culprit);
     finding.piled = counted().flat_map(|(_, tree)| &tree.members).copied().collect();
     finding.set_live_processes(view, &finding.piled.clone());
-    finding.to_scan =
-        worst.sample().flatten().copied().chain(worst.keeper.map(|one| one.key)).collect();
+    finding.facts.usage = model.usage_of(counted().map(|(member, _)| member.top.key));
     finding.facts.origins =
         origins::group(view.model, counted().map(|(one, tree)| (one.job, tree.members.len())));
     let point =
         |(one, tree): &(Member<'_>, OrphanTree)| (one.top.started(), view.tasks(&tree.members));
     finding.leaks.counted = counted().map(point).collect();
     finding.leaks.young = piles.iter().flat_map(|pile| &pile.young).map(point).collect();
-    if trend != Trend::Growing || excuse.is_some() || !worst.has_been_scanned(view) {
+    if trend != Trend::Growing || excuse.is_some() || !worst.population.is_enough_to_warn() {
         finding.facts.severity = Severity::Info;
     }
     Some(finding)

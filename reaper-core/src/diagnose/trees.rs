@@ -21,6 +21,8 @@ pub struct OrphanTree {
     pub spared: Box<[Key]>,
     /// Set by the finding that it is in.
     pub caution: Option<Caution>,
+    /// It is abandoned, and would be in an `output-held` finding otherwise.
+    pub holds_output: bool,
 }
 
 /// What only the other trees of its lineage can show.
@@ -47,7 +49,8 @@ impl OrphanTree {
             }
             visited += 1;
         }
-        Self { descendants: members.len() as u32, members, spared: spared.into(), caution: None }
+        let (descendants, spared) = (members.len() as u32, spared.into());
+        Self { members, descendants, spared, caution: None, holds_output: false }
     }
 
     pub fn root(&self) -> Key {
@@ -124,7 +127,7 @@ pub(super) fn memory_by_cause<'a>(
     sums
 }
 
-fn of_workload(model: &Model, orphans: &[Key], suspects: &[Key]) -> Vec<OrphanTree> {
+pub(super) fn of_workload(model: &Model, orphans: &[Key], suspects: &[Key]) -> Vec<OrphanTree> {
     let trees = OrphanTree::all_under(&model.table, orphans.iter().chain(suspects).copied());
     let mut tree_of = FxHashMap::with_capacity_and_hasher(trees.len(), <_>::default());
     for (index, tree) in trees.iter().enumerate() {

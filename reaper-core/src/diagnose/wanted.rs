@@ -2,13 +2,12 @@
 
 use reaper_common::record::class;
 
-use super::{Model, OrphanTree, WorkloadView, evidence_of_adoption, left_behind};
+use super::{Model, OrphanTree, WorkloadView, left_behind};
 use crate::answer::{Answer, Doubt};
 use crate::finding::Wanted;
 use crate::lineage::{Ending, Marks, Process, WorkloadKind};
 use crate::program::known::{is_remote_login, is_scheduler};
 use crate::record::Flags;
-use crate::report::Evidence;
 use crate::signal::SIGKILL;
 
 pub struct Wish {
@@ -21,29 +20,35 @@ impl Model {
     pub fn wish_for(&self, root: &Process, tree: &OrphanTree) -> Wish {
         let signs = [
             (Wanted::Nohup, self.is_nohup_job(root)),
-            (Wanted::NewClient, self.has_had_new_client(root, tree)),
+            (Wanted::NewClient, self.was_asked_as_orphan(root)),
             (Wanted::KillMode, self.is_kept_by_unit(root)),
         ];
         let sign = signs.iter().find(|(_, answer)| *answer == Answer::Yes).map(|&(sign, _)| sign);
-        // What seems to keep its own replacement from starting is worth a warning, but not a signal.
-        let sign = sign.filter(|_| left_behind::failing_supervisor(self, root, tree).is_none());
+        // These two are worth a warning, but not a signal.
+        let is_harmful = |sign| {
+            left_behind::failing_supervisor(self, root, tree).is_some()
+                || (sign == Wanted::NewClient && self.has_lost_its_master(root))
+        };
+        let sign = sign.filter(|&sign| !is_harmful(sign));
         Wish { answer: Answer::any(signs.map(|(_, answer)| answer)), sign }
     }
 
-    /// Whether any member does.
-    pub fn listens(&self, root: &Process, tree: &OrphanTree) -> Answer {
-        let channels = &self.probed.channels;
-        // One that was born since the scan holds what its parent did.
-        let is_older = |key: &&_| **key == root.key || !channels.is_younger_than_scan(**key);
-        let members = tree.members.iter().filter(is_older);
-        Answer::any(members.map(|&member| channels.listens(member)))
-            .unless_missed(self.old_scan(root))
+    /// For an orphan within a tree. What it is asked from now on, that tree is asked.
+    pub fn is_wanted_by_itself(&self, member: &Process) -> Answer {
+        let was_asked = Answer::known(member.last_asked_as_orphan().is_some());
+        Answer::any([self.is_nohup_job(member), was_asked, self.is_kept_by_unit(member)])
     }
 
-    /// What an older scan showed is still a reason to spare, but not what it lacked.
-    fn old_scan(&self, process: &Process) -> Option<Doubt> {
-        let is_current = process.workload().is_some_and(|id| self.probed.has_current_channels(id));
-        (!is_current).then_some(Doubt::Descriptors)
+    /// A worker is a copy of its master, in that one's session, with that one's listener. A launcher
+    /// that forks one server and then fails is no master.
+    fn has_lost_its_master(&self, root: &Process) -> bool {
+        let has_siblings = |parent: &Process| parent.marks.contains(Marks::LEFT_SEVERAL);
+        let was_master = parent_ending(root).is_some_and(|ending| ending.signal().is_some())
+            || self.table.birth_parent_of(root).is_some_and(has_siblings);
+        was_master
+            && root.was_seen(Flags::ONLY_FORKED)
+            && !root.leads_session()
+            && self.probed.channels.listens(root.key) == Answer::Yes
     }
 
     fn is_nohup_job(&self, root: &Process) -> Answer {
@@ -65,19 +70,6 @@ impl Model {
             .unless_missed((!channels.was_scanned(root.key)).then_some(Doubt::Descriptors))
     }
 
-    fn has_had_new_client(&self, root: &Process, tree: &OrphanTree) -> Answer {
-        let was_unwatched = root.marks.contains(Marks::MAY_HAVE_HAD_CLIENT)
-            || evidence_of_adoption(root) != Evidence::Witnessed
-            || self.old_scan(root).is_some()
-            || !self.probed.channels.was_scanned(root.key);
-        let unseen = || {
-            let may_have = Answer::No.unless_missed(was_unwatched.then_some(Doubt::Clients));
-            may_have.and(|| self.listens(root, tree))
-        };
-        Answer::known(root.leads_session())
-            .and(|| Answer::known(root.marks.contains(Marks::HAS_HAD_CLIENT)).or(unseen))
-    }
-
     fn is_kept_by_unit(&self, root: &Process) -> Answer {
         let Some(service) = root.workload().filter(|_| root.is_in(WorkloadKind::Service)) else {
             return Answer::No;
@@ -91,14 +83,6 @@ impl Model {
         Answer::known(!is_in_a_job)
             .and(|| unit.map_or(Answer::Unknown(Doubt::UnitFile), |unit| unit.0))
     }
-}
-
-/// Whether it may yet show a sign, once the scan that is due has read its descriptors.
-pub(super) fn awaits_scan(view: WorkloadView<'_>, root: &Process) -> bool {
-    let probed = &view.model.probed;
-    (root.leads_session() || ran_nohup(root) == Answer::Yes)
-        && probed.has_current_channels(view.workload.id)
-        && !probed.channels.was_scanned(root.key)
 }
 
 /// As Gradle, Bazel and adb leave one, whether or not the client's own work succeeds.

@@ -87,7 +87,7 @@ const WANTED: Guard = tree(Lift::Force, "it shows that it is wanted", |tree| tre
     .or_in_doubt("it may be wanted");
 
 /// The first that applies gives the reason, so those that are hardest to lift come first.
-static GUARDS: [Guard; 34] = {
+static GUARDS: [Guard; 38] = {
     use Lift::*;
     [
         process("reaper runs in it or below it", |process| process.is_own),
@@ -113,6 +113,8 @@ static GUARDS: [Guard; 34] = {
         tree(Force, "being an orphan does not make it a leak", |tree| tree.is_picked_by_pid),
         tree(Force, "the finding is only guessed", |tree| tree.is_guessed),
         WANTED,
+        tree(Force, "it is serving", |tree| tree.is_serving).or_in_doubt("it may be serving"),
+        tree(Force, "it holds a FUSE or tun device", |tree| tree.serves_a_device),
         tree(Force, "part of its history was lost", |tree| tree.has_gap),
         tree(Force, "its pipes and sockets could not be listed now", |tree| tree.lacks_descriptors),
         tree(Hand, "no rule acts on this kind of finding", |tree| tree.is_only_by_hand),
@@ -140,6 +142,11 @@ static GUARDS: [Guard; 34] = {
         tree(Name, "it ignores SIGHUP", |tree| tree.ignores_hangup),
         tree(Name, "it holds a listening socket", |tree| tree.listens)
             .or_in_doubt("it may hold a listening socket"),
+        tree(Name, "it holds a descriptor that is not known to be harmless", |tree| {
+            tree.holds_more_than_harmless
+        }),
+        tree(Name, "it has worked since its first grace", |tree| tree.has_worked)
+            .or_in_doubt("it may be at work"),
     ]
 };
 
@@ -185,6 +192,11 @@ impl InnerOrphanTraits {
 }
 
 impl Objection {
+    /// Whether a few seconds of watching may remove it.
+    pub fn is_for_now(self) -> bool {
+        self.doubt == Some(Doubt::JustWatched)
+    }
+
     /// With what would lift it.
     pub fn told_to(self, authority: Authority<'_>) -> String {
         let remedy = match (self.guard.lift, authority) {

@@ -56,9 +56,10 @@ fn offer(scene: Scene<'_>, finding: &Finding) -> Option<Offer> {
     }
     let mut least = None;
     for (tree, root) in scene.trees(finding).take(MAX_TREES_ASKED) {
-        let traits = scene.suspect(finding, tree, root)?.traits;
-        // Nothing is gained by ending what is wanted.
-        if traits.is_wanted == Answer::Yes {
+        let traits = scene.suspect(finding, tree, root)?.traits.once_watched();
+        // Nothing is gained by ending what is in use.
+        if Answer::any([traits.is_wanted, traits.is_serving, traits.serves_a_device]) == Answer::Yes
+        {
             continue;
         }
         let is_enough = |&offer: &Offer| {
@@ -76,18 +77,21 @@ fn offer(scene: Scene<'_>, finding: &Finding) -> Option<Offer> {
 
 fn next_action(scene: Scene<'_>, policy: &Policy, finding: &Finding) -> String {
     let (model, enforce) = (scene.model, &scene.model.config.enforce);
-    let selecting = |root| {
+    let selecting = |tree, root| {
         let rules = (1..).zip(enforce.rules());
-        rules.filter_map(move |(number, rule)| Some((scene.wait_for(rule, root)?, number, rule)))
+        rules.filter_map(move |(number, rule)| {
+            Some((scene.wait_for(rule, tree, root)?, number, rule))
+        })
     };
-    let selected = scene.trees(finding).filter(|(_, root)| selecting(root).next().is_some());
+    let selected =
+        scene.trees(finding).filter(|&(tree, root)| selecting(tree, root).next().is_some());
     let (mut soonest, mut otherwise) = (None::<(Duration, usize, ProcessRef)>, None);
     for (tree, root) in selected.take(MAX_TREES_ASKED) {
         let Some(suspect) = scene.suspect(finding, tree, root) else { continue };
-        let who = ProcessRef::from(root);
-        for (wait, number, rule) in selecting(root) {
+        let (traits, who) = (suspect.traits.once_watched(), ProcessRef::from(root));
+        for (wait, number, rule) in selecting(tree, root) {
             let authority = Authority::Rule(rule);
-            match suspect.traits.objection(authority) {
+            match traits.objection(authority) {
                 Some(objection) => {
                     let reason = objection.told_to(authority);
                     otherwise.get_or_insert(format!("rule {number} spares {who}: {reason}"));

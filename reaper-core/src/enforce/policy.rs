@@ -106,7 +106,7 @@ impl Policy {
             let earlier = (1..first.map_or(usize::MAX, |(number, _)| number))
                 .zip(scene.model.config.enforce.rules());
             let mut due = earlier
-                .filter(|(_, rule)| scene.wait_for(rule, root) == Some(Duration::ZERO))
+                .filter(|(_, rule)| scene.wait_for(rule, tree, root) == Some(Duration::ZERO))
                 .peekable();
             let Some(suspect) = due.peek().and_then(|_| scene.suspect(finding, tree, root)) else {
                 continue;

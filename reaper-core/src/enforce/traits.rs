@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use reaper_common::record::class;
 use rustc_hash::FxHashSet;
 
 use crate::answer::{Answer, Doubt};
 use crate::config::Rule;
 use crate::diagnose::{
-    Ancestry, Caution, Finding, Model, OrphanTree, evidence_of_adoption, grace_starts_at,
+    Ancestry, Caution, Finding, Model, OrphanTree, SHORTEST_WATCH, evidence_of_adoption,
+    grace_starts_at,
 };
 use crate::kind::TreeGuards;
 use crate::lineage::{Cause, Parentage, Process, WorkloadKind};
@@ -53,6 +55,8 @@ pub struct TreeTraits {
     pub is_picked_by_pid: Answer,
     pub is_guessed: Answer,
     pub is_wanted: Answer,
+    pub is_serving: Answer,
+    pub serves_a_device: Answer,
     pub has_gap: Answer,
     pub lacks_descriptors: Answer,
     pub is_only_by_hand: Answer,
@@ -70,6 +74,20 @@ pub struct TreeTraits {
     pub is_outside_containers: Answer,
     pub ignores_hangup: Answer,
     pub listens: Answer,
+    pub holds_more_than_harmless: Answer,
+    pub has_worked: Answer,
+}
+
+impl TreeTraits {
+    /// As they will be if a watch that has just begun shows nothing. `clean` and rules wait for it.
+    pub fn once_watched(mut self) -> Self {
+        for answer in [&mut self.is_serving, &mut self.has_worked] {
+            if *answer == Unknown(Doubt::JustWatched) {
+                *answer = No;
+            }
+        }
+        self
+    }
 }
 
 /// A helper, or what a subreaper in the tree has adopted, has a culprit and signs of its own.
@@ -114,12 +132,9 @@ impl<'a> Scene<'a> {
     pub fn traits_of_inner_orphan(self, member: &Process) -> Option<InnerOrphanTraits> {
         let table = &self.model.table;
         let culprit = member.orphaning().map(|_| table.birth_parent_of(member))?;
-        // Subreapers can be nested thousands deep, so only its own sockets are looked at.
-        let members = [member.key].into();
-        let alone = OrphanTree { members, descendants: 1, spared: [].into(), caution: None };
         Some(InnerOrphanTraits {
             has_ignored_culprit: culprit.map_or(No, |one| self.ignores(member, [one.names()])),
-            is_wanted: self.model.wish_for(member, &alone).answer,
+            is_wanted: self.model.is_wanted_by_itself(member),
         })
     }
 
@@ -144,10 +159,29 @@ impl<'a> Scene<'a> {
         self.model.is_ignored(self.workload, self.kind, Some(process), names)
     }
 
-    /// How long until the rule's `after` is over. `None` if it does not select this root.
-    pub fn wait_for(self, rule: &Rule, root: &Process) -> Option<Duration> {
-        let is_selected = self.model.is_selected(rule, self.workload, self.kind?, root);
-        is_selected.then(|| rule.after.saturating_sub(self.model.now - grace_starts_at(root)))
+    /// How long until the rule's `after` is over. `None` if it does not select this tree.
+    pub fn wait_for(self, rule: &Rule, tree: &OrphanTree, root: &Process) -> Option<Duration> {
+        let mut kinds =
+            [self.kind?].into_iter().chain(tree.holds_output.then_some(Kind::OutputHeld));
+        if !kinds.any(|kind| self.model.is_selected(rule, self.workload, kind, root)) {
+            return None;
+        }
+        let (mut since, mut shortest) = (grace_starts_at(root), Duration::ZERO);
+        if let Some(watched) = self.model.watched(root) {
+            let (watch, needs_idleness) = (watched.watch, !rule.gives_a_name());
+            if needs_idleness || watched.look.can_be_asked {
+                since = since.max(watch.watched_since);
+            }
+            // Later work, and a request that counts as serving, are for the guards to tell of.
+            let first_grace = self.model.end_of_first_grace(root);
+            let worked = watch.last_worked.filter(|&at| needs_idleness && at <= first_grace);
+            let asked = watch.last_asked.filter(|_| !watched.is_serving());
+            since = since.max(worked.max(asked).unwrap_or_default());
+            if watched.is_too_new() && watched.look.blindness.is_none() {
+                shortest = SHORTEST_WATCH - watched.length();
+            }
+        }
+        Some(rule.after.saturating_sub(self.model.now - since).max(shortest))
     }
 
     /// The trees of the finding whose roots are alive, each with that root.
@@ -219,6 +253,8 @@ impl Inquiry<'_> {
             is_guessed: known(finding.facts.evidence == Evidence::Guessed),
             is_wanted: known(guards.needs_failed_parent || may_have_failed_parent(root))
                 .and(|| model.wish_for(root, tree).answer),
+            is_serving: model.is_serving(root),
+            serves_a_device: model.holds(root, tree, |held| held.class == class::SERVED_DEVICE),
             has_gap: known(model.table.is_in_gap() || (is_witnessed && parent.is_none()))
                 .or(|| self.has_member_with_gap(is_witnessed)),
             lacks_descriptors: known(
@@ -249,7 +285,9 @@ impl Inquiry<'_> {
             is_multiplying: known(guards.needs_name),
             is_outside_containers: known(scene.workload.kind != WorkloadKind::Container),
             ignores_hangup: self.any_member(|member| member.was_seen(Flags::IGNORES_HANGUP)),
-            listens: model.listens(root, tree),
+            listens: model.holds(root, tree, |held| held.class == class::LISTENER),
+            holds_more_than_harmless: model.holds_more_than_harmless(root, tree),
+            has_worked: model.has_worked_since_first_grace(root),
         }
     }
 

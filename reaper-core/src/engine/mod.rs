@@ -14,6 +14,7 @@ mod probes;
 mod remembering;
 mod review;
 mod review_pace;
+mod scans;
 mod schedule;
 mod signalling;
 mod table_updates;
@@ -81,6 +82,7 @@ pub struct Core {
     reviews: Reviews,
     pace: ReviewPace,
     probes: Probes,
+    scans: scans::Scans,
     limit_reads: limits::LimitReads,
     actions: Actions,
     /// As of the latest call.
@@ -144,6 +146,7 @@ impl Core {
             reviews: <_>::default(),
             pace: <_>::default(),
             probes: <_>::default(),
+            scans: <_>::default(),
             limit_reads: <_>::default(),
             actions: <_>::default(),
             cpu: clocks.cpu,
@@ -167,7 +170,7 @@ impl Core {
             Input::Users(users) => self.on_users(users),
             Input::Names(asker, readings) => self.on_names(asker, readings),
             Input::ContainerNames(names) => self.on_container_names(names),
-            Input::Descriptors { channels, cost } => self.on_descriptors(channels, cost),
+            Input::Scanned { channels, cost } => self.on_scanned(channels, cost),
             Input::Memory(readings) => self.on_memory(readings),
             Input::Review(ticket) => self.ask_for_review(review::Waiter::Client(ticket)),
             Input::Clean(ticket, order) => self.on_order(ticket, order),

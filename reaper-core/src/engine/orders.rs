@@ -8,8 +8,9 @@ use rustc_hash::FxHashSet;
 use super::Core;
 use super::acting::{Acting, Cause};
 use super::review::Waiter;
+use super::schedule::Timer;
 use crate::config::Mode;
-use crate::diagnose::Finding;
+use crate::diagnose::{Finding, SHORTEST_WATCH};
 use crate::enforce::guards::Authority;
 use crate::enforce::outlook;
 use crate::enforce::plan::{self, PlanRequest, Planned};
@@ -42,6 +43,15 @@ enum Request {
 struct Preparing {
     request: Request,
     own: FxHashSet<u32>,
+    watch: WatchForOrder,
+}
+
+/// A person's order waits once for the watch on its trees.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WatchForOrder {
+    NotNeededYet,
+    UnderWay,
+    Over,
 }
 
 impl Core {
@@ -81,6 +91,14 @@ impl Core {
         if self.actions.acting.is_some() {
             return self.advance_acting();
         }
+        if let Some(preparing) = &mut self.actions.preparing
+            && preparing.watch == WatchForOrder::UnderWay
+            && !self.timers.is_set(Timer::Action)
+        {
+            preparing.watch = WatchForOrder::Over;
+            self.ask_for_review(Waiter::Action);
+            return true;
+        }
         if self.actions.preparing.is_some() || self.actions.is_stopping {
             return false;
         }
@@ -90,12 +108,13 @@ impl Core {
             Request::Rules { .. } => 0,
         };
         self.outputs.push_back(Output::ListOwnPids { caller });
-        self.actions.preparing = Some(Preparing { request, own: FxHashSet::default() });
+        self.actions.preparing =
+            Some(Preparing { request, own: <_>::default(), watch: WatchForOrder::NotNeededYet });
         true
     }
 
     pub(super) fn on_own_pids(&mut self, own: Result<FxHashSet<u32>, String>) {
-        let Some(Preparing { request, .. }) = self.actions.preparing.take() else { return };
+        let Some(Preparing { request, watch, .. }) = self.actions.preparing.take() else { return };
         let own = match own {
             Ok(own) => own,
             Err(error) => return self.give_up(request, error),
@@ -107,12 +126,12 @@ impl Core {
         if needs_check && self.choose_by_rules(&own).is_none() {
             return;
         }
-        self.actions.preparing = Some(Preparing { request, own });
+        self.actions.preparing = Some(Preparing { request, own, watch });
         self.ask_for_review(Waiter::Action);
     }
 
     pub(super) fn on_reviewed_for_action(&mut self, outcome: Result<(), String>) {
-        let Some(Preparing { request, own }) = self.actions.preparing.take() else { return };
+        let Some(Preparing { request, own, watch }) = self.actions.preparing.take() else { return };
         if let Err(error) = outcome {
             return self.give_up(request, error);
         }
@@ -121,6 +140,11 @@ impl Core {
         }
         match request {
             Request::Order(ticket, order) => match self.plan_order(&order, &own) {
+                Ok(planned) if planned.needs_longer_watch && watch != WatchForOrder::Over => {
+                    let (request, watch) = (Request::Order(ticket, order), WatchForOrder::UnderWay);
+                    self.actions.preparing = Some(Preparing { request, own, watch });
+                    self.timers.set(Timer::Action, self.model.now + SHORTEST_WATCH);
+                }
                 Ok(planned) => self.begin_action(Cause::Person(ticket, order), planned, own),
                 Err(error) => self.outputs.push_back(Output::Cleaned(ticket, Err(error))),
             },

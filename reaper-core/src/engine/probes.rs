@@ -1,9 +1,8 @@
-//! Asks for what no record says: older processes' names, and orphans' descriptors and memory.
+//! Asks for what no record says: older processes' names, orphans' memory, and units' settings.
 //! Each probe paces itself by what it cost, and one that fails leaves what was known.
 
 use std::hash::BuildHasher;
 use std::num::NonZeroU64;
-use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -12,8 +11,7 @@ use super::Core;
 use super::container_names::LookUps;
 use super::review::Depth;
 use crate::answer::{Answer, Doubt};
-use crate::bounds::Bound;
-use crate::diagnose::{ChannelScan, Channels, Model, OrphanTree, orphaned_at};
+use crate::diagnose::{Model, OrphanTree, orphaned_at};
 use crate::input::{Asker, Readings};
 use crate::lineage::{Key, Process, Unnamed, WorkloadId, WorkloadKind};
 use crate::output::{Output, Unit};
@@ -26,16 +24,11 @@ const MEASURE_AFTER: Duration = Duration::from_secs(5);
 /// Shared out among the workloads, each of which gets at least [`MIN_MEASURED`].
 const MAX_MEASURED_AT_ONCE: usize = 4096;
 const MIN_MEASURED: usize = 64;
-/// An orphan that may be a server is scanned early, to tell its later clients from those it had.
-const SCAN_SERVERS_AFTER: Duration = Duration::from_secs(2);
 const UNITS_ARE_READ_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Probes {
     names: LastRun,
-    descriptors: LastRun,
-    /// A hash of the orphans that the latest scan was for.
-    scanned: u64,
     memory: LastRun,
     /// A hash of the trees, if the latest look found none of their members unmeasured.
     measured: u64,
@@ -44,14 +37,14 @@ pub struct Probes {
 }
 
 #[derive(Default)]
-struct LastRun {
-    at: Moment,
-    cost: Duration,
+pub(super) struct LastRun {
+    pub at: Moment,
+    pub cost: Duration,
 }
 
 impl LastRun {
     /// News may cost 2% of a core, and renewing what is known 0.03%.
-    fn is_due(&self, has_news: bool, now: Moment) -> bool {
+    pub fn is_due(&self, has_news: bool, now: Moment) -> bool {
         let pause = match has_news {
             true => self.cost * 50,
             false => (self.cost * 3000).max(Duration::from_secs(5)),
@@ -92,68 +85,6 @@ impl Core {
                 self.reviews.note_probe_answered();
             }
             Asker::Action => self.on_names_for_action(),
-        }
-    }
-
-    pub(super) fn scan_descriptors_if_due(&mut self, depth: Depth) {
-        let (model, probes) = (&mut self.model, &mut self.probes);
-        let piled: Vec<_> = self.tracker.current().flat_map(|one| &one.to_scan).copied().collect();
-        let mut roots = orphans_older_than(model, model.config.observe.orphan_grace);
-        let may_serve = |&key: &Key| {
-            model.table.get(key).is_some_and(|it| it.leads_session() && it.has_failed_parent())
-        };
-        let mut servers = orphans_older_than(model, SCAN_SERVERS_AFTER);
-        servers.retain(may_serve);
-        roots.extend(servers.into_iter().chain(piled.iter().copied()));
-        if roots.is_empty() {
-            model.probed.channels = Arc::default();
-            model.probed.scan_failure = None;
-            probes.scanned = 0;
-            return;
-        }
-        let hash = hash_of(roots.iter());
-        let has_news = hash != probes.scanned || model.probed.scan_failure.is_some();
-        if depth == Depth::Routine && !probes.descriptors.is_due(has_news, model.now) {
-            return;
-        }
-        probes.scanned = hash;
-        probes.descriptors.at = model.now;
-        // Young orphans can be an old one's helpers.
-        let roots = orphans_older_than(model, Duration::ZERO);
-        let adopters = roots.iter().filter_map(|&root| Some(model.table.get(root)?.parent));
-        let subjects =
-            members(model, &roots).chain(piled.iter().filter_map(|&key| model.table.get(key)));
-        let subjects = subjects.filter_map(|one| Some((one.key, one.workload()?)));
-        let scan = ChannelScan::new(subjects.collect(), adopters.collect(), model.now);
-        self.outputs
-            .push_back(Output::ScanDescriptors(Box::new(scan), model.probed.channels.clone()));
-    }
-
-    pub(super) fn on_descriptors(&mut self, channels: Result<Channels, String>, cost: Duration) {
-        self.probes.descriptors.cost = cost;
-        self.reviews.note_probe_answered();
-        let probed = &mut self.model.probed;
-        let earlier = probed.channels.clone();
-        match channels {
-            Ok(channels) => {
-                for &id in &channels.cut {
-                    self.overflow_log.pending.count(Some(id), Bound::Descriptors);
-                }
-                probed.channels = Arc::new(channels);
-                probed.scan_failure = None;
-            }
-            Err(error) => {
-                if probed.scan_failure.is_none() {
-                    log::warn!(
-                        "cannot list pipes and sockets, so new held output goes unseen: {error}"
-                    );
-                }
-                probed.scan_failure = Some(error);
-            }
-        }
-        for (root, marks) in self.model.marks_of_clients(&earlier) {
-            self.model.table.mark(root, marks);
-            self.checkpoint_soon();
         }
     }
 
@@ -250,19 +181,22 @@ fn unit_of(workload: &Workload) -> Option<Unit> {
 }
 
 /// The same in any order.
-fn hash_of<'a>(keys: impl Iterator<Item = &'a Key>) -> u64 {
+pub(super) fn hash_of<'a>(keys: impl Iterator<Item = &'a Key>) -> u64 {
     keys.map(|key| FxBuildHasher.hash_one(key)).fold(0, u64::wrapping_add)
 }
 
 /// Suspects included.
-fn orphans_older_than(model: &Model, age: Duration) -> Vec<Key> {
+pub(super) fn orphans_older_than(model: &Model, age: Duration) -> Vec<Key> {
     let all = model.census.tallies().flat_map(|tally| tally.orphans.iter().chain(&tally.suspects));
     let is_old = |root: &Process| model.now - orphaned_at(root) >= age;
     all.copied().filter(|&key| model.table.get(key).is_some_and(is_old)).collect()
 }
 
 /// Each once.
-fn members<'a>(model: &'a Model, roots: &[Key]) -> impl Iterator<Item = &'a Process> + use<'a> {
+pub(super) fn members<'a>(
+    model: &'a Model,
+    roots: &[Key],
+) -> impl Iterator<Item = &'a Process> + use<'a> {
     let trees = OrphanTree::all_under(&model.table, roots.iter().copied());
     trees.into_iter().flat_map(|tree| tree.members).filter_map(|key| model.table.get(key))
 }

@@ -15,7 +15,7 @@ use crate::enforce::policy::Policy;
 use crate::finding::{Facts, How, Leak, Resolved, Wanted};
 use crate::history::{Entry, What};
 use crate::ids::WorkloadId;
-use crate::lineage::{Marks, StoredProcess};
+use crate::lineage::{StoredProcess, Watch};
 use crate::output::Output;
 use crate::program::Names;
 use crate::report::{Action, Downtime, FindingChange};
@@ -35,8 +35,6 @@ const ORPHAN_COUNTS_AFTER: Duration = Duration::from_secs(10);
 /// So one that makes them without pause pushes out no other's.
 const HISTORY_BURST: u32 = 300;
 const HISTORY_PERIOD: Duration = Duration::from_secs(120);
-/// As an upgrade takes. The scans for clients can be this far apart anyway.
-const LONGEST_HARMLESS_DOWNTIME: Duration = Duration::from_secs(30);
 const START_NOTES_SHOWN_FOR: Duration = Duration::from_secs(3600);
 
 struct Urgency {
@@ -167,11 +165,6 @@ impl Core {
         if !saved.has_all_evidence {
             processes.iter_mut().for_each(StoredProcess::doubt_names);
         }
-        // A daemon that was killed may have seen a client since.
-        let is_whole = saved.has_all_evidence && saved.is_last;
-        if !is_whole || self.model.now - saved.at > LONGEST_HARMLESS_DOWNTIME {
-            processes.iter_mut().for_each(StoredProcess::doubt_clients);
-        }
         let model = &mut self.model;
         model.table.restore(
             processes,
@@ -179,7 +172,7 @@ impl Core {
             model.now,
         );
         if !saved.has_all_evidence {
-            self.take_clients_from_findings();
+            self.take_clients_from_findings(saved.at);
         }
         log::info!(
             "restored {} and {} from the checkpoint",
@@ -190,7 +183,7 @@ impl Core {
     }
 
     /// Where its processes do not say so, a checkpoint's findings still show who has had a client.
-    fn take_clients_from_findings(&mut self) {
+    fn take_clients_from_findings(&mut self, at: Moment) {
         let has_had_client = |facts: &&Facts| matches!(&facts.leak, Leak::Abandoned(leak) if leak.wanted == Some(Wanted::NewClient));
         let wanted = self.tracker.open().map(|finding| &finding.facts).filter(has_had_client);
         let pids: FxHashSet<_> = wanted.flat_map(|facts| &facts.pids).collect();
@@ -198,7 +191,7 @@ impl Core {
         let servers =
             table.all().filter(|process| process.is_alive() && pids.contains(&process.pid));
         for server in servers.map(|server| server.key).collect::<Vec<_>>() {
-            table.mark(server, Marks::HAS_HAD_CLIENT);
+            table.set_watch(server, Watch { last_asked: Some(at), ..Watch::default() }, &[]);
         }
     }
 

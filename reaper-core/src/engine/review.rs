@@ -108,10 +108,11 @@ impl Core {
                 if review.is_census_old {
                     self.take_census();
                 }
-                self.scan_descriptors_if_due(review.depth);
+                self.scan_if_due(review.depth);
                 self.measure_memory_if_due(review.depth);
                 self.read_units_if_due(review.depth);
                 review.probes_awaited = self.outputs.len() - outputs_before;
+                self.stop_counting_if_no_suspects();
                 Step::CatchUp
             }
             Step::CatchUp => {
@@ -220,8 +221,8 @@ impl Core {
         self.assign_users();
         self.assign_pods();
         self.take_incidents();
-        let mut found =
-            diagnose(&self.model, &self.tracker, &mut self.pressure, &mut self.orphan_memory);
+        let (memory, piled) = (&mut self.orphan_memory, &mut self.scans.piled);
+        let mut found = diagnose(&self.model, &self.tracker, &mut self.pressure, memory, piled);
         self.add_outlook(&mut found);
         self.tracker.update(&self.model, found).into_iter().for_each(|change| self.tell(change));
         self.remember_deaths();

@@ -15,7 +15,7 @@ const TICKS_TO_TAKE_NOTICE: u32 = 3;
 /// The pause after a routine review is this many times its cost. The second holds with no news.
 const PAUSE_PER_COST: u32 = 30;
 const SETTLED_PAUSE_PER_COST: u32 = 1000;
-/// Long enough for the early scan of an orphan that may be a server.
+/// Long enough for the first look at a new orphan.
 const NEWS_COUNT_FOR: Duration = Duration::from_secs(4);
 /// How many reviews in a row are left out while nothing happens at all.
 const SKIPPED_AT_REST: u32 = 4;

@@ -2,7 +2,7 @@
 
 use super::{
     AdopterHabit, Blocker, Excuse, Facts, Group, Leak, Outlook, ParentHabit, PidPressure, PidUsers,
-    Pile, PilingUp, Setting, Source, UnreapedOrphans, tree_advice,
+    Pile, Piled, PilingUp, Setting, Source, UnreapedOrphans, tree_advice,
 };
 use crate::lineage::Cause;
 use crate::report::Origin;
@@ -181,6 +181,14 @@ fn for_pile(facts: &Facts, leak: &PilingUp) -> String {
         _ if leak.excuse == Some(Excuse::Clients) => {
             "if the clients should have gone, give their connections an idle timeout".into()
         }
+        Pile::Children if leak.members == Some(Piled::Draining) => format!(
+            "bound the drain: have {} end a worker some time after asking it to stop, as worker_shutdown_timeout does in nginx",
+            facts.at_fault_name()
+        ),
+        Pile::Children if leak.members == Some(Piled::Browsers) => format!(
+            "have {} close each {name} in a `finally` block, so that an error does not skip that",
+            facts.at_fault_name()
+        ),
         Pile::Children if name == facts.at_fault_name() => {
             format!("have {name} end each of its workers when its purpose is over")
         }

@@ -108,6 +108,15 @@ pub struct Abandoned {
     pub looks_like_server: bool,
     pub looks_like_session: bool,
     pub wanted: Option<Wanted>,
+    /// Of trees that were asked for something: since the last request, once that is over a day.
+    #[serde(default)]
+    pub unasked_for: Option<Duration>,
+    /// Its parent exited 0, and had spoken to it over stdin and stdout.
+    #[serde(default)]
+    pub has_lost_pipes: bool,
+    /// Who waits for the end of its output.
+    #[serde(default)]
+    pub reader: Option<ProcessRef>,
     pub circumstances: Circumstances,
 }
 
@@ -116,6 +125,7 @@ pub struct Abandoned {
 #[serde(rename_all = "kebab-case")]
 pub enum Wanted {
     Nohup,
+    /// Something has asked it for something.
     NewClient,
     KillMode,
 }
@@ -196,6 +206,9 @@ pub struct OutputHeld {
     pub reader: ProcessRef,
     pub is_stdout: bool,
     pub is_socket: bool,
+    /// The holder is in use, and the reader may only be keeping its log.
+    #[serde(default)]
+    pub may_be_log: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -205,6 +218,8 @@ pub struct Multiplying {
     pub span: Duration,
     pub trend: Trend,
     pub source: Source,
+    #[serde(default)]
+    pub excuse: Option<Excuse>,
 }
 
 /// Of a population.
@@ -243,6 +258,17 @@ pub struct PilingUp {
     pub pile: Pile,
     pub trend: Trend,
     pub excuse: Option<Excuse>,
+    #[serde(default)]
+    pub members: Option<Piled>,
+}
+
+/// What the members of a pile are, where that changes the advice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Piled {
+    Browsers,
+    /// They were asked to stop, and wait for a silent client.
+    Draining,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -263,6 +289,7 @@ pub enum Pile {
 #[serde(rename_all = "kebab-case")]
 pub enum Excuse {
     Interactive,
+    /// Too few are without a silent client of their own.
     Clients,
 }
 

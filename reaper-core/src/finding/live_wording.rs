@@ -3,7 +3,7 @@
 use super::wording::{Account, agree};
 use super::{
     Abandoned, Excuse, Facts, LockHeld, MaybeAbandoned, Multiplying, OutputHeld, Parent, Pile,
-    PilingUp, Sign, Source, Trend, Wanted,
+    Piled, PilingUp, Sign, Source, Trend, Wanted,
 };
 use crate::duration::brief;
 use crate::report::Severity;
@@ -29,12 +29,23 @@ impl Facts {
                 supervisor.name
             );
         }
+        if leak.has_lost_pipes {
+            summary += " Its stdin and stdout were pipes, and nobody has their other ends now.";
+        }
+        if let Some(reader) = &leak.reader {
+            summary += &format!(" It keeps {reader} waiting for the end of its output.");
+        }
+        if let Some(time) = leak.unasked_for {
+            let one = if leak.trees == 1 { "it" } else { "one of them" };
+            summary += &format!(" The last request to {one} was noticed {} ago.", brief(time));
+        }
         summary += match leak.wanted {
+            _ if leak.unasked_for.is_some() => "",
             Some(Wanted::Nohup) => {
                 " It was started with nohup and its output is redirected, so it may be meant to stay."
             }
             Some(Wanted::NewClient) => {
-                " It has had a new client since then, so it may be meant to stay."
+                " It has been asked for something since then, so it may be meant to stay."
             }
             Some(Wanted::KillMode) => " Its unit has KillMode=process, so it may be meant to stay.",
             None => "",
@@ -77,10 +88,12 @@ impl Facts {
             1 => " So does one more like it.".into(),
             more => format!(" So do {more} more like it."),
         };
+        let doubt =
+            if leak.may_be_log { " It is in use, so that may be meant as its log." } else { "" };
         let mut account = Account::new(
             format!("{} keeps {} waiting for output", self.culprit_name(), reader.name),
             format!(
-                "The command has exited, but the orphan {holder} still holds its {stream} {medium}, so {reader} sees no end of file.{others}"
+                "The command has exited, but the orphan {holder} still holds its {stream} {medium}, so {reader} sees no end of file.{others}{doubt}"
             ),
         );
         account.detail("holder", holder);
@@ -115,8 +128,10 @@ impl Facts {
                 "Who started them is unknown.".into(),
             ),
         };
-        let trend =
-            if matches!(leak.source, Source::Supervisor(_)) { "" } else { self.trend(leak.trend) };
+        let trend = match leak.source {
+            Source::Supervisor(_) => "",
+            _ => self.remark(leak.trend, leak.excuse),
+        };
         Account::new(
             headline,
             format!(
@@ -136,11 +151,10 @@ impl Facts {
             Pile::Probes => ("runs", "as probes or exec commands".into()),
             Pile::Sessions => ("sessions", "from outside".into()),
         };
-        let remark = match leak.excuse {
-            Some(Excuse::Clients) => " They serve clients of their own, so they may be meant.",
-            Some(Excuse::Interactive) => " A person has started this, so they may be meant.",
-            None => self.trend(leak.trend),
-        };
+        let mut remark = self.remark(leak.trend, leak.excuse).to_owned();
+        if leak.members == Some(Piled::Draining) {
+            remark += " They were asked to stop, and each still has a silent client.";
+        }
         Account::new(
             format!("{copies} {noun} of {name} have piled up"),
             format!(
@@ -175,8 +189,14 @@ impl Facts {
     }
 
     /// With a space before it.
-    fn trend(&self, trend: Trend) -> &'static str {
+    fn remark(&self, trend: Trend, excuse: Option<Excuse>) -> &'static str {
         match trend {
+            _ if excuse == Some(Excuse::Clients) => {
+                " Most have a silent client of their own, so they may be meant."
+            }
+            _ if excuse == Some(Excuse::Interactive) => {
+                " A person has started this, so they may be meant."
+            }
             Trend::Growing => " Their number keeps growing.",
             // A forecast has raised it, and tells of the growth.
             Trend::Unclear if self.severity > Severity::Info => "",

@@ -10,12 +10,14 @@ mod live_wording;
 mod pressure;
 mod pressure_wording;
 mod tree_advice;
+mod usage;
 mod wording;
 
 pub use incident::*;
 pub use leak::*;
 pub use pressure::*;
 use serde::{Deserialize, Serialize};
+pub use usage::Usage;
 
 use crate::ids::ProcessRef;
 use crate::kind::Kind;
@@ -50,6 +52,9 @@ pub struct Facts {
     pub forecast: Option<FarForecast>,
     pub adopter: Option<AdopterClass>,
     pub memory_bytes: Option<u64>,
+    /// Of its live processes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     pub since: Option<Timestamp>,
     pub history: Vec<String>,
     pub resolved: Option<Resolved>,
@@ -150,6 +155,7 @@ impl Facts {
     pub fn reader(&self) -> Option<&ProcessRef> {
         match &self.leak {
             Leak::OutputHeld(held) => Some(&held.reader),
+            Leak::Abandoned(abandoned) => abandoned.reader.as_ref(),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use super::{Abandoned, Facts, Group, Parent};
 pub(super) fn fix(facts: &Facts, leak: &Abandoned) -> String {
     let (name, fix) = (&leak.newest_root.name, tie_to_parent(facts, leak));
     let setting = supervisors_setting(leak);
-    if leak.wanted.is_some() {
+    if leak.wanted.is_some() && leak.unasked_for.is_none() {
         let setting = setting.map(|setting| format!(", and {setting}")).unwrap_or_default();
         return format!(
             "nothing, if {name} is meant to stay; an [[ignore]] for it hides this. Otherwise end it{setting}"
@@ -30,6 +30,13 @@ fn tie_to_parent(facts: &Facts, leak: &Abandoned) -> String {
     if circumstances.parent == Parent::Connection {
         return format!(
             "tie {name} to its connection: ask for a terminal (ssh -tt), or have it exit when its stdin closes"
+        );
+    }
+    if leak.has_lost_pipes {
+        let server =
+            facts.origins.first().and_then(|origin| origin.runs.as_deref()).unwrap_or(name);
+        return format!(
+            "have {server} exit at the end of its stdin, or have {owner} start it in a process group and end that group before it exits"
         );
     }
     if leak.death.oom {

@@ -49,6 +49,8 @@ impl Facts {
                 _ => None,
             },
             memory_bytes: self.memory_bytes,
+            usage: self.usage.map(|usage| usage.state),
+            use_seen: self.usage.map(|usage| usage.seen()),
             caused_by: self.caused_by().map(Into::into),
             since: self.since.map(|since| since.to_string()),
             history: self.history.clone(),

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Key, Process, Table};
+use super::{Key, Marks, Process, Table};
 
 #[derive(Default)]
 pub(super) struct Followed {
@@ -33,6 +33,7 @@ impl Followed {
 
 impl Table {
     pub fn follow(&mut self, key: Key) {
+        self.mark(key, Marks::WAS_ACTED_ON);
         self.followed.keys.insert(key);
         self.followed.changed.insert(key);
     }

@@ -21,6 +21,7 @@ mod snapshot;
 mod spare;
 mod stored;
 mod table;
+mod watch;
 
 pub use adoption::{AdopterClass, Adoption, Cause, Reparent};
 pub use ending::Ending;
@@ -31,6 +32,7 @@ pub use signals::{Calling, Ended, Received, Reception, Sender, Signalled};
 pub use snapshot::Snapshot;
 pub use stored::StoredProcess;
 pub use table::Table;
+pub use watch::{Look, StandingUse, Watch, Work};
 
 pub use crate::ids::{Key, Place, WorkloadId, WorkloadKind};
 use crate::time::Moment;

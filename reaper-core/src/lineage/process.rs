@@ -8,7 +8,7 @@ use reaper_common::record::{Key, Task};
 use super::children::Children;
 use super::ending::Ending;
 use super::signals::{Received, SignalLog};
-use super::{Adoption, Cause, Place, WorkloadId, WorkloadKind};
+use super::{Adoption, Cause, Place, Watch, WorkloadId, WorkloadKind};
 use crate::ids::ProcessRef;
 use crate::labelled::labelled;
 use crate::program::{Certainty, Names, Program, Prompt, Role};
@@ -31,10 +31,10 @@ bitflags::bitflags! {
         const MISSED_EXEC = 1 << 3;
         /// It had a title when the checkpoint was written, which does not keep it.
         const HAD_TITLE = 1 << 4;
-        /// Something outside its tree has connected to it since it was orphaned.
-        const HAS_HAD_CLIENT = 1 << 5;
-        /// The same may have happened unseen.
-        const MAY_HAVE_HAD_CLIENT = 1 << 6;
+        /// Since the latest look at its use.
+        const HAS_FORKED = 1 << 5;
+        /// An action of reaper's has set out to end it.
+        const WAS_ACTED_ON = 1 << 6;
         /// Since its last exec, it has let a zombie that it adopted outlast the grace.
         const LEFT_ADOPTED_ZOMBIE = 1 << 7;
     }
@@ -76,6 +76,8 @@ pub struct Process {
     /// It comes from a checkpoint, so reaper has not watched it all the time.
     pub is_restored: bool,
     pub marks: Marks,
+    /// Of the tree below it, if it is an orphan or in a pile.
+    pub watch: Option<Box<Watch>>,
     /// The last signal that asked it to end, even if it ignores that. Otherwise 0.
     pub last_request_to_end: u8,
     pub(super) standing: Standing,
@@ -182,6 +184,7 @@ impl Process {
             collects_adopted: false,
             is_restored: false,
             marks: Marks::empty(),
+            watch: None,
             last_request_to_end: 0,
             standing: Standing::Watched,
             birth: Birth::Unexamined,

@@ -71,6 +71,7 @@ impl Table {
                 child.privilege = parent.privilege;
             }
             parent.had_terminal |= child.had_terminal;
+            parent.marks |= Marks::HAS_FORKED;
             child.marks = parent.marks & Marks::INHERITED_BLOCKED_SIGCHLD;
             child.place = parent.place.filter(|_| parent.cgroups == task.cgroups);
         }

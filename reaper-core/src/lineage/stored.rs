@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::process::{Birth, Marks, PRIVILEGE, Standing};
 use super::signals::{SignalLog, Signalled};
-use super::{Adoption, Cause, Ending, Key, Place, Process, Table, WorkloadId, WorkloadKind};
+use super::{Adoption, Cause, Ending, Key, Place, Process, Table, Watch, WorkloadId, WorkloadKind};
 use crate::ids::StoredKey;
 use crate::program::{Certainty, Names, Program};
 use crate::record::Flags;
@@ -56,6 +56,8 @@ pub struct StoredProcess {
     last_request_to_end: u8,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     signals: Option<Box<SignalLog>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    watch: Option<Box<Watch>>,
 }
 
 /// A dead ancestor can outlast its workload, and must still be known to have been elsewhere.
@@ -135,6 +137,7 @@ impl Table {
             marks: process.marks.bits() | (Marks::HAD_TITLE.bits() * u8::from(has_title(process))),
             last_request_to_end: process.last_request_to_end,
             signals: process.signals.clone(),
+            watch: process.watch.clone(),
             is_remembered: remembered.contains(&process.key),
         })
     }
@@ -202,13 +205,6 @@ impl StoredProcess {
         };
     }
 
-    /// For one that went unwatched for a time.
-    pub fn doubt_clients(&mut self) {
-        if self.adoption.is_some() {
-            self.marks |= Marks::MAY_HAVE_HAD_CLIENT.bits();
-        }
-    }
-
     fn into_process(self, place: Option<Place>) -> Process {
         let task = Task {
             key: self.key.into(),
@@ -234,6 +230,7 @@ impl StoredProcess {
             marks: Marks::from_bits_truncate(self.marks),
             last_request_to_end: self.last_request_to_end,
             signals: self.signals,
+            watch: self.watch,
             standing: self.standing,
             birth: self.birth,
             had_terminal: self.had_terminal,

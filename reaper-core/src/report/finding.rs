@@ -33,6 +33,16 @@ labelled!(
     }
 );
 
+labelled!(
+    /// What was seen of a tree. Of several, the last that any has.
+    Use {
+        Idle = "idle",
+        Unknown = "unknown",
+        Working = "working",
+        Serving = "serving",
+    }
+);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub id: String,
@@ -83,6 +93,12 @@ pub struct Finding {
     pub waiter: Option<ProcessRef>,
     /// The PSS of the live processes.
     pub memory_bytes: Option<u64>,
+    /// Of the live processes.
+    #[serde(default, rename = "use")]
+    pub usage: Option<Use>,
+    /// What was seen of that.
+    #[serde(default)]
+    pub use_seen: Option<String>,
     /// Of PID pressure: the finding whose processes hold the PIDs.
     pub caused_by: Option<String>,
     /// When it opened. Unknown with no daemon.

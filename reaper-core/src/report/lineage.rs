@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, AnsweredBy, Death, Evidence, Finding, KeptDeath, ProcessRef, Signal};
+use super::{Action, AnsweredBy, Death, Evidence, Finding, KeptDeath, ProcessRef, Signal, Use};
 use crate::labelled::labelled;
 use crate::lineage::{Cause, Parentage};
 
@@ -55,6 +55,11 @@ pub struct Node {
     /// Of the process that a story is about, the oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub signals: Vec<Signal>,
+    /// Of the live process that a story is about: the use of the tree that it is in.
+    #[serde(default, rename = "use", skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Use>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub use_seen: Option<String>,
     /// With `--args`, for a live process.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub args: Option<Vec<String>>,

@@ -15,7 +15,7 @@ pub use checkup::{Check, Checkup, Verdict};
 pub use death::{Death, DeathCause, KeptDeath, ParentDeath, Sender, Signal};
 pub use event::{Event, EventKind, FindingChange, GapPlace};
 pub use finding::{
-    Detail, Evidence, Finding, Origin, Reason, Resolution, Severity, no_such_finding,
+    Detail, Evidence, Finding, Origin, Reason, Resolution, Severity, Use, no_such_finding,
 };
 pub use history::{Downtime, History};
 pub use lineage::{Node, Orphaning, State, Story, Tree};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Origin, Owner, ProcessRef};
+use super::{Finding, Origin, Owner, ProcessRef, Use};
 use crate::labelled::labelled;
 
 labelled!(
@@ -114,6 +114,10 @@ pub struct Orphan {
     pub origin: Origin,
     pub orphaned_seconds: Option<u64>,
     pub memory_bytes: Option<u64>,
+    #[serde(default, rename = "use")]
+    pub usage: Option<Use>,
+    #[serde(default)]
+    pub use_seen: Option<String>,
 }
 
 /// `138/200`, or `138` with no limit.

@@ -142,6 +142,7 @@ impl Machine {
                 });
                 self.give(Input::Exited(processes.into_iter().map(|(key, _)| key).collect()));
             }
+            Output::CountTraffic(watchlist) => self.kernel.traffic.count_only(watchlist),
             Output::StopCollecting => {}
             Output::AppendToHistory(entry) => entry.append_to(&mut self.outside.history),
             Output::Started(_) => self.daemon.ready_at = self.kernel.now,
@@ -202,7 +203,7 @@ impl Machine {
                 Input::Names(asker, readings(results))
             }
             Output::LookUpContainers(_) => Input::ContainerNames(Vec::new()),
-            Output::ScanDescriptors(scan, earlier) => self.scan(*scan, &earlier, outcome.is_ok()),
+            Output::Scan(scan, earlier) => self.scan(*scan, &earlier, outcome.is_ok()),
             Output::ReadUnits(units) => {
                 let spares = match outcome {
                     Ok(()) if !self.faults.fails_units => {
@@ -251,17 +252,18 @@ impl Machine {
     }
 
     fn scan(&mut self, mut scan: ChannelScan, earlier: &Channels, is_answered: bool) -> Input {
-        self.kernel.note_scan();
         if self.faults.fails_scans || !is_answered {
             let channels = Err("it took too long".into());
-            return Input::Descriptors { channels, cost: Duration::ZERO };
+            return Input::Scanned { channels, cost: Duration::ZERO };
         }
         if self.faults.failures > 0 && self.kernel.dice.percent(self.faults.failures) {
             scan.cut_one_workload(self.kernel.next_serial() as usize);
         }
         self.daemon.scanned_at = self.kernel.now;
-        let channels = scan.over(self.kernel.descriptors().into_iter(), earlier);
-        Input::Descriptors { channels: Ok(channels), cost: Duration::from_millis(10) }
+        scan.skips = self.kernel.traffic.skips();
+        let channels =
+            scan.over(self.kernel.descriptors().into_iter(), self.kernel.threads(), earlier);
+        Input::Scanned { channels: Ok(channels.into()), cost: Duration::from_millis(10) }
     }
 
     fn stir(&mut self) {

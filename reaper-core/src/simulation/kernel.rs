@@ -72,6 +72,7 @@ pub struct Kernel {
     pub has_kill_mode_process: bool,
     /// Since when. Only snapshots show it: the processes there go on as before.
     pub frozen: BTreeMap<Group, u64>,
+    pub traffic: super::traffic::Traffic,
     pub pid_max: u32,
     /// As in uninterruptible sleep, no signal ends these.
     pub unkillable: Vec<Id>,
@@ -125,8 +126,9 @@ impl Kernel {
             blocks_sigchld: false,
             ignores_hangup: false,
             ran_nohup: false,
-            client_since: None,
-            has_had_client: false,
+            has_client: false,
+            asked_at: None,
+            effort: <_>::default(),
             on_sigterm: None,
             is_stuck: false,
             is_privileged: true,
@@ -170,6 +172,7 @@ impl Kernel {
             refusals_sent: BTreeMap::new(),
             has_kill_mode_process: false,
             frozen: BTreeMap::new(),
+            traffic: <_>::default(),
             pid_max: PID_MAX,
             unkillable: Vec::new(),
             restarts: 0,
@@ -212,6 +215,7 @@ impl Kernel {
     pub fn detach(&mut self) {
         self.attached_at = None;
         self.ring.clear();
+        self.traffic.count_only(<_>::default());
         self.refusals_sent.clear();
         self.lost_before_attach = self.lost;
     }
@@ -353,8 +357,9 @@ impl Kernel {
             setsid_at: None,
             is_subreaper: false,
             ran_nohup: false,
-            client_since: None,
-            has_had_client: false,
+            has_client: false,
+            asked_at: None,
+            effort: <_>::default(),
             parent_exec_id: self[parent].exec_id,
             fork_was_sent: false,
             fork_was_lost: false,
@@ -363,6 +368,7 @@ impl Kernel {
         self.narrate(format_args!("#{id} forked by #{parent} {into:?} {:?}", child.group));
         self.tasks.push(child);
         self.present.insert(id);
+        self.wake(parent);
         self.on_fork(id);
         Some(id)
     }

@@ -17,6 +17,7 @@ mod programs;
 mod random;
 mod rules;
 mod scripted;
+mod traffic;
 mod truth;
 mod wanted;
 

@@ -27,7 +27,7 @@ impl Kernel {
         self.is_covered(id) && self.pid(id) != 0
     }
 
-    fn header(&self, kind: u32, value: u32) -> Header {
+    pub fn header(&self, kind: u32, value: u32) -> Header {
         Header { kind, value, time: self.now }
     }
 
@@ -308,14 +308,20 @@ impl Kernel {
 
     pub fn descriptors(&self) -> Vec<Descriptor> {
         let of = |&id: &Id| {
-            self[id].files.iter().map(move |file| Descriptor {
-                header: self.header(kind::DESCRIPTOR, file.number),
-                holder: self[id].key,
-                inode: file.inode,
-                class: file.class,
-                peer: file.peer,
-                port: file.port,
-                ..Descriptor::default()
+            self[id].files.iter().map(move |file| {
+                self.with_counts(
+                    file,
+                    Descriptor {
+                        header: self.header(kind::DESCRIPTOR, file.number),
+                        holder: self[id].key,
+                        inode: file.inode,
+                        class: file.class,
+                        peer: file.peer,
+                        port: file.port,
+                        maker: self[id].key.tgid as u32,
+                        ..Descriptor::default()
+                    },
+                )
             })
         };
         self.present.iter().flat_map(of).collect()

@@ -116,10 +116,10 @@ pub struct Task {
     pub ignores_hangup: bool,
     /// It was `nohup` before its last exec.
     pub ran_nohup: bool,
-    /// When its present client connected, if it has one.
-    pub client_since: Option<u64>,
-    /// Since its orphaning, it has had a client that a daemon with no faults would have seen.
-    pub has_had_client: bool,
+    pub has_client: bool,
+    /// When it was first asked as an orphan, in a way that no daemon may miss and then end it.
+    pub asked_at: Option<u64>,
+    pub effort: super::traffic::Effort,
     /// Its handler for a SIGTERM from reaper. With none it dies.
     pub on_sigterm: Option<fn(&mut super::kernel::Kernel, Id)>,
     /// It takes no signal but SIGKILL.

@@ -3,15 +3,14 @@
 use reaper_common::record::class;
 
 use super::kernel::{Into, Kernel, Step};
+use super::rules::ORPHAN_GRACE;
 use super::truth::{File, Group, Id, Life, MILLISECOND, MINUTE, SECOND};
 use crate::signal::SIGKILL;
 
 pub const WAYS_TO_BE_WANTED: [&str; 3] =
     ["a nohup job", "a server with a client", "a process that its unit keeps"];
-/// Clients are found by scans. A daemon with no faults makes one within this time.
-const SURELY_SCANNED_WITHIN: u64 = 2 * MINUTE;
-/// By then it knows of the orphaning.
-const SURELY_KNOWN_AFTER: u64 = 10 * SECOND;
+/// A request in the first half of a grace may come before the first look.
+const SURELY_WATCHED_AFTER: u64 = ORPHAN_GRACE / 2 + SECOND;
 
 impl Kernel {
     /// One random thing that bears on whether a tree may be ended.
@@ -23,7 +22,7 @@ impl Kernel {
             4..9 if !servers.is_empty() => {
                 let (server, client) = (self.dice.pick(&servers), self.pick_living());
                 self.connect(client, server);
-                let stay = self.dice.delay(&[20 * SECOND, 3 * MINUTE]);
+                let stay = self.dice.delay(&[MILLISECOND, MILLISECOND, 3 * MINUTE]);
                 self.schedule(stay, server, Step::HangUp);
             }
             _ => {
@@ -73,7 +72,7 @@ impl Kernel {
 
     pub fn connect(&mut self, client: Id, server: Id) {
         let is_its_own = self.creators(client).chain(self.upwards(client)).any(|id| id == server);
-        if is_its_own || self[server].client_since.is_some() {
+        if is_its_own || self[server].has_client {
             return;
         }
         let (near, far) = (self.next_serial(), self.next_serial());
@@ -81,40 +80,39 @@ impl Kernel {
             |class, inode, peer| File { number: 3 + inode as u32, class, inode, peer, port: 0 };
         self[server].files.push(end(class::UNIX_ACCEPTED, near, far));
         self[client].files.push(end(class::UNIX_CONNECTED, far, near));
-        self[server].client_since = Some(self.now);
-    }
-
-    pub fn hang_up(&mut self, server: Id) {
-        self[server].has_had_client = self.has_had_client(server, SURELY_SCANNED_WITHIN);
-        self[server].client_since = None;
-        self[server].files.retain(|file| file.class != class::UNIX_ACCEPTED);
-    }
-
-    /// Whether or not that scan succeeds.
-    pub fn note_scan(&mut self) {
-        for id in self.present.clone() {
-            self[id].has_had_client = self.has_had_client(id, SURELY_KNOWN_AFTER);
+        self[server].has_client = true;
+        self.deliver(Some(client), server, class::LISTENER);
+        if self.is_surely_a_request(client, server) {
+            self.tasks[server].asked_at.get_or_insert(self.now);
         }
     }
 
-    fn has_had_client(&self, server: Id, for_at_least: u64) -> bool {
-        let task = &self[server];
-        let times = task.client_since.zip(task.moves.first().map(|first| first.at));
-        task.has_had_client
-            || times.is_some_and(|(since, orphaned)| {
-                since > orphaned && self.now - since >= for_at_least
-            })
+    pub fn hang_up(&mut self, server: Id) {
+        self[server].has_client = false;
+        self[server].files.retain(|file| file.class != class::UNIX_ACCEPTED);
+    }
+
+    fn is_surely_a_request(&self, client: Id, server: Id) -> bool {
+        let Some(orphaning) = self[server].moves.first() else { return false };
+        let is_leftover_too =
+            |id: Id| self[id].creator == self[server].creator && !self[id].moves.is_empty();
+        let mut lineage = self.upwards(client).chain(self.creators(client));
+        // Only this listener is as old as the process.
+        let has_listened_from_birth = self[server].setsid_at.is_some()
+            && self[server].files.iter().filter(|file| file.class == class::LISTENER).count() == 1
+            && self[server].name == "worker";
+        self.now > orphaning.at + SURELY_WATCHED_AFTER
+            && has_listened_from_birth
+            && !lineage.any(is_leftover_too)
     }
 
     /// Of an orphan whose parent failed. `as_of` is the latest moment that a daemon can know of.
     pub fn why_wanted(&self, id: Id, as_of: u64) -> Option<&'static str> {
         let task = &self[id];
         let parent = &self[task.moves.first()?.from];
-        let is_server = task.setsid_at.is_some_and(|at| at < as_of)
-            && self.has_had_client(id, SURELY_SCANNED_WITHIN);
         let holds = [
             task.ran_nohup && task.holds(class::FILE) && parent.status != SIGKILL,
-            is_server,
+            task.asked_at.is_some_and(|at| at < as_of),
             self.has_kill_mode_process && task.group == Group::Service,
         ];
         let is_abandoned = task.life == Life::Running && parent.status != 0;

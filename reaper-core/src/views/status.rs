@@ -167,7 +167,10 @@ fn orphans(model: &Model, workload: &Workload, tally: &Tally) -> Vec<Orphan> {
     let describe = |tree: crate::diagnose::OrphanTree| {
         let root = model.table.get(tree.root())?;
         let was_seen = root.orphaning()?.parent_ending.is_some();
+        let usage = model.usage_of([root.key])?;
         Some(Orphan {
+            usage: Some(usage.state),
+            use_seen: Some(usage.seen()),
             process: root.into(),
             cgroup: workload.cgroup.clone(),
             workload: workload.label(),

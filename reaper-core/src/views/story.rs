@@ -87,11 +87,14 @@ pub fn story(core: &Core, within: Within<'_>, focus: &Focus, past: &Past) -> Res
         notes.push("It had more signals before those that are shown.".into());
     }
     let others = found.iter().skip(1).filter(|one| one.is_alive()).take(MAX_OTHERS);
+    let usage = process.filter(|it| it.is_alive()).map(|process| model.usage_around(process));
     Ok(Story {
         schema: SCHEMA,
         source: core.role,
         process: process.map(|process| Node {
             signals: model.scene().signals(process),
+            usage: usage.map(|usage| usage.state),
+            use_seen: usage.map(|usage| usage.seen()),
             ..node(model, process, ancestors.len())
         }),
         ancestors,

@@ -161,6 +161,8 @@ pub(super) fn node(model: &Model, process: &Process, depth: usize) -> Node {
         is_runtime: process.is_proven_runtime()
             || (process.role() == Role::ServiceManager && process.is_init_or_subreaper()),
         signals: Vec::new(),
+        usage: None,
+        use_seen: None,
         args: None,
     }
 }

@@ -28,7 +28,7 @@ use crate::host::ancestors::with_ancestors;
 use crate::host::clock::{self, cpu_time};
 use crate::host::collect::{self, Left};
 use crate::host::command_line::program_of;
-use crate::host::kernel::DescriptorPass;
+use crate::host::kernel::{Pass, Record};
 use crate::host::memory::proportional_size;
 use crate::host::{audit, names, units, users};
 
@@ -151,10 +151,12 @@ impl Engine {
         let deadline = clock::now() + SCAN_TIMEOUT;
         let read = move || -> Result<_> {
             let mut listeners = FxHashSet::default();
-            pass(deadline, &mut |one| {
-                listeners.extend(
-                    (one.class == class::LISTENER && one.port == port).then_some(one.holder),
-                );
+            pass(deadline, &mut |record| {
+                if let Record::Descriptor(held) = record
+                    && (held.class, held.port) == (class::LISTENER, port)
+                {
+                    listeners.insert(held.holder);
+                }
             })?;
             Ok(listeners)
         };
@@ -162,19 +164,20 @@ impl Engine {
         found.context("it does not respond").flatten().context("cannot list the sockets")
     }
 
-    pub(super) async fn scan_descriptors(
+    pub(super) async fn scan(
         &self,
         mut scan: ChannelScan,
-        [first, second]: [Result<DescriptorPass>; 2],
+        [first, second, threads]: [Result<Pass>; 3],
         earlier: Arc<Channels>,
     ) -> Input {
         let deadline = clock::now() + SCAN_TIMEOUT;
-        let read = move || -> Result<Channels> {
-            first?(deadline, &mut |descriptor| scan.take_in_first_pass(descriptor))?;
+        let read = move || -> Result<Arc<Channels>> {
+            first?(deadline, &mut |record| scan.take_in(record))?;
             if scan.end_first_pass() {
-                second?(deadline, &mut |descriptor| scan.take_in_second_pass(descriptor))?;
+                second?(deadline, &mut |record| scan.take_in(record))?;
             }
-            Ok(scan.finish(&earlier))
+            threads?(deadline, &mut |record| scan.take_in(record))?;
+            Ok(scan.finish(&earlier).into())
         };
         let costed = move || {
             let before = cpu_time();
@@ -184,7 +187,7 @@ impl Engine {
             self.readers.run(Lane::Descriptors, SCAN_TIMEOUT + READ_TIMEOUT, costed).await;
         let (channels, cost) =
             outcome.unwrap_or_else(|| (Err(anyhow!("it does not respond")), Duration::ZERO));
-        Input::Descriptors { channels: as_text(channels), cost }
+        Input::Scanned { channels: as_text(channels), cost }
     }
 
     pub(super) async fn own_pids(&self, caller: u32) -> Result<FxHashSet<u32>> {

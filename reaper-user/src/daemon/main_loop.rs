@@ -186,9 +186,11 @@ impl MainLoop {
                     async move { Input::ContainerNames(engine.look_up_containers(ids).await) },
                 );
             }
-            Output::ScanDescriptors(scan, earlier) => {
-                let passes = [(); 2].map(|()| self.source.descriptors());
-                self.later(async move { engine.scan_descriptors(*scan, passes, earlier).await });
+            Output::Scan(mut scan, earlier) => {
+                let source = &mut self.source;
+                let passes = [source.descriptors(), source.descriptors(), source.threads()];
+                scan.skips = source.skips();
+                self.later(async move { engine.scan(*scan, passes, earlier).await });
             }
             Output::ReadUnits(units) => {
                 self.later(async move { Input::Units(engine.read_units(units).await) });
@@ -215,6 +217,7 @@ impl MainLoop {
                     Input::Collected(engine.collect(adopter, zombies, stop).await)
                 });
             }
+            Output::CountTraffic(watchlist) => self.source.count_traffic(watchlist),
             Output::StopCollecting => self.must_stop_collecting.store(true, Ordering::SeqCst),
 
             Output::SaveCheckpoint => self.store.iter().for_each(|store| store.save(core, None)),

@@ -38,7 +38,7 @@ use worker::Pool;
 
 use crate::host::clock;
 use crate::host::config_file::ConfigFile;
-use crate::host::kernel::{DescriptorPass, EventSource};
+use crate::host::kernel::{EventSource, Pass};
 
 /// For an action under way to write its last record, and then for the last checkpoint.
 const ACTION_TIMEOUT_AT_EXIT: Duration = Duration::from_secs(10);
@@ -72,7 +72,7 @@ enum Message {
     Input(Input),
     Drain(Reply<()>),
     Review(Reply<()>),
-    Descriptors(Reply<DescriptorPass>),
+    Descriptors(Reply<Pass>),
     Clean(Order, Reply<Box<Action>>),
     Reloaded(Result<Box<Config>, String>, Reply<()>),
     /// Answered once no action is under way.

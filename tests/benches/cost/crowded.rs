@@ -42,7 +42,7 @@ pub fn double_forks(selection: &Selection, report: &mut Report) {
 }
 
 /// In percent, while the storm carries out this order.
-fn share_of_a_core(daemon: &Daemon, storm: &mut Storm, order: &str) -> f64 {
+pub fn share_of_a_core(daemon: &Daemon, storm: &mut Storm, order: &str) -> f64 {
     let (pid, start) = (daemon.process.id(), Instant::now());
     let before = usage::cpu(pid);
     for _ in 0..SCRAPES {

@@ -5,6 +5,7 @@ mod core_alone;
 mod crowded;
 mod empty;
 mod growth;
+mod listeners;
 mod peers;
 mod report;
 mod steady;
@@ -16,7 +17,7 @@ use report::Report;
 
 type Measure = fn(&Selection, &mut Report);
 
-const MEASURES: [(&str, Measure); 11] = [
+const MEASURES: [(&str, Measure); 12] = [
     ("lifecycle", churn::lifecycle),
     ("exec", churn::exec),
     ("threads", churn::threads),
@@ -25,6 +26,7 @@ const MEASURES: [(&str, Measure); 11] = [
     ("idle", steady::idle),
     ("standing", crowded::standing),
     ("double-forks", crowded::double_forks),
+    ("listeners", listeners::measure),
     ("growth", growth::measure),
     ("core", core_alone::measure),
     ("start", steady::start),

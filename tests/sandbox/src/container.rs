@@ -99,6 +99,9 @@ fn raise_loopback() -> io::Result<()> {
 fn become_init() -> io::Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     setsid()?;
+    // A pipe from the test's caller would lead outside each tree. Linux 5.10 refuses the flag.
+    // SAFETY: the call takes no pointer, and closes nothing before the exec.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
     // SAFETY: a forked child has one thread, so no other can lose its descriptors.
     unsafe { unshare_unsafe(UnshareFlags::NEWNS) }?;
     mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use reaper_common::record::{
-    Cgroup, Change, Descriptor, Header, Key, Link, Sighting, Task, class, flag,
+    Activity, Cgroup, Change, Descriptor, Header, Key, Link, Sighting, Task, class, flag,
 };
 use reaper_core::diagnose::Coverage;
 use reaper_core::input::{Readings, Ticket};
@@ -176,18 +176,19 @@ impl Host {
                 let results = unnamed.iter().map(|one| (*one, Program::named(&one.comm))).collect();
                 Input::Names(asker, Readings { results, stuck: Vec::new(), cost })
             }
-            Output::ScanDescriptors(mut scan, earlier) => {
+            Output::Scan(mut scan, earlier) => {
                 let header = Header { value: 1, ..Header::default() };
                 let output =
                     Descriptor { header, class: class::PIPE_WRITE, inode: 7, ..<_>::default() };
-                for number in 0..self.born {
-                    scan.take_in_first_pass(Descriptor {
-                        holder: self.member(number).key,
-                        ..output
-                    });
+                let members = || (0..self.born).map(|number| self.member(number).key);
+                for holder in members() {
+                    scan.take_in(&Record::Descriptor(Descriptor { holder, ..output }));
                 }
                 scan.end_first_pass();
-                Input::Descriptors { channels: Ok(scan.finish(&earlier)), cost }
+                for process in members() {
+                    scan.take_in(&Record::Activity(Activity { process, ..<_>::default() }));
+                }
+                Input::Scanned { channels: Ok(scan.finish(&earlier).into()), cost }
             }
             Output::MeasureMemory(processes) => {
                 let results = processes.into_iter().map(|(_, key, _)| (key, 1 << 20)).collect();

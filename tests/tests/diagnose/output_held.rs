@@ -59,12 +59,28 @@ fn a_log_filter_waits_behind_a_finished_step() {
 }
 
 #[test]
-fn a_killed_commands_child_is_abandoned_and_holds_its_output() {
+fn a_killed_commands_child_that_holds_its_output_is_one_finding() {
     needs!("tini");
     let lab = Lab::default();
     let _daemon = lab.daemon();
     lab.scratch.write("step.sh", "sleep 9000 & kill -9 $$");
     let _workload = lab.under_tini(&container_id(), "sh step.sh | cat");
-    lab.expect_finding(json!({"kind": "output-held", "origins": [{"cause": "parent-killed"}]}));
-    lab.expect_finding(json!({"kind": "abandoned", "culprit": {"name": "step.sh"}}));
+    lab.expect_only_finding(json!({
+        "kind": "abandoned", "culprit": {"name": "step.sh"}, "reader": {"name": "cat"},
+        "summary": "~waiting for the end of its output",
+    }));
+}
+
+#[test]
+fn a_reader_that_has_moved_on_and_a_log_filter_are_not_kept_waiting() {
+    needs!("python3", "tini");
+    let lab = Lab::default();
+    let _daemon = lab.daemon();
+    let moves_on =
+        "kept = sp.Popen('sleep 9000 &', shell=True, stdout=sp.PIPE); kept.wait(); signal.pause()";
+    let files = [("app.py", moves_on), ("ctl", "while echo LOG; do sleep 0.2; done &")];
+    let _quiet = lab.image("tini -- sh -c 'app.py & ctl | cat >log'", &files);
+    // This one's verdict takes as long, and it starts later.
+    let control = lab.image("tini -- sh -c 'ctl | cat'", &[("ctl", "sleep 9000 &")]);
+    lab.expect_only_finding(json!({"kind": "output-held", "cgroup": control.path()}));
 }

@@ -1,8 +1,10 @@
 //! The daemon and the observing commands, held against real processes and `/proc`.
 //!
-//! Only `applications` needs more than a shell, so `cargo xtask vm` runs the rest on other kernels.
+//! Only `applications` and `browser` need more than a shell. `cargo xtask vm` runs the rest on other
+//! kernels, and `browser` if asked to.
 
 mod applications;
+mod browser;
 mod counts;
 mod doctor;
 mod healthy;
@@ -14,6 +16,7 @@ mod serving;
 mod startup;
 mod storm;
 mod tree;
+mod usage;
 mod watch;
 mod whole_host;
 mod workloads;

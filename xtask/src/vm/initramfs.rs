@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::debian;
@@ -20,11 +20,18 @@ const PROGRAMS: [(&str, &str); 3] = [
 ];
 const REAPER: &str = "tests/reaper-under-test";
 
-pub fn build(arch: Arch) -> Result<PathBuf> {
+pub fn build(arch: Arch, has_browser: bool) -> Result<PathBuf> {
     tools::from_debian(&[("cpio", "cpio")])?;
     let root = tempfile::tempdir_in(shell::target_directory())?;
     dist::install(&dist::build_binary(arch)?, &root.path().join(REAPER), 0o755)?;
     add_tests(arch, root.path())?;
+    if has_browser {
+        ensure!(
+            arch == Arch::native()?,
+            "only a guest of this machine's kind can have its browser"
+        );
+        add_browser(root.path())?;
+    }
     dist::install(&debian::busybox(arch)?, &root.path().join("bin/busybox"), 0o755)?;
     dist::install(&shell::root().join("xtask/src/vm/init.sh"), &root.path().join("init"), 0o755)?;
 
@@ -64,6 +71,24 @@ fn add_tests(arch: Arch, root: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn add_browser(root: &Path) -> Result<()> {
+    const FOLDER: &str = "usr/lib/chromium";
+    tools::from_debian(&[("chromium", "chromium")])?;
+    // It opens the first two by name as it runs, and cannot draw without a font.
+    let parts = "usr/lib/*/libsoftokn3.so usr/lib/*/libfreebl*.so etc/fonts usr/share/fonts/truetype/dejavu";
+    let copy = format!("cp -rL --parents {FOLDER} {parts} \"$0\"");
+    shell::command("sh").current_dir("/").args(["-c", &copy]).arg(root).run()?;
+    for program in ["chromium", "chrome_crashpad_handler", "../*/libsoftokn3.so"] {
+        let found =
+            shell::command("sh").args(["-c", &format!("realpath /{FOLDER}/{program}")]).read()?;
+        add_libraries(found.trim(), root)?;
+    }
+    Ok(std::os::unix::fs::symlink(
+        Path::new("/").join(FOLDER).join("chromium"),
+        root.join("bin/chromium"),
+    )?)
 }
 
 fn add_libraries(program: &str, root: &Path) -> Result<()> {

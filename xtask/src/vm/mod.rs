@@ -38,11 +38,13 @@ pub fn run(args: Args) -> Result<()> {
         [] => !args.quick || QUICK_GUESTS.contains(&name),
         chosen => chosen.iter().any(|one| one == name),
     };
+    // It takes 400 MiB, so only a test that is asked for by name gets it.
+    let has_browser = args.filters.iter().any(|filter| filter.starts_with("browser"));
     let (mut archives, mut summary, mut is_well) = (HashMap::new(), Vec::new(), true);
     for guest in GUESTS.iter().filter(|guest| is_chosen(guest.name)) {
         let archive = match archives.entry(guest.arch.cpu()) {
             Entry::Occupied(built) => built.into_mut(),
-            Entry::Vacant(entry) => entry.insert(initramfs::build(guest.arch)?),
+            Entry::Vacant(entry) => entry.insert(initramfs::build(guest.arch, has_browser)?),
         };
         let kernel = debian::kernel(guest)?;
         if args.no_run {
@@ -57,6 +59,9 @@ pub fn run(args: Args) -> Result<()> {
         let began = Instant::now();
         let mut machine = qemu::machine(guest.arch)?;
         machine.arg("-initrd").arg(&*archive);
+        if has_browser {
+            machine.args(["-m", "3072"]);
+        }
         let qemu::Boot { console, is_second_try } =
             qemu::boot(machine, guest, &kernel, &format!("-- {}", filters.join(" ")))?;
         if is_second_try {

@@ -38,6 +38,8 @@ pub struct Planned {
     pub spared: Vec<Key>,
     /// Those of the spared that are part of the finding.
     pub remainder: Vec<(Key, Spared)>,
+    /// It spares a tree only because the watch on that has just begun.
+    pub needs_longer_watch: bool,
     /// For `collect`: the adopter and the zombies.
     pub collection: Option<(Identity, Vec<Identity>)>,
 }
@@ -97,6 +99,7 @@ impl Planned {
             targets: Vec::new(),
             spared: Vec::new(),
             remainder: Vec::new(),
+            needs_longer_watch: false,
             collection: None,
         }
     }

@@ -16,7 +16,9 @@ pub fn plan(scene: Scene<'_>, finding: &Finding, request: &PlanRequest<'_>) -> P
     let only: Option<FxHashSet<_>> = request.only.map(|roots| roots.iter().collect());
     for (tree, root) in scene.trees(finding) {
         let is_selected = match request.authority {
-            Authority::Rule(rule) => scene.wait_for(rule, root).is_some_and(|wait| wait.is_zero()),
+            Authority::Rule(rule) => {
+                scene.wait_for(rule, tree, root).is_some_and(|wait| wait.is_zero())
+            }
             Authority::Hand { .. } => true,
         };
         if !is_selected
@@ -27,7 +29,10 @@ pub fn plan(scene: Scene<'_>, finding: &Finding, request: &PlanRequest<'_>) -> P
         let Some(suspect) = scene.suspect(finding, tree, root) else { continue };
         match suspect.permit(request.authority) {
             Ok(permit) => add(&mut planned, &suspect, permit),
-            Err(objection) => planned.spare(root, &objection.told_to(request.authority)),
+            Err(objection) => {
+                planned.needs_longer_watch |= objection.is_for_now();
+                planned.spare(root, &objection.told_to(request.authority));
+            }
         }
     }
     // Each tree can bring the same warning about its adopter.

@@ -163,7 +163,10 @@ impl Judge<'_> {
             id,
             kind != Kind::Abandoned || parent.status != 0,
         );
-        let is_selected = rule.kinds.contains(&kind)
+        let writes_to_a_pipe = members.iter().any(|&id| kernel[id].holds(class::PIPE_WRITE));
+        let is_for_output =
+            kind == Kind::Abandoned && writes_to_a_pipe && rule.kinds.contains(&Kind::OutputHeld);
+        let is_selected = (rule.kinds.contains(&kind) || is_for_output)
             && rule.group.map_or(root.group != Group::Elsewhere, |group| group == root.group)
             && rule.name.is_none_or(|name| name == root.name);
         self.require("a rule keeps to its selectors", id, is_selected);

@@ -34,11 +34,11 @@ fn a_runtimes_name_makes_a_handover_only_with_privilege_and_spares_either_way() 
 }
 
 #[test]
-fn a_rule_without_a_name_waits_while_sockets_cannot_be_listed() {
+fn a_rule_waits_while_sockets_cannot_be_listed() {
     let mut machine = Machine::calm(RULE);
     let worker = machine.kernel.run(APP, "worker");
     machine.abandon();
     assert_eq!(machine.targets(), [worker]);
     machine.faults.fails_scans = true;
-    assert!(machine.refusals()[0].contains("it may hold a listening socket"));
+    assert!(machine.refusals()[0].contains("could not be listed now"));
 }

@@ -31,10 +31,12 @@ impl Kernel {
         self.hold(id, class::LISTENER, port.into(), 0, port);
     }
 
-    /// From another machine.
+    /// With another machine. From a high port, it has connected by itself.
     pub(super) fn accept(&mut self, server: Id, port: u16) {
         let serial = self.next_serial();
-        self.hold(server, class::TCP_CONNECTION, serial, serial, port);
+        let class = if port < 32_768 { class::TCP_ACCEPTED } else { class::TCP_CONNECTED };
+        self.hold(server, class, serial, serial, port);
+        self.wake(server);
     }
 
     /// As cron does. Gives its fork, the shell and the job.

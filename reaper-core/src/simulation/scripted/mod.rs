@@ -17,6 +17,7 @@ mod restarts;
 mod secrets;
 mod stored_files;
 mod true_records;
+mod usage;
 mod verdicts;
 
 use super::kernel::{Into, Kernel, Setting, Step};

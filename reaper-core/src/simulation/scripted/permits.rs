@@ -53,14 +53,18 @@ fn with_two_servers() -> (Machine, [Id; 2]) {
 }
 
 #[test]
-fn a_server_that_has_had_a_client_stays_wanted_and_one_that_was_not_watched_may_be() {
-    for (stop, downtime, is_unused_ended) in [
-        (Stop::Orderly, SECOND, true),
-        (Stop::Orderly, MINUTE, false),
-        (Stop::Killed, SECOND, false),
+fn a_server_that_has_had_a_client_stays_wanted_and_one_that_ran_unwatched_may_be() {
+    for (stop, runs, is_unused_ended) in [
+        (Stop::Orderly, false, true),
+        (Stop::Killed, false, true),
+        (Stop::Orderly, true, false),
+        (Stop::Killed, true, false),
     ] {
         let (mut machine, [used, unused]) = with_two_servers();
-        machine.restart_after(stop, downtime);
+        machine.restart(stop, |machine| {
+            machine.kernel.run_for(SECOND);
+            (0..u8::from(runs)).for_each(|_| machine.kernel.wake(unused));
+        });
         machine.rest();
         assert_eq!(machine.targets(), Vec::from_iter(is_unused_ended.then_some(unused)));
         let findings = machine.status().findings;
@@ -87,7 +91,7 @@ fn after_a_checkpoint_that_kept_no_clients_they_are_unknown() {
     machine.restart(Stop::Orderly, |machine| {
         let mut lines = json_lines(machine.outside.checkpoint.as_ref().unwrap());
         for line in lines.iter_mut().filter_map(|line| line.as_object_mut()?.values_mut().next()) {
-            for newer in ["has_all_evidence", "marks", "subject"] {
+            for newer in ["has_all_evidence", "marks", "subject", "watch"] {
                 if let Value::Object(fields) = line {
                     fields.remove(newer);
                 }
@@ -95,31 +99,36 @@ fn after_a_checkpoint_that_kept_no_clients_they_are_unknown() {
         }
         machine.outside.checkpoint = Some(with_checksums(&lines));
     });
+    machine.rest();
     let refusals = machine.refusals().join("\n");
     assert!(
-        refusals.contains("clients that reaper could not see") && refusals.contains("is wanted")
+        refusals.contains("clients that reaper could not see") && refusals.contains("is wanted"),
+        "{refusals}"
     );
     assert_eq!(ids(&machine), before);
 }
 
 #[test]
-fn a_client_can_hide_behind_a_pool_of_connections() {
-    for (pool, is_ended) in [(3, true), (40, false)] {
+fn a_request_can_hide_among_more_clients_than_a_scan_keeps() {
+    for (clients, is_ended) in [(3, true), (70, false)] {
         let mut machine = Machine::calm(NAMED);
         let server = machine.kernel.start_server(APP);
-        (0..pool).for_each(|number| machine.kernel.accept(server, 40_000 + number));
+        (0..clients).for_each(|_| machine.kernel.accept(server, 8000));
         machine.abandon();
+        machine.kernel.wake(server);
+        machine.rest();
         assert_eq!(machine.targets() == [server], is_ended);
     }
 }
 
 #[test]
 fn a_server_may_have_had_clients_before_the_daemon_started() {
-    let (mut machine, _) = Machine::calm_after("", |kernel| {
+    let (mut machine, ()) = Machine::calm_after("", |kernel| {
         let launcher = kernel.run(APP, "job");
         let server = kernel.start_server(launcher);
         kernel.pipe_output(server, APP);
         kernel.end(launcher, FAILURE);
+        kernel.run_for(MINUTE);
     });
     machine.rest();
     let id = machine.finding(Kind::OutputHeld).id;
@@ -299,7 +308,7 @@ fn workloads_take_turns_and_a_finding_says_what_it_waits_for() {
     machine.run_for(90 * SECOND + SECOND / 2);
     let who = format!("rule 1 will end worker (PID {}", machine.kernel.pid(worker));
     let said = outlook(&mut machine).unwrap();
-    assert!(said.starts_with(&who) && said.ends_with("in 29s"), "{said}");
+    assert!(said.starts_with(&who) && said.ends_with("in 30s"), "{said}");
     machine.repeat(2, MINUTE, leak_steadily);
     assert!(machine.signalled().contains(&worker));
     let mut outlooks =

@@ -86,8 +86,9 @@ fn workloads(frame: &mut Frame<'_>, area: Rect, board: &mut Board) {
 
     let found = board.selected.iter().flat_map(|cgroup| board.findings_of(cgroup));
     let found = found.map(|finding| {
+        let usage = finding.usage.map(|usage| format!(" ({usage})")).unwrap_or_default();
         Line::styled(
-            format!("{}: {}", finding.kind, finding.headline),
+            format!("{}: {}{usage}", finding.kind, finding.headline),
             color(board, Some(finding.severity)),
         )
     });

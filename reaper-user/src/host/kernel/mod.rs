@@ -2,6 +2,7 @@
 
 mod blanks;
 mod btf;
+mod hooks;
 mod iterator;
 mod layout;
 mod mounts;
@@ -11,19 +12,21 @@ mod ring;
 mod ring_memory;
 mod skips;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 pub use layout::Layout;
 pub use mounts::{Mount, Mounts, Scope};
 pub use proc_scan::ProcScan;
 pub use programs::{NoPrivilege, Programs, require_privilege, require_release};
-use reaper_common::record::Descriptor;
+use reaper_core::diagnose::{Skips, Watchlist};
 pub use reaper_core::record::Record;
 use reaper_core::workload::Viewpoint;
 
 use reaper_core::time::Moment;
 
-/// One pass over every open pipe and socket, for another thread. It fails at the deadline.
-pub type DescriptorPass = Box<dyn FnOnce(Moment, &mut dyn FnMut(Descriptor)) -> Result<()> + Send>;
+/// One pass over every descriptor or thread, for another thread. It fails at the deadline.
+pub type Pass = Box<dyn FnOnce(Moment, &mut dyn FnMut(&Record<'_>)) -> Result<()> + Send>;
 
 const TOO_SLOW: &str = "it took too long";
 
@@ -62,10 +65,33 @@ impl EventSource {
         }
     }
 
-    pub fn descriptors(&mut self) -> Result<DescriptorPass> {
+    pub fn descriptors(&mut self) -> Result<Pass> {
         match self {
-            Self::Ebpf(programs) => programs.descriptors(),
-            Self::Proc(_) => Ok(Box::new(proc_scan::descriptors)),
+            Self::Ebpf(programs) => programs.pass("descriptors"),
+            Self::Proc(_) => Ok(Box::new(|deadline, each| {
+                proc_scan::descriptors(deadline, &mut |found| each(&Record::Descriptor(found)))
+            })),
+        }
+    }
+
+    /// `/proc` cannot show who asks a process for anything, so without eBPF no use is watched.
+    pub fn threads(&mut self) -> Result<Pass> {
+        match self {
+            Self::Ebpf(programs) => programs.pass("activity"),
+            Self::Proc(_) => Ok(Box::new(|_, _| Ok(()))),
+        }
+    }
+
+    pub fn count_traffic(&mut self, watchlist: Arc<Watchlist>) {
+        if let Self::Ebpf(programs) = self {
+            programs.count_traffic(watchlist);
+        }
+    }
+
+    pub fn skips(&self) -> Skips {
+        match self {
+            Self::Ebpf(programs) => programs.skips(),
+            Self::Proc(_) => Skips::default(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::{MapData, PerCpuArray};
@@ -14,11 +15,13 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
 use super::blanks::Blanks;
+use super::hooks::Hooks;
 use super::iterator::read_all;
 use super::ring::{Ring, ring_bytes};
 use super::skips::{Reporters, STAND_INS};
-use super::{DescriptorPass, Layout, Mounts, Record, Scope, TOO_SLOW, Viewpoint};
+use super::{Layout, Mounts, Pass, Record, Scope, TOO_SLOW, Viewpoint};
 use crate::host::clock;
+use reaper_core::diagnose::{Skips, Watchlist};
 use reaper_core::time::Moment;
 
 pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.o");
@@ -32,7 +35,8 @@ const TRACEPOINTS: [&str; 6] = [
     "sched_process_exec",
     "sched_process_fork",
 ];
-const ITERATORS: [(&str, &str); 2] = [("locate", "task"), ("descriptors", "task_file")];
+const ITERATORS: [(&str, &str); 3] =
+    [("locate", "task"), ("descriptors", "task_file"), ("activity", "task")];
 
 /// This process may not load eBPF programs.
 #[derive(Debug)]
@@ -56,6 +60,7 @@ pub struct Programs {
     /// The one for snapshots.
     snapshot: String,
     pub ring: Ring,
+    hooks: Hooks,
     lost: PerCpuArray<MapData, u64>,
     rescued: PerCpuArray<MapData, u64>,
 }
@@ -106,11 +111,12 @@ impl Programs {
         })?;
         let loaded = TRACEPOINTS.iter().map(|name| load_reporters(&mut ebpf, name, &btf, layout));
         let loaded = loaded.collect::<Result<_>>()?;
+        let hooks = Hooks::load(&mut ebpf, &btf)?;
         drop(btf);
         let mut map = |name| ebpf.take_map(name).with_context(|| format!("no map {name}"));
         let ring = Ring::new(map("RECORDS")?, ring_bytes, diagnostics)?;
         let (lost, rescued) = (map("LOST")?.try_into()?, map("RESCUED")?.try_into()?);
-        Ok(Self { ebpf, loaded, snapshot, ring, lost, rescued })
+        Ok(Self { ebpf, loaded, snapshot, ring, hooks, lost, rescued })
     }
 
     fn locate(&mut self) -> Result<Viewpoint> {
@@ -132,15 +138,17 @@ impl Programs {
         read_all(self.open_iterator(&name)?, each).context("cannot list the processes")
     }
 
-    pub fn descriptors(&mut self) -> Result<DescriptorPass> {
-        let file = self.open_iterator("descriptors")?;
-        Ok(Box::new(move |deadline, each| {
-            Ok(read_all(Until(file, deadline), |record| {
-                if let Record::Descriptor(descriptor) = record {
-                    each(*descriptor);
-                }
-            })?)
-        }))
+    pub fn pass(&mut self, iterator: &str) -> Result<Pass> {
+        let file = self.open_iterator(iterator)?;
+        Ok(Box::new(move |deadline, each| Ok(read_all(Until(file, deadline), each)?)))
+    }
+
+    pub fn count_traffic(&mut self, watchlist: Arc<Watchlist>) {
+        self.hooks.count_traffic(&mut self.ebpf, watchlist);
+    }
+
+    pub fn skips(&self) -> Skips {
+        self.hooks.skips(&self.ebpf)
     }
 
     fn open_iterator(&mut self, name: &str) -> Result<File> {
@@ -221,7 +229,7 @@ fn load_either(name: &str, mut load: impl FnMut(&str) -> Result<()>) -> Result<S
     Ok(name.into())
 }
 
-fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
+pub(super) fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
 where
     &'a mut T: TryFrom<&'a mut aya::programs::Program, Error = aya::programs::ProgramError>,
 {

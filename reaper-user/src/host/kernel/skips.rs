@@ -62,10 +62,7 @@ impl Reporters {
 
     /// So far.
     pub fn lost(&mut self, ebpf: &Ebpf, rescued: &PerCpuArray<MapData, u64>) -> u64 {
-        let skips_of = |name: &str| {
-            let program = ebpf.program(name).and_then(|program| program.fd().ok());
-            program.map_or(0, |program| recursion_misses(program.as_fd()))
-        };
+        let skips_of = |name: &str| skips_of(ebpf, name);
         let skips = skips_of(&self.first);
         let Some(stand_ins) = self.stand_ins else { return skips };
         if skips != self.settled.skips {
@@ -92,6 +89,11 @@ impl Reporters {
             self.settled = now;
         }
     }
+}
+
+pub fn skips_of(ebpf: &Ebpf, name: &str) -> u64 {
+    let program = ebpf.program(name).and_then(|program| program.fd().ok());
+    program.map_or(0, |program| recursion_misses(program.as_fd()))
 }
 
 /// aya does not expose this member of `bpf_prog_info`. Kernels before 5.12 leave it at 0.

@@ -3,6 +3,7 @@
 //! A family that stays makes the file `ready` once it has its shape.
 
 mod families;
+mod habits;
 mod holders;
 mod inits;
 mod process;
@@ -34,6 +35,7 @@ fn main() {
         ["refused", count] => families::fork_until_refused(number(count)),
         ["fill-user-limit", uid] => holders::fill_user_limit(number(uid)),
         ["inherit-lock"] => holders::inherit_lock(),
+        ["habits"] => habits::all(),
         ["stay", ..] => process::stay(),
         _ => panic!("no such fixture: {arguments:?}"),
     }

@@ -1,7 +1,9 @@
 //! Idle populations, each shaped to make one part of the daemon work as hard as it can.
 
 use std::io::{self, PipeWriter};
-use std::os::fd::IntoRawFd;
+use std::net::TcpListener;
+use std::os::fd::{IntoRawFd, OwnedFd};
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -23,6 +25,14 @@ pub fn make(shape: &str, count: u32) {
         "hoarders" => hoarders,
         "parents" => parents,
         "stuck" => stuck,
+        "tcp-listeners" => |count, unready| {
+            listeners(count, unready, |_| TcpListener::bind("127.0.0.1:0").unwrap().into())
+        },
+        "unix-listeners" => |count, unready| {
+            listeners(count, unready, |pid| {
+                UnixListener::bind(format!("{pid}.sock")).unwrap().into()
+            })
+        },
         "stubborn" => stubborn,
         order => panic!("no such order: {order}"),
     };
@@ -151,4 +161,16 @@ fn stubborn(count: u32, unready: Unready) {
     // SAFETY: no handler is installed.
     unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
     abandon(count, unready);
+}
+
+/// Abandoned servers that no client comes to. Each has a timer, as most real ones do.
+fn listeners(count: u32, unready: Unready, listen: fn(u32) -> OwnedFd) {
+    if (0..count).any(|_| split()) {
+        let _listener = listen(std::process::id());
+        drop(unready);
+        loop {
+            std::thread::sleep(std::time::Duration::from_secs(10));
+        }
+    }
+    kill_process(getpid(), Signal::KILL).unwrap();
 }

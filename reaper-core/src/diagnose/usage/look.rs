@@ -1,0 +1,250 @@
+//! A look: what a new scan adds to the watch on each suspect.
+
+use std::time::Duration;
+
+use reaper_common::usage::activity_flag::{BLOCKED, HIDES_WRITES, LISTED};
+use reaper_common::usage::hook;
+
+use super::traffic::{Suspect, Traffic, TwoScans};
+use super::watchlist::{Watchlist, Wishes};
+use super::ways::{Family, Ways, family_of};
+use crate::answer::Doubt;
+use crate::diagnose::channels::Totals;
+use crate::diagnose::{Channels, Model, OrphanTree, grace_starts_at, orphaned_at, trees};
+use crate::ids::Key;
+use crate::lineage::{Look, Marks, Process, Watch, Work};
+use crate::time::Moment;
+
+/// More than one part in this many of a core is work. An idle Chromium takes a tenth of that.
+const PARTS_OF_A_CORE: u32 = 100;
+/// That share is taken over the orphan grace, or over this. A shorter time would catch a timer.
+const SHORTEST_SHARE: Duration = Duration::from_secs(1);
+
+pub struct Looks {
+    pub watchlist: Watchlist,
+    /// Some tree has been asked for something, or has worked, for the first time.
+    pub has_news: bool,
+}
+
+impl Model {
+    /// After a scan that succeeded. `earlier` is the one before it.
+    pub fn look_at_use(&mut self, earlier: &Channels, piled: &[Key]) -> Looks {
+        let tallies = self.census.tallies();
+        let orphans = tallies.flat_map(|it| trees::of_workload(self, &it.orphans, &it.suspects));
+        let orphans: Vec<_> = orphans.collect();
+        let tops = piled.iter().filter_map(|&top| self.table.get(top));
+        let tops = tops.filter(|top| top.is_alive() && top.adoption.is_none());
+        let piles: Vec<_> = tops.map(|top| OrphanTree::under(&self.table, top)).collect();
+
+        let (mut scans, mut wishes) = (TwoScans::new(self, earlier), Wishes::default());
+        let mut watches = Vec::with_capacity(orphans.len() + piles.len());
+        for (trees, is_orphan) in [(&orphans, true), (&piles, false)] {
+            let suspects =
+                trees.iter().filter_map(|tree| Some((tree, self.as_suspect(tree, is_orphan)?)));
+            let families = suspects.clone().flat_map(|(_, suspect)| suspect.family_members());
+            let mut ways = Ways::new(self, families.collect());
+            for (tree, suspect) in suspects {
+                let Some(workload) = suspect.root.workload() else { continue };
+                let mut traffic = scans.traffic_of(&suspect, &mut ways);
+                wishes.processes.entry(workload).or_default().extend(suspect.family_members());
+                wishes.sockets.entry(workload).or_default().append(&mut traffic.sockets);
+                let sighting = Sighting::of(self, earlier, &suspect, traffic);
+                watches.extend(sighting.map(|sighting| (tree, sighting.into_watch())));
+            }
+        }
+        let mut has_news = false;
+        for (tree, watch) in watches {
+            if let Some(root) = self.table.get(tree.root()).filter(|it| it.adoption.is_some()) {
+                let evidence = |watch: &Watch| {
+                    let has_worked = watch.last_worked > Some(self.end_of_first_grace(root));
+                    (watch.last_asked.is_some(), has_worked)
+                };
+                has_news |=
+                    evidence(&watch) != root.watch.as_deref().map_or((false, false), evidence);
+            }
+            wishes.counts_own_sockets |= self.may_talk_unseen(&watch);
+            self.table.set_watch(tree.root(), watch, &tree.members);
+        }
+        Looks { watchlist: wishes.within_bounds(), has_news }
+    }
+
+    /// That hook is the dearest, so it is left off for a tree that sleeps. If that one wakes after all,
+    /// it may have worked, which is no loss unless a rule with no name could end it.
+    fn may_talk_unseen(&self, watch: &Watch) -> bool {
+        watch.look.is_some_and(|look| {
+            let is_new = look.at - watch.watched_since < self.time_of_a_request();
+            look.has_woken || (is_new && !look.listens)
+        })
+    }
+
+    fn as_suspect<'a>(&'a self, tree: &'a OrphanTree, is_orphan: bool) -> Option<Suspect<'a>> {
+        let root = self.table.get(tree.root())?;
+        // The parent of one whose adoption is only guessed may be anybody's adopter.
+        let parent = root.birth_parent.filter(|_| root.orphaning().is_some());
+        let family = family_of(parent.unwrap_or(root.key));
+        self.probed.channels.was_scanned(root.key).then_some(Suspect {
+            root,
+            tree,
+            family,
+            is_orphan,
+        })
+    }
+
+    pub fn end_of_first_grace(&self, root: &Process) -> Moment {
+        grace_starts_at(root) + self.config.observe.orphan_grace
+    }
+}
+
+impl<'a> Suspect<'a> {
+    fn family_members(&self) -> impl Iterator<Item = (Key, Family)> + use<'a> {
+        let family = self.family;
+        self.tree.members.iter().map(move |&member| (member, family))
+    }
+}
+
+/// One tree in the latest scan.
+struct Sighting<'a> {
+    model: &'a Model,
+    root: &'a Process,
+    at: Moment,
+    traffic: Traffic,
+    totals: Totals,
+    counts_sockets: bool,
+    has_forked: bool,
+    /// What was known. From before an orphaning, nothing counts.
+    watch: Option<Watch>,
+    /// The look before, if the two scans can be compared.
+    before: Option<Look>,
+}
+
+impl<'a> Sighting<'a> {
+    fn of(
+        model: &'a Model,
+        earlier: &Channels,
+        &Suspect { root, tree, .. }: &Suspect<'a>,
+        traffic: Traffic,
+    ) -> Option<Self> {
+        let channels = &model.probed.channels;
+        if model.old_scan(root).is_some() || !channels.totals.contains_key(&root.key) {
+            return None;
+        }
+        let mut totals = Totals::default();
+        let mut counts_sockets = channels.has_missed_nothing(earlier, hook::OWN_SOCKETS);
+        for own in tree.members.iter().filter_map(|member| channels.totals.get(member)) {
+            totals.runtime = totals.runtime.wrapping_add(own.runtime);
+            totals.written = totals.written.wrapping_add(own.written);
+            totals.sockets = totals.sockets.wrapping_add(own.sockets);
+            totals.flags |= own.flags;
+            counts_sockets &= own.flags & LISTED != 0;
+        }
+        let is_current = |watch: &Watch| {
+            watch.look.map_or(watch.watched_since, |look| look.at) >= orphaned_at(root)
+                || watch.last_asked >= Some(orphaned_at(root))
+        };
+        let watch = root.watch.as_deref().copied().filter(is_current);
+        let before = watch.and_then(|it| it.look).filter(|it| Some(it.at) == earlier.scanned_at);
+        let mut members = tree.members.iter().filter_map(|&member| model.table.get(member));
+        let has_forked = members.any(|member| {
+            member.marks.contains(Marks::HAS_FORKED)
+                || before.is_some_and(|before| member.started() > before.at)
+        });
+        let at = channels.scanned_at?;
+        Some(Self { model, root, at, traffic, totals, counts_sockets, has_forked, watch, before })
+    }
+
+    fn into_watch(self) -> Watch {
+        let Self { at, totals, ref traffic, .. } = self;
+        let mut look = Look {
+            at,
+            has_run: self.watch.is_none_or(|watch| watch.runtime != totals.runtime),
+            can_be_asked: traffic.can_be_asked,
+            listens: traffic.listens,
+            has_client: traffic.has_client,
+            is_blocked: totals.flags & BLOCKED != 0,
+            standing: traffic.standing,
+            sockets: totals.sockets,
+            share_from: (at, totals.runtime),
+            ..self.watch.and_then(|watch| watch.look).unwrap_or_default()
+        };
+        let mut watch = self.watch.unwrap_or(Watch { watched_since: at, ..Watch::default() });
+        look.has_unanswered = false;
+        // What went unseen may have been a request.
+        look.blindness.take_if(|_| at - watch.watched_since >= self.model.time_of_a_request());
+        match self.before {
+            Some(before) => self.add_interval(before, &mut look, &mut watch),
+            None if self.watch.is_some() && look.has_run => self.add_gap(&mut look, &mut watch),
+            None => {}
+        }
+        watch.last_asked = watch.last_asked.max(traffic.asked_since);
+        look.last_asked_by_client = look.last_asked_by_client.max(traffic.asked_since);
+        Watch { runtime: totals.runtime, written: totals.written, look: Some(look), ..watch }
+    }
+
+    fn add_interval(&self, before: Look, look: &mut Look, watch: &mut Watch) {
+        let Self { at, ref traffic, .. } = *self;
+        let has_arrived = traffic.from_client || traffic.from_line;
+        if at - before.share_from.0 < self.share_period() {
+            look.share_from = before.share_from;
+        }
+        // Of the workers that share a listener, only those that run serve.
+        if !look.has_run {
+            look.has_unanswered = has_arrived;
+            return;
+        }
+        look.has_woken = true;
+        if has_arrived || before.has_unanswered {
+            watch.last_asked = Some(at);
+        }
+        if traffic.from_client {
+            look.last_asked_by_client = Some(at);
+        }
+        if traffic.is_passed_on {
+            watch.last_passed_on = Some(at);
+        }
+        if traffic.is_blind || (traffic.has_new_door && at - before.at > self.model.longest_lapse())
+        {
+            (look.blindness, watch.watched_since) = (Some(Doubt::Traffic), at);
+        }
+        let is_unseen = traffic.has_opaque || !self.counts_sockets;
+        let work = match self.lasting_work(watch, before.share_from) {
+            Some(work) => work,
+            None if traffic.of_its_own || self.totals.sockets > before.sockets => Work::Talks,
+            None if is_unseen || self.totals.flags & HIDES_WRITES != 0 => Work::Unseen,
+            None => return,
+        };
+        (look.work, watch.last_worked) = (work, Some(self.time_of_work_since(before.at)));
+        // Or one burst would count again at each look.
+        look.share_from = (at, self.totals.runtime);
+    }
+
+    /// It has run while nobody looked.
+    fn add_gap(&self, look: &mut Look, watch: &mut Watch) {
+        if let Some(work) = self.lasting_work(watch, (self.at, watch.runtime)) {
+            (look.work, watch.last_worked) = (work, Some(self.at));
+        }
+        watch.watched_since = self.at;
+    }
+
+    /// The kinds that the kernel's own totals show.
+    fn lasting_work(&self, watch: &Watch, (since, runtime): (Moment, u64)) -> Option<Work> {
+        let used = Duration::from_nanos(self.totals.runtime.saturating_sub(runtime));
+        let is_computing = used > (self.at - since).max(self.share_period()) / PARTS_OF_A_CORE;
+        let kinds = [
+            (Work::Writes, self.totals.written != watch.written),
+            (Work::Forks, self.has_forked),
+            (Work::Computes, is_computing),
+        ];
+        kinds.into_iter().find(|&(_, is_it)| is_it).map(|(work, _)| work)
+    }
+
+    /// A look is made as the first grace ends, and what that one notices belongs to the grace.
+    fn time_of_work_since(&self, before: Moment) -> Moment {
+        let end = self.model.end_of_first_grace(self.root);
+        let is_that_look = before < end && self.at - end <= self.model.longest_lapse();
+        if is_that_look { self.at.min(end) } else { self.at }
+    }
+
+    fn share_period(&self) -> Duration {
+        self.model.config.observe.orphan_grace.max(SHORTEST_SHARE)
+    }
+}

@@ -1,0 +1,85 @@
+//! What has been seen of the use of one tree. It is kept with the tree's root.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Marks, Table};
+use crate::answer::Doubt;
+use crate::time::Moment;
+
+/// Each time is that of the look which noticed it, so it is never too early.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Watch {
+    /// Nothing that could ask it for something has gone unseen since.
+    pub watched_since: Moment,
+    pub last_asked: Option<Moment>,
+    pub last_worked: Option<Moment>,
+    /// When a filter last passed on its output.
+    pub last_passed_on: Option<Moment>,
+    /// The totals of its members. If the first is the same after a restart, nothing was missed.
+    pub runtime: u64,
+    pub written: u64,
+    #[serde(skip)]
+    pub look: Option<Look>,
+}
+
+/// Of the latest look, and what the next needs from it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Look {
+    pub at: Moment,
+    /// Since the look before. True at the first.
+    pub has_run: bool,
+    /// Between any two looks.
+    pub has_woken: bool,
+    /// Something has arrived, and no member has run since.
+    pub has_unanswered: bool,
+    pub can_be_asked: bool,
+    pub listens: bool,
+    /// One of its own, and no ancestor.
+    pub has_client: bool,
+    pub is_blocked: bool,
+    /// Why a request may have gone unseen since the look before.
+    pub blindness: Option<Doubt>,
+    pub standing: Option<StandingUse>,
+    /// What it last did.
+    pub work: Work,
+    /// As `last_asked`, without what came through a pipe or a socket pair.
+    pub last_asked_by_client: Option<Moment>,
+    pub sockets: u64,
+    /// From when its share of a core is counted, and its runtime then.
+    pub share_from: (Moment, u64),
+}
+
+/// How an orphan serves with no traffic, for as long as that lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StandingUse {
+    NewClient,
+    /// It has connected to that one's listener, as a D-Bus service does.
+    OfAncestor,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    Writes,
+    Forks,
+    Talks,
+    Computes,
+    /// It runs, and holds something whose traffic cannot be seen.
+    #[default]
+    Unseen,
+}
+
+impl Table {
+    /// Its `members` are then no longer marked as having forked.
+    pub fn set_watch(&mut self, root: Key, watch: Watch, members: &[Key]) {
+        if let Some(root) = self.get_mut(root) {
+            **root.watch.get_or_insert_default() = watch;
+        }
+        for &member in members {
+            if let Some(member) = self.get_mut(member) {
+                member.marks -= Marks::HAS_FORKED;
+            }
+        }
+    }
+}
