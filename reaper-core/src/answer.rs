@@ -29,6 +29,7 @@ pub enum Doubt {
     Clients,
     /// No hook counts the traffic of one of its sockets, or one has missed some.
     Traffic,
+    RemoteClient,
     Unwatched,
     JustWatched,
     Blocked,
@@ -100,6 +101,7 @@ impl std::fmt::Display for Doubt {
             Self::Exec => "reaper did not see how it was started",
             Self::Clients => "it may have had clients that reaper could not see",
             Self::Traffic => "it runs, and not all traffic on its sockets can be seen",
+            Self::RemoteClient => "it holds a client on another machine, whose age is unknown",
             Self::Unwatched => "reaper is not watching its use",
             Self::JustWatched => "reaper has only just begun to watch its use",
             Self::Blocked => "it is in uninterruptible sleep",

@@ -239,7 +239,7 @@ fn known(
 /// Only once that is long enough for a warning, and it was watched for all of it.
 fn unasked_for(model: &Model, root: &Process) -> Option<Duration> {
     let (watched, asked) = (model.watched(root)?, root.last_asked_as_orphan()?);
-    let quiet = watched.length().min(watched.look.at - asked);
+    let quiet = watched.length().min(watched.watch.looked_at - asked);
     (quiet >= UNASKED_TO_WARN && !watched.is_serving()).then(|| model.now - asked)
 }
 

@@ -209,7 +209,11 @@ impl Channels {
     pub fn held_by(&self, holder: Key) -> &[OpenFile] {
         let start = self.descriptors.partition_point(|one| one.holder < holder);
         let rest = &self.descriptors[start..];
-        &rest[..rest.iter().take_while(|one| one.holder == holder).count()]
+        // Most hold a few, and some hold thousands.
+        let bound = std::iter::successors(Some(4), |bound| Some(bound * 4))
+            .find(|&bound| rest.get(bound).is_none_or(|held| held.holder != holder));
+        let near = &rest[..bound.unwrap_or(0).min(rest.len())];
+        &near[..near.partition_point(|held| held.holder == holder)]
     }
 
     /// Whether any descriptor is of this class. If none is, thousands of searches can be spared.
@@ -218,9 +222,14 @@ impl Channels {
     }
 
     pub fn is_held_by(&self, channel: Channel, holder: Key) -> bool {
-        let holder_at = |&place: &u32| self.descriptors[place as usize].holder;
-        let places = self.by_channel.get(&channel);
-        places.is_some_and(|places| places.binary_search_by_key(&holder, holder_at).is_ok())
+        self.ends_of(channel, holder).next().is_some()
+    }
+
+    pub fn ends_of(&self, channel: Channel, holder: Key) -> impl Iterator<Item = &OpenFile> {
+        let places = self.by_channel.get(&channel).map_or(&[][..], Vec::as_slice);
+        let at = |&place: &u32| &self.descriptors[place as usize];
+        let start = places.partition_point(|place| at(place).holder < holder);
+        places[start..].iter().map(at).take_while(move |end| end.holder == holder)
     }
 
     pub fn was_scanned(&self, holder: Key) -> bool {

@@ -114,10 +114,13 @@ fn runs_containers(view: WorkloadView<'_>, ancestor: &Process, orphan: &Process)
 
 fn weight_of(model: &Model, tree: &OrphanTree) -> Weight {
     let Some(root) = model.table.get(tree.root()) else { return Weight::Young };
+    let weight = |watched| Weight::of(watched, root.last_request_to_end != 0);
     match model.watched(root) {
-        _ if model.coverage == Coverage::Continuous && model.awaits_look(root) => Weight::Young,
-        Some(watched) => Weight::of(watched, root.last_request_to_end != 0),
-        None => Weight::Full,
+        // A first look says that it only guesses.
+        watched if model.coverage != Coverage::Continuous => watched.map_or(Weight::Full, weight),
+        _ if model.awaits_look(root) => Weight::Young,
+        Some(watched) if watched.may_serve_unseen() => weight(watched).min(Weight::Unseen),
+        watched => watched.map_or(Weight::Unseen, weight),
     }
 }
 

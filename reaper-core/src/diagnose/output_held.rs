@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::blame::starter_of;
 use super::channels::{Channel, OpenFile};
 use super::finding::{Subject, evidence_of_adoption};
-use super::usage::SHORTEST_WATCH;
+use super::usage::{SHORTEST_WATCH, Watched};
 use super::{Coverage, Finding, Model, OrphanTree, WorkloadView};
 use crate::finding::{Leak, OutputHeld};
 use crate::lineage::{Key, Process, Work};
@@ -104,7 +104,10 @@ fn may_keep_writing(model: &Model, root: &Process) -> bool {
     }
     // What it wrote as it started says nothing of later.
     match passed_on <= model.end_of_first_grace(root) {
-        true => watched.look.at - passed_on < model.config.observe.orphan_grace.max(SHORTEST_WATCH),
+        true => {
+            watched.watch.looked_at - passed_on
+                < model.config.observe.orphan_grace.max(SHORTEST_WATCH)
+        }
         false => watched.is_recent(Some(passed_on)),
     }
 }
@@ -163,12 +166,14 @@ fn blocked_output<'a>(
 
 fn make(view: WorkloadView<'_>, group: Vec<(BlockedOutput<'_>, OrphanTree)>) -> Option<Finding> {
     let may_be_log = group.iter().all(|(blocked, tree)| {
-        let watched = view.model.table.get(tree.root()).and_then(|root| view.model.watched(root));
-        watched.is_some_and(|watched| {
-            let writes =
-                watched.look.work == Work::Writes && watched.is_recent(watched.watch.last_worked);
-            watched.is_serving() && (blocked.is_filtered || writes)
-        })
+        let Some(root) = view.model.table.get(tree.root()) else { return false };
+        let writes_as_it_serves = |watched: Watched<'_>| {
+            watched.is_serving()
+                && watched.look.work == Work::Writes
+                && watched.is_recent(watched.watch.last_worked)
+        };
+        (blocked.is_filtered && root.last_asked_as_orphan().is_some())
+            || view.model.watched(root).is_some_and(writes_as_it_serves)
     });
     let (all, trees): (Vec<_>, Vec<_>) = group.into_iter().unzip();
     let BlockedOutput { holder, reader, output, .. } = *all.first()?;

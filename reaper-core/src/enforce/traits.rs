@@ -180,6 +180,10 @@ impl<'a> Scene<'a> {
             if watched.is_too_new() && watched.look.blindness.is_none() {
                 shortest = SHORTEST_WATCH - watched.length();
             }
+            // Where its parent failed, the guard for what may be wanted tells of that.
+            if watched.may_serve_unseen() && !may_have_failed_parent(root) {
+                shortest = shortest.max(self.model.time_of_a_request() - watched.length());
+            }
         }
         Some(rule.after.saturating_sub(self.model.now - since).max(shortest))
     }

@@ -191,7 +191,11 @@ impl Core {
         let servers =
             table.all().filter(|process| process.is_alive() && pids.contains(&process.pid));
         for server in servers.map(|server| server.key).collect::<Vec<_>>() {
-            table.set_watch(server, Watch { last_asked: Some(at), ..Watch::default() }, &[]);
+            table.set_watch(
+                server,
+                Watch { last_asked: Some(at), looked_at: at, ..Watch::default() },
+                &[],
+            );
         }
     }
 

@@ -128,10 +128,10 @@ impl Need {
         let Some(watched) = model.watched(suspect) else { return Self::Renewal };
         let (look, first_grace) = (watched.look, model.end_of_first_grace(suspect));
         // The watch on a helper, or on what a subreaper has adopted, goes on with its tree's.
-        if Some(look.at) != model.probed.channels.scanned_at {
+        if Some(watched.watch.looked_at) != model.probed.channels.scanned_at {
             return Self::Renewal;
         }
-        let has_come = |moment: Moment| look.at < moment && moment <= model.now;
+        let has_come = |moment: Moment| watched.watch.looked_at < moment && moment <= model.now;
         let is_verdict_due = has_come(first_grace)
             || (look.blindness.is_none() && has_come(watched.watch.watched_since + SHORTEST_WATCH));
         match look.has_run {

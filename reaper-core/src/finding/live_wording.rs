@@ -88,8 +88,11 @@ impl Facts {
             1 => " So does one more like it.".into(),
             more => format!(" So do {more} more like it."),
         };
-        let doubt =
-            if leak.may_be_log { " It is in use, so that may be meant as its log." } else { "" };
+        let doubt = if leak.may_be_log {
+            " It has had requests, so that may be meant as its log."
+        } else {
+            ""
+        };
         let mut account = Account::new(
             format!("{} keeps {} waiting for output", self.culprit_name(), reader.name),
             format!(

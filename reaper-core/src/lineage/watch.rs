@@ -11,6 +11,9 @@ use crate::time::Moment;
 pub struct Watch {
     /// Nothing that could ask it for something has gone unseen since.
     pub watched_since: Moment,
+    pub looked_at: Moment,
+    /// Until then, a request that went unseen before the watch would still be a reason to spare it.
+    pub doubted_until: Moment,
     pub last_asked: Option<Moment>,
     pub last_worked: Option<Moment>,
     /// When a filter last passed on its output.
@@ -25,7 +28,6 @@ pub struct Watch {
 /// Of the latest look, and what the next needs from it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Look {
-    pub at: Moment,
     /// Since the look before. True at the first.
     pub has_run: bool,
     /// Between any two looks.
@@ -36,6 +38,8 @@ pub struct Look {
     pub listens: bool,
     /// One of its own, and no ancestor.
     pub has_client: bool,
+    /// One on another machine, whose age is unknown.
+    pub has_remote_client: bool,
     pub is_blocked: bool,
     /// Why a request may have gone unseen since the look before.
     pub blindness: Option<Doubt>,

@@ -217,3 +217,18 @@ fn what_escapes_a_runners_group_kill_is_listed_by_status_all() {
         json!({"orphans": [{"pid": survivor, "cause": "unknown", "orphaned_seconds": null}]});
     assert_fits(&lab.json(&["status", "--all"]), listed);
 }
+
+#[test]
+fn a_server_that_ignores_the_end_of_its_stdin_is_abandoned_although_its_parent_exited_0() {
+    needs!("python3", "tini");
+    let lab = Lab::default();
+    let _daemon = lab.daemon();
+    let start = "server 9000 >log & agent.py; exec sleep 9000";
+    let agent = "sp.Popen(['server', '9000'], stdin=sp.PIPE, stdout=sp.PIPE)";
+    let _workload =
+        lab.image("tini -- start", &[("start", start), ("agent.py", agent), ("server", "")]);
+    lab.expect_only_finding(json!({
+        "kind": "abandoned", "severity": "warning", "count": 1, "use": "idle",
+        "culprit": {"name": "agent.py"}, "fix": "~have server exit at the end of its stdin",
+    }));
+}

@@ -53,7 +53,7 @@ fn trees_that_show_they_are_wanted_are_information() {
         &[("pager.py", "child = sp.Popen(['true']); input()")],
     );
     for (workload, pattern) in [
-        (&reconnects, json!({"kind": "abandoned", "summary": "~a new client"})),
+        (&reconnects, json!({"kind": "abandoned", "summary": "~asked for something"})),
         (&nohup, json!({"kind": "abandoned", "summary": "~nohup", "ports": [8000], "now": null})),
         (&pager, json!({"kind": "unreaped-children", "count": 1})),
     ] {
@@ -84,7 +84,7 @@ fn steps_that_end_and_pools_that_are_born_at_once_are_no_leak() {
 }
 
 #[test]
-fn backends_and_logins_that_each_have_a_client_are_information() {
+fn backends_and_logins_that_each_have_a_client_are_no_warning() {
     needs!("/usr/lib/postgresql", "/usr/sbin/sshd", "ssh", "tini");
     let lab = Lab::default();
     let daemon = lab.daemon_with(&["--zombie-grace", "3s", "--orphan-grace", "1s"]);
@@ -92,11 +92,46 @@ fn backends_and_logins_that_each_have_a_client_are_information() {
     let logins = "start-sshd; for n in $(seq 16); do connect sleep 9000 </dev/null & sleep 0.7; done; : >grown; wait";
     let sshd = lab.image("tini -- start", &[SSHD, &[("start", logins)]].concat());
     let postgres = lab.image("tini -- start", &[("start", POSTGRES)]);
+    let leak = "kept = []\nwhile True: kept.append(sp.Popen(['stuck', '9000'])); time.sleep(1)";
+    let control = lab.image("tini -- leak.py", &[("leak.py", leak), ("stuck", "")]);
     for (workload, server) in [(&sshd, "sleep"), (&postgres, "postgres")] {
         wait_until("sixteen clients", || lab.file_of(workload, "grown").exists());
-        let found = lab.expect_finding(json!({"kind": "piling-up", "cgroup": workload.path(), "severity": "info",
-                                              "culprit": {"name": server}, "summary": "~serve clients of their own"}));
-        let warning = format!("{} (warning)", found["id"].as_str().unwrap());
-        assert!(!daemon.log().contains(&warning), "{}", daemon.log());
+        lab.expect_finding(
+            json!({"kind": "piling-up", "cgroup": control.path(), "severity": "warning"}),
+        );
+        let is_its = |finding: &Value| {
+            finding["cgroup"] == workload.path() && finding["culprit"]["name"] == server
+        };
+        for found in lab.findings().iter().filter(|finding| is_its(finding)) {
+            let warning = format!("{} (warning)", found["id"].as_str().unwrap());
+            assert!(!daemon.log().contains(&warning), "{}", daemon.log());
+        }
+        wait_until("no finding, now that no more come", || !lab.findings().iter().any(is_its));
     }
+}
+
+#[test]
+fn a_pool_whose_workers_serve_is_no_pile_and_workers_that_drain_are_one() {
+    needs!("python3", "tini");
+    let lab = Lab::default();
+    let daemon = lab.daemon();
+    let pool = "s = socket.create_server(('127.0.0.1', 8000))
+while True:
+    while os.fork() == 0:
+        while True: s.accept()[0].close()
+    for _ in range(60): socket.create_connection(('127.0.0.1', 8000)).recv(1)
+    time.sleep(0.6)";
+    let master = "s, old = socket.create_server(('127.0.0.1', 8000)), 0
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGQUIT])
+while True:
+    old and os.kill(old, signal.SIGQUIT)
+    if (old := os.fork()) == 0: c = s.accept(); signal.sigwait([signal.SIGQUIT]); s.close(); signal.pause()
+    sp.run(['client.py']); time.sleep(0.5)";
+    let client = "c = socket.create_connection(('127.0.0.1', 8000)); os.fork() or signal.pause()";
+    let _pool = lab.image("tini -- pool.py", &[("pool.py", pool)]);
+    let _reloads = lab.image("tini -- master.py", &[("master.py", master), ("client.py", client)]);
+    lab.expect_finding(
+        json!({"kind": "piling-up", "severity": "warning", "fix": "~bound the drain"}),
+    );
+    assert!(!daemon.log().contains("pool.py"), "{}", daemon.log());
 }

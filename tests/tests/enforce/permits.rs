@@ -2,7 +2,7 @@
 
 use reaper_tests::{Freezer, Lab, ProcessHandle, abandon, container_id, needs, text, wait_until};
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::outcomes::{assert_refused, assert_result, expect_spared};
 
@@ -179,25 +179,23 @@ fn a_check_does_not_pass_on_what_it_could_not_judge() {
 }
 
 #[test]
-fn a_server_whose_clients_no_scan_shows_may_be_wanted() {
-    needs!("python3", "tini");
-    let lab = Lab::default().with_leaks();
+fn only_force_ends_a_tree_that_serves_or_holds_a_fuse_device() {
+    needs!("/dev/fuse", "python3", "tini");
+    let lab = Lab::default();
     let _daemon = lab.quick_daemon();
-    let server = "import os, signal, sys
-from socket import *
-os.setsid()
-if sys.argv[1] == 'udp': server = socket(AF_INET, SOCK_DGRAM); server.bind(('127.0.0.1', 0))
-else:
-    server, client = socket(AF_UNIX), socket(AF_UNIX)
-    server.bind(''); server.listen(); client.bind(''); client.connect(server.getsockname())
-    accepted = server.accept()
-open(sys.argv[1], 'w'); signal.pause()";
-    lab.scratch.write("server.py", server);
-    for kind in ["udp", "bound-client"] {
-        let workload = lab.under_owner(&format!("exec python3 server.py {kind}"));
-        lab.wait_for_file(kind);
-        let leak = abandon(workload, "server.py");
-        let action = lab.clean(&lab.finding_id(&leak.workload, "abandoned", 1), &["--yes"]);
-        assert_refused(&action, "clients that reaper could not see");
+    let app = "sp.run('server.py &', shell=True, stdout=sp.PIPE)";
+    let client = "while True: socket.socket().connect_ex(('127.0.0.1', 8000)); time.sleep(0.2)";
+    for (server, reason) in [
+        ("s = socket.create_server(('127.0.0.1', 8000))\nwhile True: s.accept()", "it is serving"),
+        ("device = open('/dev/fuse'); signal.pause()", "a FUSE or tun device"),
+    ] {
+        let files = [("app.py", app), ("client.py", client), ("server.py", server)];
+        let workload = lab.image("tini -- sh -c 'app.py & client.py'", &files);
+        let is_spared =
+            |finding: &Value| finding["cgroup"] == workload.path() && finding["now"].is_null();
+        let finding = lab.finding("output-held", is_spared);
+        let id = finding["id"].as_str().unwrap();
+        assert_refused(&lab.clean(id, &["--yes"]), reason);
+        assert_eq!(lab.clean(id, &["--yes", "--force"])["result"], "done");
     }
 }

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use reaper_common::usage::activity_flag::{BLOCKED, HIDES_WRITES, LISTED};
 use reaper_common::usage::hook;
+use rustc_hash::FxHashSet;
 
-use super::traffic::{Suspect, Traffic, TwoScans};
+use super::traffic::{Traffic, TwoScans};
 use super::watchlist::{Watchlist, Wishes};
-use super::ways::{Family, Ways, family_of};
+use super::ways::{Suspect, Ways, family_of};
 use crate::answer::Doubt;
 use crate::diagnose::channels::Totals;
 use crate::diagnose::{Channels, Model, OrphanTree, grace_starts_at, orphaned_at, trees};
@@ -19,6 +20,10 @@ use crate::time::Moment;
 const PARTS_OF_A_CORE: u32 = 100;
 /// That share is taken over the orphan grace, or over this. A shorter time would catch a timer.
 const SHORTEST_SHARE: Duration = Duration::from_secs(1);
+
+/// If requests are so frequent that one fell into a lapse, a watch of this many times its length
+/// all but surely sees another.
+const WATCH_PER_LAPSE: u32 = 100;
 
 pub struct Looks {
     pub watchlist: Watchlist,
@@ -41,15 +46,24 @@ impl Model {
         for (trees, is_orphan) in [(&orphans, true), (&piles, false)] {
             let suspects =
                 trees.iter().filter_map(|tree| Some((tree, self.as_suspect(tree, is_orphan)?)));
-            let families = suspects.clone().flat_map(|(_, suspect)| suspect.family_members());
-            let mut ways = Ways::new(self, families.collect());
+            let mut ways = Ways::new(self, suspects.clone().map(|(_, suspect)| suspect));
+            let (mut serving, mut backends) = (FxHashSet::default(), Vec::new());
             for (tree, suspect) in suspects {
                 let Some(workload) = suspect.root.workload() else { continue };
                 let mut traffic = scans.traffic_of(&suspect, &mut ways);
-                wishes.processes.entry(workload).or_default().extend(suspect.family_members());
-                wishes.sockets.entry(workload).or_default().append(&mut traffic.sockets);
-                let sighting = Sighting::of(self, earlier, &suspect, traffic);
-                watches.extend(sighting.map(|sighting| (tree, sighting.into_watch())));
+                wishes.add(workload, &suspect, &mut traffic.sockets);
+                let is_backend = traffic.from_kin && is_orphan;
+                let Some(sighting) = Sighting::of(self, earlier, &suspect, traffic) else {
+                    continue;
+                };
+                let watch = sighting.into_watch();
+                serving.extend(self.has_recent_request(&watch).then_some(suspect.family));
+                backends.extend(is_backend.then_some((watches.len(), suspect.family)));
+                watches.push((tree, watch));
+            }
+            // Talk within a family is no use, unless it is on behalf of somebody outside.
+            for (at, _) in backends.into_iter().filter(|(_, family)| serving.contains(family)) {
+                watches[at].1.last_asked = Some(watches[at].1.looked_at);
             }
         }
         let mut has_news = false;
@@ -72,9 +86,15 @@ impl Model {
     /// it may have worked, which is no loss unless a rule with no name could end it.
     fn may_talk_unseen(&self, watch: &Watch) -> bool {
         watch.look.is_some_and(|look| {
-            let is_new = look.at - watch.watched_since < self.time_of_a_request();
-            look.has_woken || (is_new && !look.listens)
+            let is_new = watch.looked_at - watch.watched_since < self.time_of_a_request();
+            (look.has_woken || (is_new && !look.listens)) && !self.has_recent_request(watch)
         })
+    }
+
+    /// From outside its family.
+    fn has_recent_request(&self, watch: &Watch) -> bool {
+        let asked = watch.look.and_then(|look| look.last_asked_by_client);
+        asked.is_some_and(|asked| watch.looked_at - asked < self.time_of_a_request())
     }
 
     fn as_suspect<'a>(&'a self, tree: &'a OrphanTree, is_orphan: bool) -> Option<Suspect<'a>> {
@@ -92,13 +112,6 @@ impl Model {
 
     pub fn end_of_first_grace(&self, root: &Process) -> Moment {
         grace_starts_at(root) + self.config.observe.orphan_grace
-    }
-}
-
-impl<'a> Suspect<'a> {
-    fn family_members(&self) -> impl Iterator<Item = (Key, Family)> + use<'a> {
-        let family = self.family;
-        self.tree.members.iter().map(move |&member| (member, family))
     }
 }
 
@@ -137,16 +150,14 @@ impl<'a> Sighting<'a> {
             totals.flags |= own.flags;
             counts_sockets &= own.flags & LISTED != 0;
         }
-        let is_current = |watch: &Watch| {
-            watch.look.map_or(watch.watched_since, |look| look.at) >= orphaned_at(root)
-                || watch.last_asked >= Some(orphaned_at(root))
-        };
+        let is_current = |watch: &Watch| watch.looked_at >= orphaned_at(root);
         let watch = root.watch.as_deref().copied().filter(is_current);
-        let before = watch.and_then(|it| it.look).filter(|it| Some(it.at) == earlier.scanned_at);
+        let last_look = watch.map(|watch| watch.looked_at);
+        let before = watch.and_then(|watch| watch.look).filter(|_| last_look == earlier.scanned_at);
         let mut members = tree.members.iter().filter_map(|&member| model.table.get(member));
         let has_forked = members.any(|member| {
             member.marks.contains(Marks::HAS_FORKED)
-                || before.is_some_and(|before| member.started() > before.at)
+                || last_look.is_some_and(|last_look| member.started() > last_look)
         });
         let at = channels.scanned_at?;
         Some(Self { model, root, at, traffic, totals, counts_sockets, has_forked, watch, before })
@@ -155,11 +166,11 @@ impl<'a> Sighting<'a> {
     fn into_watch(self) -> Watch {
         let Self { at, totals, ref traffic, .. } = self;
         let mut look = Look {
-            at,
             has_run: self.watch.is_none_or(|watch| watch.runtime != totals.runtime),
             can_be_asked: traffic.can_be_asked,
             listens: traffic.listens,
             has_client: traffic.has_client,
+            has_remote_client: traffic.has_remote_client,
             is_blocked: totals.flags & BLOCKED != 0,
             standing: traffic.standing,
             sockets: totals.sockets,
@@ -173,11 +184,17 @@ impl<'a> Sighting<'a> {
         match self.before {
             Some(before) => self.add_interval(before, &mut look, &mut watch),
             None if self.watch.is_some() && look.has_run => self.add_gap(&mut look, &mut watch),
+            None if self.watch.is_none()
+                && at - orphaned_at(self.root) > self.model.longest_lapse() =>
+            {
+                self.begin_anew(&mut watch, orphaned_at(self.root))
+            }
             None => {}
         }
         watch.last_asked = watch.last_asked.max(traffic.asked_since);
         look.last_asked_by_client = look.last_asked_by_client.max(traffic.asked_since);
-        Watch { runtime: totals.runtime, written: totals.written, look: Some(look), ..watch }
+        let Totals { runtime, written, .. } = totals;
+        Watch { looked_at: at, runtime, written, look: Some(look), ..watch }
     }
 
     fn add_interval(&self, before: Look, look: &mut Look, watch: &mut Watch) {
@@ -186,24 +203,29 @@ impl<'a> Sighting<'a> {
         if at - before.share_from.0 < self.share_period() {
             look.share_from = before.share_from;
         }
-        // Of the workers that share a listener, only those that run serve.
+        // Of the workers that share a listener, only those that run serve. A request can arrive on
+        // one side of a look, and be served on the other.
+        let may_have_served = look.has_run || (before.has_run && before.has_woken);
+        look.has_unanswered = has_arrived && !may_have_served;
+        if (has_arrived && may_have_served) || (before.has_unanswered && look.has_run) {
+            watch.last_asked = Some(at);
+            if traffic.from_client || !has_arrived {
+                look.last_asked_by_client = Some(at);
+            }
+        }
         if !look.has_run {
-            look.has_unanswered = has_arrived;
             return;
         }
         look.has_woken = true;
-        if has_arrived || before.has_unanswered {
-            watch.last_asked = Some(at);
-        }
-        if traffic.from_client {
-            look.last_asked_by_client = Some(at);
-        }
         if traffic.is_passed_on {
             watch.last_passed_on = Some(at);
         }
-        if traffic.is_blind || (traffic.has_new_door && at - before.at > self.model.longest_lapse())
-        {
-            (look.blindness, watch.watched_since) = (Some(Doubt::Traffic), at);
+        let is_lapse = at - watch.looked_at > self.model.longest_lapse();
+        if traffic.is_blind || (traffic.has_new_door && is_lapse) {
+            look.blindness = Some(Doubt::Traffic);
+            self.begin_anew(watch, watch.looked_at);
+        } else if traffic.has_new_door {
+            watch.watched_since = at;
         }
         let is_unseen = traffic.has_opaque || !self.counts_sockets;
         let work = match self.lasting_work(watch, before.share_from) {
@@ -212,7 +234,7 @@ impl<'a> Sighting<'a> {
             None if is_unseen || self.totals.flags & HIDES_WRITES != 0 => Work::Unseen,
             None => return,
         };
-        (look.work, watch.last_worked) = (work, Some(self.time_of_work_since(before.at)));
+        (look.work, watch.last_worked) = (work, Some(self.time_of_work_since(watch.looked_at)));
         // Or one burst would count again at each look.
         look.share_from = (at, self.totals.runtime);
     }
@@ -222,7 +244,13 @@ impl<'a> Sighting<'a> {
         if let Some(work) = self.lasting_work(watch, (self.at, watch.runtime)) {
             (look.work, watch.last_worked) = (work, Some(self.at));
         }
-        watch.watched_since = self.at;
+        self.begin_anew(watch, watch.looked_at);
+    }
+
+    fn begin_anew(&self, watch: &mut Watch, unseen_from: Moment) {
+        let doubt = (self.at - unseen_from).saturating_mul(WATCH_PER_LAPSE);
+        let until = self.at + doubt.max(self.model.time_of_a_request());
+        (watch.watched_since, watch.doubted_until) = (self.at, watch.doubted_until.max(until));
     }
 
     /// The kinds that the kernel's own totals show.

@@ -36,7 +36,7 @@ impl Model {
     /// The look may be an old one.
     pub fn watched<'a>(&'a self, root: &'a Process) -> Option<Watched<'a>> {
         let watch = root.watch.as_deref()?;
-        let look = watch.look.as_ref().filter(|look| look.at >= orphaned_at(root))?;
+        let look = watch.look.as_ref().filter(|_| watch.looked_at >= orphaned_at(root))?;
         Some(Watched { model: self, root, watch, look })
     }
 
@@ -45,7 +45,8 @@ impl Model {
         if let Some(doubt) = self.old_scan(root) {
             return Err(doubt);
         }
-        let is_latest = |it: &Watched<'_>| Some(it.look.at) == self.probed.channels.scanned_at;
+        let is_latest =
+            |it: &Watched<'_>| Some(it.watch.looked_at) == self.probed.channels.scanned_at;
         self.watched(root).filter(is_latest).ok_or(Doubt::Unwatched)
     }
 
@@ -64,6 +65,9 @@ impl Model {
         }
         let doubt = match self.watched_now(root) {
             Ok(it) if it.is_too_new() => it.look.blindness.or(Some(Doubt::JustWatched)),
+            Ok(it) if it.look.has_remote_client && root.last_asked_as_orphan().is_some() => {
+                Some(Doubt::RemoteClient)
+            }
             Ok(it) => it.look.blindness,
             Err(doubt) => Some(doubt),
         };
@@ -85,7 +89,7 @@ impl Model {
         let was_asked = root.last_asked_as_orphan().is_some()
             || self.watched(root).is_some_and(|it| it.look.standing.is_some());
         let doubt = match self.watched_now(root) {
-            Ok(it) => (it.look.can_be_asked && !it.is_whole()).then_some(Doubt::Clients),
+            Ok(it) => it.may_have_missed_a_request().then_some(Doubt::Clients),
             Err(doubt) => Some(doubt),
         };
         Answer::known(was_asked).unless_missed(doubt)
@@ -125,7 +129,7 @@ impl Process {
 
 impl Watched<'_> {
     pub fn length(self) -> Duration {
-        self.look.at - self.watch.watched_since
+        self.watch.looked_at - self.watch.watched_since
     }
 
     /// To say that nothing asks it.
@@ -138,13 +142,22 @@ impl Watched<'_> {
         self.watch.watched_since - orphaned_at(self.root) <= self.model.longest_lapse()
     }
 
+    pub fn may_have_missed_a_request(self) -> bool {
+        self.look.can_be_asked && self.watch.looked_at < self.watch.doubted_until
+    }
+
+    /// Whether such a request would still make it serve.
+    pub fn may_serve_unseen(self) -> bool {
+        self.may_have_missed_a_request() && self.length() < self.model.time_of_a_request()
+    }
+
     pub fn is_serving(self) -> bool {
         self.look.standing.is_some() || self.is_recent(self.watch.last_asked)
     }
 
     /// Of a request.
     pub fn is_recent(self, time: Option<Moment>) -> bool {
-        time.is_some_and(|time| self.look.at - time < self.model.time_of_a_request())
+        time.is_some_and(|time| self.watch.looked_at - time < self.model.time_of_a_request())
     }
 
     fn doubt_of_idleness(self) -> Option<Doubt> {
@@ -160,7 +173,7 @@ impl Watched<'_> {
         let ago = |time: Moment| self.model.now - time;
         let is_too_short = !self.is_whole() && self.length() < grace.max(SHORTEST_WATCH);
         let doubt = self.doubt_of_idleness().or(is_too_short.then_some(Doubt::JustWatched));
-        let is_working = watch.last_worked.is_some_and(|worked| look.at - worked < grace);
+        let is_working = watch.last_worked.is_some_and(|worked| watch.looked_at - worked < grace);
         let state = match doubt {
             _ if self.is_serving() => Use::Serving,
             _ if is_working && look.blindness.is_none() => Use::Working,

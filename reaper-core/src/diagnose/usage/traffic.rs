@@ -6,26 +6,20 @@ use reaper_common::usage::hook;
 use rustc_hash::FxHashMap;
 
 use super::watchlist::Counted;
-use super::ways::{Family, Way, Ways};
+use super::ways::{Suspect, Way, Ways};
 use crate::diagnose::channels::{Channel, OpenFile};
-use crate::diagnose::{Channels, Model, OrphanTree, orphaned_at};
+use crate::diagnose::{Channels, Model, orphaned_at};
 use crate::ids::Key;
 use crate::lineage::{Process, StandingUse};
 use crate::program::Role;
 use crate::time::Moment;
 
-pub struct Suspect<'a> {
-    pub root: &'a Process,
-    pub tree: &'a OrphanTree,
-    pub family: Family,
-    /// Otherwise it is in a pile.
-    pub is_orphan: bool,
-}
-
 #[derive(Default)]
 pub struct Traffic {
     pub from_client: bool,
     pub from_line: bool,
+    /// Its family has connected to it, or another tree of that holds a connection to it.
+    pub from_kin: bool,
     pub of_its_own: bool,
     /// A filter has written after it got some of the tree's output.
     pub is_passed_on: bool,
@@ -36,6 +30,7 @@ pub struct Traffic {
     pub can_be_asked: bool,
     pub listens: bool,
     pub has_client: bool,
+    pub has_remote_client: bool,
     /// The earliest that the latest client which is still there can have asked.
     pub asked_since: Option<Moment>,
     pub standing: Option<StandingUse>,
@@ -64,25 +59,45 @@ impl<'a> TwoScans<'a> {
         let is_blind = members.iter().any(|member| channels.with_hidden_clients.contains(member));
         let mut traffic = Traffic { is_blind, can_be_asked: is_blind, ..Traffic::default() };
         for held in members.iter().flat_map(|&member| channels.held_by(member)) {
-            match ways.of(held, suspect.family, &ports) {
+            match ways.of(held, suspect, &ports) {
                 Way::Closed if matches!(held.number, 1 | 2) => {
                     traffic.is_passed_on |= self.is_passed_on(held)
                 }
                 Way::Closed => {}
                 Way::Opaque => traffic.has_opaque = true,
                 Way::OwnConnection => self.take_own_connection(suspect, held, &mut traffic),
-                Way::Door => {
-                    traffic.listens = true;
-                    traffic.has_new_door |= !self.before.contains_key(&held.inode);
-                    // It may be there only to send.
-                    traffic.has_opaque |= held.hook == hook::UDP && held.port == 0;
-                    traffic.from_client |= self.take_inlet(suspect, held, &mut traffic);
+                Way::Sibling => traffic.from_kin = true,
+                // It may be there only to send, and then what arrives is a reply.
+                Way::Door if held.hook == hook::UDP && held.port == 0 => {
+                    (traffic.listens, traffic.has_opaque) = (true, true);
+                    traffic.is_blind |= self.take_inlet(suspect, held, &mut traffic);
                 }
-                Way::Line => traffic.from_line |= self.take_inlet(suspect, held, &mut traffic),
+                Way::Door => {
+                    let before = self.before.get(&held.inode);
+                    traffic.listens = true;
+                    traffic.has_new_door |= before.is_none();
+                    traffic.from_client |= self.take_inlet(suspect, held, &mut traffic);
+                    let of_kin = |file: &OpenFile| file.exchanged.wrapping_sub(file.received);
+                    traffic.from_kin |= before.is_some_and(|before| of_kin(before) != of_kin(held));
+                }
+                Way::Line => {
+                    traffic.from_line |= self.take_inlet(suspect, held, &mut traffic);
+                    traffic.has_client |= self.is_handed_over(held);
+                }
                 Way::Client(client) => self.take_client(suspect, held, client, &mut traffic),
             }
         }
         traffic
+    }
+
+    /// A pair that a stranger made stands for a client, as Dovecot's proxy for TLS does.
+    fn is_handed_over(&self, held: &OpenFile) -> bool {
+        let is_maker = |key: Key| key.tgid == u64::from(held.maker);
+        held.class == class::SOCKET_PAIR
+            && !is_maker(held.holder)
+            && !self.model.table.get(held.holder).is_some_and(|holder| {
+                self.model.table.ancestors(holder).any(|ancestor| is_maker(ancestor.key))
+            })
     }
 
     /// Says whether something has arrived.
@@ -131,6 +146,7 @@ impl<'a> TwoScans<'a> {
         // A child inherits the clients of those before it.
         let is_own = self.oldest_holder(held, |holder| !is_ancestor(holder)) >= Some(root.key);
         traffic.has_client |= is_own;
+        traffic.has_remote_client |= client.is_none();
         if is_own && !suspect.is_orphan {
             traffic.asked_since = Some(root.started());
         }
@@ -148,11 +164,11 @@ impl<'a> TwoScans<'a> {
 
     fn leads_to_an_ancestor(&self, suspect: &Suspect<'_>, held: &OpenFile) -> bool {
         let (channels, members) = (&self.model.probed.channels, &suspect.tree.members);
+        // An ancestor that only shares this end has not accepted it.
         let accepts = |ancestor: &Process| {
-            let is_far_end = |end: &OpenFile| {
-                Channel::any_of(end) == Channel::any_of(held) && !end.is_same_end(held)
-            };
-            channels.held_by(ancestor.key).iter().any(is_far_end)
+            let mut ends =
+                Channel::any_of(held).into_iter().flat_map(|it| channels.ends_of(it, ancestor.key));
+            ends.any(|end| !end.is_same_end(held))
         };
         let only_launches = |ancestor: &Process| {
             matches!(ancestor.role(), Role::Init | Role::ServiceManager)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reaper_common::usage::MAX_WATCHED;
 use rustc_hash::FxHashMap;
 
-use super::ways::Family;
+use super::ways::{Family, Suspect};
 use crate::ids::{Key, WorkloadId};
 
 /// Whose a socket is, and the hook that counts for it.
@@ -22,12 +22,25 @@ pub struct Watchlist {
 /// Where two trees give the same entry, the first holds.
 #[derive(Default)]
 pub(super) struct Wishes {
-    pub processes: BTreeMap<WorkloadId, Vec<(Key, Family)>>,
-    pub sockets: BTreeMap<WorkloadId, Vec<(u64, Counted)>>,
+    processes: BTreeMap<WorkloadId, Vec<(Key, Family)>>,
+    sockets: BTreeMap<WorkloadId, Vec<(u64, Counted)>>,
     pub counts_own_sockets: bool,
 }
 
 impl Wishes {
+    pub fn add(
+        &mut self,
+        workload: WorkloadId,
+        suspect: &Suspect<'_>,
+        sockets: &mut Vec<(u64, Counted)>,
+    ) {
+        let processes = self.processes.entry(workload).or_default();
+        if processes.len() < MAX_WATCHED as usize {
+            processes.extend(suspect.tree.members.iter().map(|&member| (member, suspect.family)));
+        }
+        self.sockets.entry(workload).or_default().append(sockets);
+    }
+
     pub fn within_bounds(self) -> Watchlist {
         Watchlist {
             processes: within_bound(self.processes),

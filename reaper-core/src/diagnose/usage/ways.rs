@@ -19,6 +19,14 @@ const JOINS_TABLE_WITHIN: Duration = Duration::from_secs(1);
 /// Those whose talk among themselves is no use: the leftovers of one parent, or a member of a pile.
 pub type Family = u64;
 
+pub struct Suspect<'a> {
+    pub root: &'a Process,
+    pub tree: &'a OrphanTree,
+    pub family: Family,
+    /// Otherwise it is in a pile.
+    pub is_orphan: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Way {
     /// A listener, or a named pipe.
@@ -27,6 +35,8 @@ pub enum Way {
     Client(Option<Key>),
     /// A pipe or a socket pair from outside.
     Line,
+    /// An accepted connection from another tree of its family.
+    Sibling,
     OwnConnection,
     /// Whatever passes there cannot be seen.
     Opaque,
@@ -45,7 +55,8 @@ struct Holders {
 
 pub struct Ways<'a> {
     model: &'a Model,
-    families: FxHashMap<Key, Family>,
+    /// By member: its tree's root.
+    trees: FxHashMap<Key, (&'a Process, Family)>,
     /// By the near end. Thousands of orphans can share one.
     far_ends: FxHashMap<(u16, u64), Holders>,
 }
@@ -56,12 +67,15 @@ pub fn family_of(key: Key) -> Family {
 }
 
 impl<'a> Ways<'a> {
-    pub fn new(model: &'a Model, families: FxHashMap<Key, Family>) -> Self {
-        Self { model, families, far_ends: FxHashMap::default() }
+    pub fn new(model: &'a Model, suspects: impl Iterator<Item = Suspect<'a>>) -> Self {
+        let members = suspects.flat_map(|Suspect { root, tree, family, .. }| {
+            tree.members.iter().map(move |&member| (member, (root, family)))
+        });
+        Self { model, trees: members.collect(), far_ends: FxHashMap::default() }
     }
 
     /// `ports` are those that the holder's tree listens on.
-    pub fn of(&mut self, held: &OpenFile, family: Family, ports: &[u16]) -> Way {
+    pub fn of(&mut self, held: &OpenFile, suspect: &Suspect<'_>, ports: &[u16]) -> Way {
         let is_output = matches!(held.number, 1 | 2);
         match held.class {
             class::LISTENER | class::FIFO => return Way::Door,
@@ -74,8 +88,15 @@ impl<'a> Ways<'a> {
             _ => return Way::Closed,
         }
         let far = self.far_end(held);
-        let is_inner = far.family == Some(family) && !far.are_mixed;
+        let is_inner = far.family == Some(suspect.family) && !far.are_mixed;
+        let far_root =
+            far.oldest.and_then(|oldest| self.trees.get(&oldest)).map(|(root, _)| root.key);
         match held.class {
+            class::TCP_ACCEPTED | class::UNIX_ACCEPTED
+                if is_inner && far_root != Some(suspect.root.key) =>
+            {
+                Way::Sibling
+            }
             _ if is_inner => Way::Closed,
             class::PIPE_READ | class::SOCKET_PAIR if far.oldest.is_none() => Way::Closed,
             class::PIPE_READ | class::SOCKET_PAIR => Way::Line,
@@ -93,7 +114,7 @@ impl<'a> Ways<'a> {
         *self.far_ends.entry((near.class, near.inode)).or_insert_with(|| {
             let mut holders = Holders::default();
             for end in channels.ends(channel).filter(|end| !end.is_same_end(near)) {
-                let family = self.families.get(&end.holder).copied();
+                let family = self.trees.get(&end.holder).map(|&(_, family)| family);
                 let may_be_own_child = Moment(end.holder.started) > settled
                     && (!near.is_connection() || holders.oldest.is_some());
                 if family.is_none() && (may_be_own_child || model.has_ended(end.holder)) {
@@ -115,11 +136,14 @@ impl Model {
         let channels = &self.probed.channels;
         let members: FxHashSet<_> = tree.members.iter().copied().collect();
         let console = channels.stdout(root.parent);
-        let stays_inside = |held: &OpenFile| {
-            let mut ends = Channel::of(held).into_iter().flat_map(|channel| channels.ends(channel));
+        // The first that leads outside ends the search, so each that was met before does not.
+        let mut met = FxHashSet::default();
+        let mut stays_inside = |held: &OpenFile| {
+            let unmet = Channel::of(held).filter(|&channel| met.insert(channel));
+            let mut ends = unmet.into_iter().flat_map(|channel| channels.ends(channel));
             ends.all(|end| members.contains(&end.holder) || self.has_ended(end.holder))
         };
-        let is_harmless = |held: &OpenFile| match held.class {
+        let mut is_harmless = |held: &OpenFile| match held.class {
             class::FILE | class::NOWHERE => !held.is(LOCKED),
             class::PIPE_READ | class::PIPE_WRITE | class::SOCKET_PAIR => {
                 held.number <= 2 || stays_inside(held)
@@ -137,7 +161,7 @@ impl Model {
         &self,
         root: &Process,
         tree: &OrphanTree,
-        is_it: impl Fn(&OpenFile) -> bool,
+        mut is_it: impl FnMut(&OpenFile) -> bool,
     ) -> Answer {
         let channels = &self.probed.channels;
         // One that was born since the scan holds what its parent did.
@@ -147,7 +171,7 @@ impl Model {
             if !channels.was_scanned(member) || held.iter().any(|it| it.class == class::UNKNOWN) {
                 return Answer::Unknown(Doubt::Descriptors);
             }
-            Answer::known(held.iter().any(&is_it))
+            Answer::known(held.iter().any(&mut is_it))
         };
         Answer::any(tree.members.iter().filter(is_older).map(of_member))
             .unless_missed(self.old_scan(root))

@@ -18,6 +18,7 @@ mod secrets;
 mod stored_files;
 mod true_records;
 mod usage;
+mod usage_verdicts;
 mod verdicts;
 
 use super::kernel::{Into, Kernel, Setting, Step};

@@ -87,6 +87,7 @@ fn after_a_checkpoint_that_kept_no_clients_they_are_unknown() {
             .map(|finding| (finding.id, finding.severity))
             .collect()
     };
+    machine.rest();
     let before = ids(&machine);
     machine.restart(Stop::Orderly, |machine| {
         let mut lines = json_lines(machine.outside.checkpoint.as_ref().unwrap());
