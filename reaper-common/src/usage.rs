@@ -7,59 +7,59 @@ pub const MAX_WATCHED: u32 = 16_384;
 
 /// Values of [`Descriptor::class`].
 pub mod class {
-    pub const PIPE_READ: u16 = 1;
-    pub const PIPE_WRITE: u16 = 2;
-    /// One end of a Unix socket pair. Its `maker` made the pair.
-    pub const SOCKET_PAIR: u16 = 3;
+    pub const PIPE_READ: u8 = 1;
+    pub const PIPE_WRITE: u8 = 2;
+    /// One end of a Unix socket pair. Its maker made the pair.
+    pub const SOCKET_PAIR: u8 = 3;
     /// A socket that waits for connections or datagrams. For TCP, `peer` stands for its address.
-    pub const LISTENER: u16 = 4;
+    pub const LISTENER: u8 = 4;
     /// A regular file or a folder: as stdout or stderr, or one that is locked.
-    pub const FILE: u16 = 5;
+    pub const FILE: u8 = 5;
     /// Whatever has no other class, and is not known to be harmless.
-    pub const OTHER: u16 = 6;
+    pub const OTHER: u8 = 6;
     /// From `/proc`: a socket, or descriptors that this user may not list. It may be a listener.
-    pub const UNKNOWN: u16 = 7;
+    pub const UNKNOWN: u8 = 7;
     /// Established, and not known to be accepted. Both ends have the same `peer`.
-    pub const TCP_CONNECTED: u16 = 8;
+    pub const TCP_CONNECTED: u8 = 8;
     /// The server's end of a Unix connection whose client is still there.
-    pub const UNIX_ACCEPTED: u16 = 9;
-    /// The client's end of one. Its `maker` called `connect`.
-    pub const UNIX_CONNECTED: u16 = 10;
+    pub const UNIX_ACCEPTED: u8 = 9;
+    /// The client's end of one. Its maker called `connect`.
+    pub const UNIX_CONNECTED: u8 = 10;
     /// It holds a file lock that a process waits for. The upper half of `peer` is the PID of who
     /// took the lock, and the lower half that of the first who waits, both in the root namespace.
-    pub const LOCK_HOLDER: u16 = 11;
+    pub const LOCK_HOLDER: u8 = 11;
     /// Any other descriptor of a file with such a lock.
-    pub const LOCKED_FILE: u16 = 12;
+    pub const LOCKED_FILE: u8 = 12;
     /// `/dev/null` or its like, as stdout or stderr.
-    pub const NOWHERE: u16 = 13;
+    pub const NOWHERE: u8 = 13;
     /// The server's end of an established TCP connection.
-    pub const TCP_ACCEPTED: u16 = 14;
+    pub const TCP_ACCEPTED: u8 = 14;
     /// A named pipe that is open for reading. Writers come and go, as a listener's clients do.
-    pub const FIFO: u16 = 15;
+    pub const FIFO: u8 = 15;
     /// FUSE or tun: the kernel itself is the holder's client.
-    pub const SERVED_DEVICE: u16 = 16;
+    pub const SERVED_DEVICE: u8 = 16;
 }
 
-/// Bits of [`Descriptor::flags`].
+/// Bits of [`Descriptor::flags`], of which there can be four.
 pub mod descriptor_flag {
     /// Its `received` and `exchanged` are true.
-    pub const COUNTED: u16 = 1 << 0;
+    pub const COUNTED: u8 = 1 << 0;
     /// Some holder of this end is blocked on it, or polls it.
-    pub const AWAITED: u16 = 1 << 1;
-    pub const LOCKED: u16 = 1 << 2;
+    pub const AWAITED: u8 = 1 << 1;
+    pub const LOCKED: u8 = 1 << 2;
 }
 
 /// Places in the kernel where traffic is counted that leaves no counter of its own.
 pub mod hook {
-    pub const NONE: u16 = 0;
-    pub const TCP_LISTENER: u16 = 1;
-    pub const UDP: u16 = 2;
-    pub const UNIX_LISTENER: u16 = 3;
-    pub const UNIX_DATAGRAMS: u16 = 4;
-    pub const UNIX_STREAM: u16 = 5;
-    pub const UNIX_PACKETS: u16 = 6;
+    pub const NONE: u8 = 0;
+    pub const TCP_LISTENER: u8 = 1;
+    pub const UDP: u8 = 2;
+    pub const UNIX_LISTENER: u8 = 3;
+    pub const UNIX_DATAGRAMS: u8 = 4;
+    pub const UNIX_STREAM: u8 = 5;
+    pub const UNIX_PACKETS: u8 = 6;
     /// A process makes a socket or sends on one, as it does for each brief connection of its own.
-    pub const OWN_SOCKETS: u16 = 7;
+    pub const OWN_SOCKETS: u8 = 7;
     pub const COUNT: usize = 8;
 }
 
@@ -75,7 +75,7 @@ pub mod activity_flag {
 
 /// Where no hook is given the listener itself, a connection still shows its address.
 #[inline(always)]
-pub fn socket_key(hook: u16, inode: u64, peer: u64) -> u64 {
+pub fn socket_key(hook: u8, inode: u64, peer: u64) -> u64 {
     if hook == hook::TCP_LISTENER { peer } else { inode }
 }
 
@@ -87,21 +87,20 @@ plain_data! {
         pub header: Header,
         pub holder: Key,
         pub inode: u64,
-        /// The inode of a Unix socket's other end, or 0. Some classes say otherwise.
+        /// Of a Unix socket: the inode of its other end, or 0. In the upper half is its maker's PID
+        /// in the root namespace. Other classes say what it is for them.
         pub peer: u64,
         /// It changes when something arrives. If a hook counts, only from outside the family.
         pub received: u32,
         /// It changes with that, with what the family sends there, and with what TCP sends.
         pub exchanged: u32,
-        /// A PID in the root namespace, or 0.
-        pub maker: u32,
-        pub class: u16,
         /// The local port of an internet socket, or 0.
         pub port: u16,
-        pub flags: u16,
+        pub class: u8,
+        pub flags: u8,
         /// The one that can count what arrives here.
-        pub hook: u16,
-        pub unused: u32,
+        pub hook: u8,
+        pub unused: [u8; 3],
     }
 
     /// One thread's totals. A leader's include those of the threads that have ended.

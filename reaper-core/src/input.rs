@@ -1,7 +1,6 @@
 //! Everything that the core can be told, apart from the kernel's records, which
 //! [`Core::handle_record`](crate::Core::handle_record) takes.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::answer::Answer;
 use crate::config::Config;
-use crate::diagnose::Channels;
+use crate::diagnose::Scanned;
 use crate::ids::{Identity, Key, WorkloadId};
 use crate::lineage::Unnamed;
 use crate::program::Program;
@@ -42,7 +41,7 @@ pub enum Input {
     /// By container id.
     ContainerNames(Vec<(String, Names)>),
     Scanned {
-        channels: Result<Arc<Channels>, String>,
+        scanned: Result<Box<Scanned>, String>,
         cost: Duration,
     },
     /// Without those that did not answer in time.

@@ -67,7 +67,7 @@ pub fn is_local(sock: u64) -> bool {
 }
 
 #[inline(always)]
-fn listener(hook: u16, found: &mut Descriptor) {
+fn listener(hook: u8, found: &mut Descriptor) {
     (found.class, found.hook) = (class::LISTENER, hook);
 }
 
@@ -113,13 +113,14 @@ fn classify_unix_socket(socket: u64, sock: u64, form: u16, found: &mut Descripto
         return;
     }
     // 0 once the other end is closed.
-    found.peer = member(pointer(peer, SockSocket), SocketInodeNumber);
+    let other_inode: u64 = member(pointer(peer, SockSocket), SocketInodeNumber);
     // Each end knows who made the other. An address shows less: SO_PASSCRED gives one to any socket.
     let (maker, maker_of_peer) = (pointer(peer, SockPeerPid), pointer(sock, SockPeerPid));
-    found.maker = Pid::at::<false>(maker).number(0);
+    found.peer =
+        u64::from(Pid::at::<false>(maker).number(0)) << 32 | other_inode & u64::from(u32::MAX);
     if maker != 0 && maker == maker_of_peer {
         found.class = class::SOCKET_PAIR;
-    } else if found.peer == 0 || form == SOCK_DGRAM {
+    } else if other_inode == 0 || form == SOCK_DGRAM {
         return;
     } else if address != 0 && !is_listeners(pointer(peer, UnixAddress)) {
         found.class = class::UNIX_ACCEPTED;

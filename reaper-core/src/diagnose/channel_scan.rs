@@ -6,7 +6,7 @@
 use reaper_common::record::{Activity, Descriptor, class};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::channels::{Channel, Channels, OpenFile, Skips, Totals};
+use super::channels::{Channel, Channels, OpenFile, Skips};
 use crate::lineage::{Key, WorkloadId};
 use crate::record::Record;
 use crate::time::Moment;
@@ -18,6 +18,51 @@ const MAX_OF_ALL: usize = 500_000;
 const MAX_CONNECTIONS_OF_A_PROCESS: usize = 64;
 /// Repeats are dropped, and the bounds applied, once there are this many too many.
 const SLACK: usize = 50_000;
+
+/// The sums of some threads' [`Activity`].
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub runtime: u64,
+    pub written: u64,
+    pub sockets: u32,
+    pub flags: u32,
+}
+
+impl Totals {
+    pub fn take_in(&mut self, other: Self) {
+        self.runtime = self.runtime.wrapping_add(other.runtime);
+        self.written = self.written.wrapping_add(other.written);
+        self.sockets = self.sockets.wrapping_add(other.sockets);
+        self.flags |= other.flags;
+    }
+}
+
+/// By process. They are needed only for one look, and so are kept apart from the [`Channels`].
+#[derive(Default)]
+pub struct Threads(Vec<(Key, Totals)>);
+
+impl Threads {
+    pub(super) fn of(&self, process: Key) -> Option<Totals> {
+        Some(self.0[self.0.binary_search_by_key(&process, |&(key, _)| key).ok()?].1)
+    }
+
+    fn sum_up(&mut self) {
+        self.0.sort_unstable_by_key(|&(key, _)| key);
+        self.0.dedup_by(|next, first| {
+            let is_same = next.0 == first.0;
+            if is_same {
+                first.1.take_in(next.1);
+            }
+            is_same
+        });
+    }
+}
+
+/// All that a scan has found.
+pub struct Scanned {
+    pub channels: Channels,
+    pub threads: Threads,
+}
 
 pub struct ChannelScan {
     began: Moment,
@@ -39,7 +84,7 @@ pub struct ChannelScan {
     sharing: FxHashSet<WorkloadId>,
     /// Those who have a subject's pipe as their stdin.
     filters: FxHashSet<Key>,
-    totals: FxHashMap<Key, Totals>,
+    threads: Threads,
     /// As the scan begins. The host sets it.
     pub skips: Skips,
 }
@@ -60,7 +105,7 @@ impl ChannelScan {
             owners: <_>::default(),
             sharing: <_>::default(),
             filters: <_>::default(),
-            totals: <_>::default(),
+            threads: <_>::default(),
             skips: <_>::default(),
         }
     }
@@ -122,16 +167,18 @@ impl ChannelScan {
     /// After the descriptors, so that what has arrived has had time to wake a thread.
     fn take_in_thread(&mut self, thread: Activity) {
         if self.subjects.contains_key(&thread.process) || self.filters.contains(&thread.process) {
-            let totals = self.totals.entry(thread.process).or_default();
-            totals.runtime = totals.runtime.wrapping_add(thread.runtime);
-            totals.written = totals.written.wrapping_add(thread.written);
-            totals.sockets = totals.sockets.wrapping_add(thread.sockets);
-            totals.flags |= thread.header.value;
+            let Activity { process, runtime, written, sockets, header } = thread;
+            let totals = Totals { runtime, written, sockets: sockets as u32, flags: header.value };
+            // The threads of one process mostly come together.
+            match self.threads.0.last_mut() {
+                Some((last, sums)) if *last == process => sums.take_in(totals),
+                _ => self.threads.0.push((process, totals)),
+            }
         }
     }
 
     /// A workload that was cut keeps what the `earlier` scan knew, so that its findings stay.
-    pub fn finish(mut self, earlier: &Channels) -> Channels {
+    pub fn finish(mut self, earlier: &Channels) -> Box<Scanned> {
         self.apply_bounds();
         // Its ends of the shared channels went with it.
         if !self.cut.is_disjoint(&self.sharing) {
@@ -151,8 +198,18 @@ impl ChannelScan {
         descriptors.extend(channels.into_iter().flat_map(|channel| earlier.ends(channel)));
         let mut channels = Channels::new(self.subjects, self.cut, descriptors, self.began);
         channels.with_hidden_clients = self.with_hidden_clients;
-        (channels.totals, channels.skips) = (self.totals, self.skips);
-        channels
+        channels.skips = self.skips;
+        self.threads.sum_up();
+        let inputs = self
+            .filters
+            .iter()
+            .filter_map(|&filter| Channel::of(channels.held_by(filter).first()?));
+        let inputs: FxHashSet<_> = inputs.collect();
+        let near_filters = inputs.into_iter().flat_map(|input| channels.ends(input));
+        let written =
+            near_filters.filter_map(|end| Some((end.holder, self.threads.of(end.holder)?.written)));
+        channels.written_near_filters = written.collect();
+        Box::new(Scanned { channels, threads: self.threads })
     }
 
     fn keep(&mut self, workload: WorkloadId, held: OpenFile) {
@@ -200,7 +257,7 @@ impl ChannelScan {
         all: impl Iterator<Item = Descriptor> + Clone,
         threads: impl IntoIterator<Item = Record<'a>>,
         old: &Channels,
-    ) -> Channels {
+    ) -> Box<Scanned> {
         all.clone().for_each(|descriptor| self.take_in_first_pass(descriptor));
         self.end_first_pass();
         all.for_each(|descriptor| self.take_in_second_pass(descriptor));
@@ -222,7 +279,7 @@ mod tests {
         Key { started: number, tgid: number }
     }
 
-    fn open(holder: Key, value: u32, class: u16, inode: u64) -> Descriptor {
+    fn open(holder: Key, value: u32, class: u8, inode: u64) -> Descriptor {
         let header = Header { value, ..Header::default() };
         Descriptor { header, holder, class, inode, ..Descriptor::default() }
     }
@@ -247,7 +304,7 @@ mod tests {
             open(orphan, 1, class::PIPE_WRITE, 70),
         ];
         let subjects = [(orphan, 1), (idle, 1), (server, 1)];
-        let channels = scan(&subjects).over(all.into_iter(), [], &Channels::default());
+        let channels = scan(&subjects).over(all.into_iter(), [], &Channels::default()).channels;
 
         let numbers = |key| channels.held_by(key).iter().map(|one| one.number).collect::<Vec<_>>();
         assert_eq!([orphan, idle, server, stranger].map(numbers), [&[1, 2][..], &[], &[3], &[]]);
@@ -261,7 +318,7 @@ mod tests {
     #[test]
     fn what_many_threads_report_counts_once() {
         let all = (0..1000).flat_map(|_| pipes(KEYS[0], 300));
-        let channels = scan(&[(KEYS[0], 1)]).over(all, [], &Channels::default());
+        let channels = scan(&[(KEYS[0], 1)]).over(all, [], &Channels::default()).channels;
         assert!(channels.cut.is_empty());
         assert_eq!(channels.held_by(KEYS[0]).len(), 300);
     }
@@ -275,11 +332,11 @@ mod tests {
             open(neighbour, 1, class::PIPE_WRITE, 80),
         ];
         let subjects = [(orphan, 1), (flood, 1), (neighbour, 2)];
-        let earlier = scan(&subjects).over(quiet.into_iter(), [], &Channels::default());
+        let earlier = scan(&subjects).over(quiet.into_iter(), [], &Channels::default()).channels;
 
         let shared = open(flood, 1, class::PIPE_WRITE, 80);
         let all = pipes(flood, MAX_OF_A_WORKLOAD).chain(quiet).chain([shared]);
-        let channels = scan(&subjects).over(all, [], &earlier);
+        let channels = scan(&subjects).over(all, [], &earlier).channels;
         assert_eq!(channels.cut, [WorkloadId(1)].into_iter().collect());
         let holders = |inode| -> Vec<_> {
             channels.ends(Channel::Pipe(inode)).map(|end| end.holder).collect()

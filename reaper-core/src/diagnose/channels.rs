@@ -24,24 +24,14 @@ pub enum Channel {
 pub struct OpenFile {
     pub holder: Key,
     pub number: u32,
-    pub class: u16,
+    pub class: u8,
     pub port: u16,
     pub inode: u64,
     peer: u64,
     pub received: u32,
     pub exchanged: u32,
-    pub maker: u32,
-    flags: u16,
-    pub hook: u16,
-}
-
-/// The sums of a process's threads' [`Activity`](reaper_common::record::Activity).
-#[derive(Clone, Copy, Default)]
-pub struct Totals {
-    pub runtime: u64,
-    pub written: u64,
-    pub sockets: u64,
-    pub flags: u32,
+    /// Its hook is in the upper half.
+    flags: u8,
 }
 
 /// How often the kernel has skipped each hook since it was attached, if it is.
@@ -57,13 +47,13 @@ pub struct Channels {
     pub cut: FxHashSet<WorkloadId>,
     /// They have more clients than the scan kept.
     pub(super) with_hidden_clients: FxHashSet<Key>,
-    /// Of the subjects, and of those who have a subject's pipe as their stdin.
-    pub(super) totals: FxHashMap<Key, Totals>,
+    /// By those who have a subject's pipe as their stdin, and by the subjects that write there.
+    pub(super) written_near_filters: FxHashMap<Key, u64>,
     pub(super) skips: Skips,
     /// The pipes whose reading end is open.
     read_pipes: FxHashSet<u64>,
     written_pipes: FxHashSet<u64>,
-    classes: FxHashSet<u16>,
+    classes: FxHashSet<u8>,
     /// Sorted by holder.
     descriptors: Vec<OpenFile>,
     /// Places in `descriptors`.
@@ -73,9 +63,9 @@ pub struct Channels {
 impl From<Descriptor> for OpenFile {
     fn from(descriptor: Descriptor) -> Self {
         let Descriptor { header, holder, class, port, inode, peer, .. } = descriptor;
-        let Descriptor { received, exchanged, maker, flags, hook, .. } = descriptor;
-        let number = header.value;
-        Self { holder, number, class, port, inode, peer, received, exchanged, maker, flags, hook }
+        let Descriptor { received, exchanged, flags, hook, .. } = descriptor;
+        let (number, flags) = (header.value, flags | hook << 4);
+        Self { holder, number, class, port, inode, peer, received, exchanged, flags }
     }
 }
 
@@ -86,13 +76,27 @@ impl OpenFile {
     }
 
     /// Any of these [flags](reaper_common::usage::descriptor_flag).
-    pub fn is(&self, flags: u16) -> bool {
+    pub fn is(&self, flags: u8) -> bool {
         self.flags & flags != 0
+    }
+
+    pub fn hook(&self) -> u8 {
+        self.flags >> 4
+    }
+
+    /// Of a Unix socket.
+    pub fn was_made_by(&self, process: Key) -> bool {
+        self.peer >> 32 == process.tgid
+    }
+
+    /// Of a Unix socket, or 0.
+    fn other_inode(&self) -> u64 {
+        self.peer & u64::from(u32::MAX)
     }
 
     /// In the hooks' table.
     pub fn socket_key(&self) -> u64 {
-        socket_key(self.hook, self.inode, self.peer)
+        socket_key(self.hook(), self.inode, self.peer)
     }
 
     /// Threads can each report it, with other counts.
@@ -115,7 +119,7 @@ impl Channel {
         match file.class {
             class::TCP_ACCEPTED | class::TCP_CONNECTED => Some(Self::Connection(file.peer)),
             class::UNIX_ACCEPTED | class::UNIX_CONNECTED => {
-                Some(Self::Connection(file.inode.min(file.peer)))
+                Some(Self::Connection(file.inode.min(file.other_inode())))
             }
             class::LOCK_HOLDER | class::LOCKED_FILE => Some(Self::LockedFile(file.inode)),
             _ => Self::of(file),
@@ -126,8 +130,8 @@ impl Channel {
     pub fn of(descriptor: &OpenFile) -> Option<Self> {
         match descriptor.class {
             class::PIPE_READ | class::PIPE_WRITE => Some(Self::Pipe(descriptor.inode)),
-            class::SOCKET_PAIR if descriptor.peer != 0 => {
-                Some(Self::Pair(descriptor.inode.min(descriptor.peer)))
+            class::SOCKET_PAIR if descriptor.other_inode() != 0 => {
+                Some(Self::Pair(descriptor.inode.min(descriptor.other_inode())))
             }
             _ => None,
         }
@@ -171,7 +175,7 @@ impl Channels {
     }
 
     /// Whether this hook has seen everything since the `earlier` scan. Hooks change only after one.
-    pub(super) fn has_missed_nothing(&self, earlier: &Self, hook: u16) -> bool {
+    pub(super) fn has_missed_nothing(&self, earlier: &Self, hook: u8) -> bool {
         let skips = |channels: &Self| channels.skips.get(usize::from(hook)).copied().flatten();
         hook == hook::NONE || skips(self) == skips(earlier).or(Some(0))
     }
@@ -201,7 +205,7 @@ impl Channels {
         match held.class {
             class::PIPE_READ => !self.written_pipes.contains(&held.inode),
             class::PIPE_WRITE => !self.read_pipes.contains(&held.inode),
-            class => class == class::SOCKET_PAIR && held.peer == 0,
+            class => class == class::SOCKET_PAIR && held.other_inode() == 0,
         }
     }
 
@@ -217,7 +221,7 @@ impl Channels {
     }
 
     /// Whether any descriptor is of this class. If none is, thousands of searches can be spared.
-    pub fn has_any(&self, class: u16) -> bool {
+    pub fn has_any(&self, class: u8) -> bool {
         self.classes.contains(&class)
     }
 

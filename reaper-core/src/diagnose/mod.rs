@@ -31,7 +31,7 @@ mod wanted;
 
 pub use blame::Ancestry;
 pub use census::{Census, Tally};
-pub use channel_scan::ChannelScan;
+pub use channel_scan::{ChannelScan, Scanned};
 pub use channels::{Channels, Skips};
 pub use deaths::{DeathGroup, Deaths, Scene};
 pub use finding::{Finding, evidence_of_adoption};

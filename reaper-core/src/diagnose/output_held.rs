@@ -140,7 +140,7 @@ impl HeldOutputs<'_> {
 fn blocked_output<'a>(
     view: WorkloadView<'a>,
     root_of: &FxHashMap<Key, Key>,
-    known: &mut FxHashMap<(u16, u64), Option<Ends<'a>>>,
+    known: &mut FxHashMap<(u8, u64), Option<Ends<'a>>>,
     holder: &'a Process,
 ) -> Option<BlockedOutput<'a>> {
     let (model, channels) = (view.model, &view.model.probed.channels);

@@ -22,7 +22,7 @@ pub(super) fn find(view: WorkloadView<'_>) -> Vec<Finding> {
     for process in view.processes(&view.tally.exiting) {
         let is_stuck = process
             .seen
-            .zip(process.exiting_since)
+            .zip(process.exiting_since())
             .is_some_and(|(seen, since)| seen.at - since >= grace);
         if is_stuck {
             let blocker = blocker(view, process).unwrap_or(process);
@@ -68,7 +68,7 @@ fn make(view: WorkloadView<'_>, blocker: &Process, stuck: &[&Process]) -> Option
     } else {
         Blocker::DoesNotCollect
     };
-    let length = is_witnessed.then_some(view.model.now - first.exiting_since?);
+    let length = is_witnessed.then_some(view.model.now - first.exiting_since()?);
     let leak = Leak::StuckExit(StuckExit { first: first.into(), length, blocker: why });
     let mut finding = Finding::new(view, leak, Subject::Living(blocker), evidence);
     finding.set_processes(stuck.iter().copied());

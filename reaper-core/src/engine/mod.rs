@@ -170,7 +170,7 @@ impl Core {
             Input::Users(users) => self.on_users(users),
             Input::Names(asker, readings) => self.on_names(asker, readings),
             Input::ContainerNames(names) => self.on_container_names(names),
-            Input::Scanned { channels, cost } => self.on_scanned(channels, cost),
+            Input::Scanned { scanned, cost } => self.on_scanned(scanned, cost),
             Input::Memory(readings) => self.on_memory(readings),
             Input::Review(ticket) => self.ask_for_review(review::Waiter::Client(ticket)),
             Input::Clean(ticket, order) => self.on_order(ticket, order),

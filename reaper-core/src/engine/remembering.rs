@@ -193,7 +193,7 @@ impl Core {
         for server in servers.map(|server| server.key).collect::<Vec<_>>() {
             table.set_watch(
                 server,
-                Watch { last_asked: Some(at), looked_at: at, ..Watch::default() },
+                Watch { last_asked: Some(at), looked_at: at, ..Watch::default() }.into(),
                 &[],
             );
         }

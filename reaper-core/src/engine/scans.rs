@@ -7,7 +7,7 @@ use super::Core;
 use super::probes::{LastRun, hash_of, members, orphans_older_than};
 use super::review::Depth;
 use crate::bounds::Bound;
-use crate::diagnose::{ChannelScan, Channels, Model, SHORTEST_WATCH, Watchlist, orphaned_at};
+use crate::diagnose::{ChannelScan, Model, SHORTEST_WATCH, Scanned, Watchlist, orphaned_at};
 use crate::lineage::{Key, Process};
 use crate::output::Output;
 use crate::time::Moment;
@@ -70,12 +70,12 @@ impl Core {
         self.outputs.push_back(Output::Scan(Box::new(scan), model.probed.channels.clone()));
     }
 
-    pub(super) fn on_scanned(&mut self, channels: Result<Arc<Channels>, String>, cost: Duration) {
+    pub(super) fn on_scanned(&mut self, scanned: Result<Box<Scanned>, String>, cost: Duration) {
         self.scans.last.cost = cost;
         self.reviews.note_probe_answered();
         let probed = &mut self.model.probed;
-        let channels = match channels {
-            Ok(channels) => channels,
+        let Scanned { channels, threads } = match scanned {
+            Ok(scanned) => *scanned,
             Err(error) => {
                 if probed.scan_failure.is_none() {
                     log::warn!(
@@ -89,9 +89,9 @@ impl Core {
         for &id in &channels.cut {
             self.overflow_log.pending.count(Some(id), Bound::Descriptors);
         }
-        let earlier = std::mem::replace(&mut probed.channels, channels);
+        let earlier = std::mem::replace(&mut probed.channels, Arc::new(channels));
         probed.scan_failure = None;
-        let looks = self.model.look_at_use(&earlier, &self.scans.piled);
+        let looks = self.model.look_at_use(&earlier, &threads, &self.scans.piled);
         if looks.has_news {
             self.checkpoint_soon();
         }

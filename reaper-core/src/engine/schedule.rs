@@ -93,7 +93,7 @@ impl Core {
         let has_zombie_to_count = model.census.oldest_unconfirmed.is_some_and(is_past_grace);
         let has_exit_to_judge =
             model.census.tallies().flat_map(|tally| &tally.exiting).any(|&key| {
-                let due = model.table.get(key).and_then(|one| one.exiting_since);
+                let due = model.table.get(key).and_then(|one| one.exiting_since());
                 let due = due.map(|since| since + model.config.observe.orphan_grace);
                 due.is_some_and(|due| model.snapshot_at < due && due <= model.now)
             });

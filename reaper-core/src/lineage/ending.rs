@@ -1,8 +1,9 @@
 //! How a process ended.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use super::{Sender, Signalled};
+use super::{Process, Sender, Signalled};
 use crate::time::Moment;
 
 #[derive(Clone, Debug)]
@@ -40,5 +41,17 @@ impl Ending {
 
     pub fn is_failure(&self) -> bool {
         self.status.is_some_and(|status| status != 0)
+    }
+}
+
+impl Process {
+    pub fn exiting_since(&self) -> Option<Moment> {
+        self.exiting_since.map(|since| Moment(since.get()))
+    }
+
+    /// The earliest time holds.
+    pub(super) fn note_exiting(&mut self, at: Moment) {
+        let at = NonZeroU64::new(at.0).unwrap_or(NonZeroU64::MIN);
+        self.exiting_since = Some(self.exiting_since.map_or(at, |since| since.min(at)));
     }
 }

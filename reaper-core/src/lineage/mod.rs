@@ -32,7 +32,7 @@ pub use signals::{Calling, Ended, Received, Reception, Sender, Signalled};
 pub use snapshot::Snapshot;
 pub use stored::StoredProcess;
 pub use table::Table;
-pub use watch::{Look, StandingUse, Watch, Work};
+pub use watch::{KeptWatch, Look, StandingUse, Watch, Work};
 
 pub use crate::ids::{Key, Place, WorkloadId, WorkloadKind};
 use crate::time::Moment;

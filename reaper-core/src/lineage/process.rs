@@ -1,5 +1,6 @@
 //! What is known of one process.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use crate::record::{Flags, HasFlags};
@@ -8,7 +9,7 @@ use reaper_common::record::{Key, Task};
 use super::children::Children;
 use super::ending::Ending;
 use super::signals::{Received, SignalLog};
-use super::{Adoption, Cause, Place, Watch, WorkloadId, WorkloadKind};
+use super::{Adoption, Cause, KeptWatch, Place, WorkloadId, WorkloadKind};
 use crate::ids::ProcessRef;
 use crate::labelled::labelled;
 use crate::program::{Certainty, Names, Program, Prompt, Role};
@@ -68,7 +69,7 @@ pub struct Process {
     pub seen: Option<Seen>,
     /// Boxed, since few processes have one.
     pub(super) tracer: Option<Box<Key>>,
-    pub exiting_since: Option<Moment>,
+    pub(super) exiting_since: Option<NonZeroU64>,
     /// Part of its history fell into lost records.
     pub has_gap: bool,
     /// Since its last exec, it has reaped a process that it adopted.
@@ -76,8 +77,7 @@ pub struct Process {
     /// It comes from a checkpoint, so reaper has not watched it all the time.
     pub is_restored: bool,
     pub marks: Marks,
-    /// Of the tree below it, if it is an orphan or in a pile.
-    pub watch: Option<Box<Watch>>,
+    pub(super) watch: Option<Box<KeptWatch>>,
     /// The last signal that asked it to end, even if it ignores that. Otherwise 0.
     pub last_request_to_end: u8,
     pub(super) standing: Standing,

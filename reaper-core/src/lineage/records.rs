@@ -337,7 +337,7 @@ impl Process {
         let mut ending = Ending { at, status, oom, teardown, signalled: None, witnessed };
         ending.signalled =
             self.signals.as_ref().and_then(|log| log.cause_of_end(ending.fatal_signal(), at));
-        self.exiting_since = Some(self.exiting_since.map_or(at, |since| since.min(at)));
+        self.note_exiting(at);
         self.ending = Some(ending);
     }
 }

@@ -83,7 +83,7 @@ impl Table {
             process.end(at, Some(header.value), task.flags(), false);
         } else if task.flags().contains(Flags::EXITING) && !task.flags().contains(Flags::DUMPS_CORE)
         {
-            process.exiting_since.get_or_insert(at);
+            process.note_exiting(at);
         }
         // The parent may have joined the table after its child.
         let (parent, lacks_birth_parent) =

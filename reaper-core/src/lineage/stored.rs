@@ -39,7 +39,7 @@ pub struct StoredProcess {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     ending: Option<Box<StoredEnding>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    exiting_since: Option<Moment>,
+    exiting_since: Option<NonZeroU64>,
     #[serde(default, skip_serializing_if = "is_false")]
     ancestors_omitted: bool,
     #[serde(default, skip_serializing_if = "is_false")]
@@ -137,7 +137,7 @@ impl Table {
             marks: process.marks.bits() | (Marks::HAD_TITLE.bits() * u8::from(has_title(process))),
             last_request_to_end: process.last_request_to_end,
             signals: process.signals.clone(),
-            watch: process.watch.clone(),
+            watch: process.watch().map(Box::new),
             is_remembered: remembered.contains(&process.key),
         })
     }
@@ -230,7 +230,7 @@ impl StoredProcess {
             marks: Marks::from_bits_truncate(self.marks),
             last_request_to_end: self.last_request_to_end,
             signals: self.signals,
-            watch: self.watch,
+            watch: self.watch.map(|watch| Box::new((*watch).into())),
             standing: self.standing,
             birth: self.birth,
             had_terminal: self.had_terminal,

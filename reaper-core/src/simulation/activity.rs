@@ -83,7 +83,7 @@ impl Kernel {
         }
     }
 
-    pub(super) fn open(&mut self, id: Id, class: u16, inode: Option<u64>) -> u64 {
+    pub(super) fn open(&mut self, id: Id, class: u8, inode: Option<u64>) -> u64 {
         let (inode, number) = (inode.unwrap_or_else(|| self.next_serial()), self.next_serial());
         self[id].files.push(File { number: 3 + number as u32, class, inode, ..File::default() });
         inode

@@ -253,17 +253,17 @@ impl Machine {
 
     fn scan(&mut self, mut scan: ChannelScan, earlier: &Channels, is_answered: bool) -> Input {
         if self.faults.fails_scans || !is_answered {
-            let channels = Err("it took too long".into());
-            return Input::Scanned { channels, cost: Duration::ZERO };
+            let scanned = Err("it took too long".into());
+            return Input::Scanned { scanned, cost: Duration::ZERO };
         }
         if self.faults.failures > 0 && self.kernel.dice.percent(self.faults.failures) {
             scan.cut_one_workload(self.kernel.next_serial() as usize);
         }
         self.daemon.scanned_at = self.kernel.now;
         scan.skips = self.kernel.traffic.skips();
-        let channels =
+        let scanned =
             scan.over(self.kernel.descriptors().into_iter(), self.kernel.threads(), earlier);
-        Input::Scanned { channels: Ok(channels.into()), cost: Duration::from_millis(10) }
+        Input::Scanned { scanned: Ok(scanned), cost: Duration::from_millis(10) }
     }
 
     fn stir(&mut self) {

@@ -318,7 +318,6 @@ impl Kernel {
                         class: file.class,
                         peer: file.peer,
                         port: file.port,
-                        maker: self[id].key.tgid as u32,
                         ..Descriptor::default()
                     },
                 )

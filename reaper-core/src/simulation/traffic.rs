@@ -53,7 +53,7 @@ impl Traffic {
     }
 }
 
-fn hook_of(file: &File) -> u16 {
+fn hook_of(file: &File) -> u8 {
     match file.class {
         class::LISTENER => hook::TCP_LISTENER,
         class::UNIX_ACCEPTED | class::UNIX_CONNECTED | class::SOCKET_PAIR => hook::UNIX_STREAM,
@@ -79,7 +79,7 @@ impl Kernel {
 
     /// Something arrives on the receiver's latest descriptor of this class, and it runs. With no
     /// sender, that is from another machine.
-    pub fn deliver(&mut self, sender: Option<Id>, receiver: Id, class: u16) {
+    pub fn deliver(&mut self, sender: Option<Id>, receiver: Id, class: u8) {
         let file = *self[receiver].files.iter().rfind(|file| file.class == class).unwrap();
         self.wake(receiver);
         let listed = &self.traffic.watchlist;
@@ -106,8 +106,12 @@ impl Kernel {
         };
         let [received, exchanged] = counts.unwrap_or_default();
         let is_awaited = !traffic.forgotten.contains(&file.inode);
-        let flags = (u16::from(counts.is_some()) * COUNTED) | (u16::from(is_awaited) * AWAITED);
-        let peer = if hook == hook::TCP_LISTENER { file.inode } else { file.peer };
+        let flags = (u8::from(counts.is_some()) * COUNTED) | (u8::from(is_awaited) * AWAITED);
+        let peer = match hook {
+            hook::TCP_LISTENER => file.inode,
+            hook::UNIX_STREAM => descriptor.holder.tgid << 32 | file.peer,
+            _ => file.peer,
+        };
         Descriptor { received, exchanged, flags, hook, peer, ..descriptor }
     }
 

@@ -65,7 +65,7 @@ pub struct Move {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct File {
     pub number: u32,
-    pub class: u16,
+    pub class: u8,
     pub inode: u64,
     pub peer: u64,
     pub port: u16,
@@ -169,7 +169,7 @@ impl Task {
         }
     }
 
-    pub fn holds(&self, class: u16) -> bool {
+    pub fn holds(&self, class: u8) -> bool {
         self.files.iter().any(|file| file.class == class)
     }
 }

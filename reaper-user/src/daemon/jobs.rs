@@ -171,13 +171,13 @@ impl Engine {
         earlier: Arc<Channels>,
     ) -> Input {
         let deadline = clock::now() + SCAN_TIMEOUT;
-        let read = move || -> Result<Arc<Channels>> {
+        let read = move || -> Result<_> {
             first?(deadline, &mut |record| scan.take_in(record))?;
             if scan.end_first_pass() {
                 second?(deadline, &mut |record| scan.take_in(record))?;
             }
             threads?(deadline, &mut |record| scan.take_in(record))?;
-            Ok(scan.finish(&earlier).into())
+            Ok(scan.finish(&earlier))
         };
         let costed = move || {
             let before = cpu_time();
@@ -185,9 +185,9 @@ impl Engine {
         };
         let outcome =
             self.readers.run(Lane::Descriptors, SCAN_TIMEOUT + READ_TIMEOUT, costed).await;
-        let (channels, cost) =
+        let (scanned, cost) =
             outcome.unwrap_or_else(|| (Err(anyhow!("it does not respond")), Duration::ZERO));
-        Input::Scanned { channels: as_text(channels), cost }
+        Input::Scanned { scanned: as_text(scanned), cost }
     }
 
     pub(super) async fn own_pids(&self, caller: u32) -> Result<FxHashSet<u32>> {

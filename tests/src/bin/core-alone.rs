@@ -188,7 +188,7 @@ impl Host {
                 for process in members() {
                     scan.take_in(&Record::Activity(Activity { process, ..<_>::default() }));
                 }
-                Input::Scanned { channels: Ok(scan.finish(&earlier).into()), cost }
+                Input::Scanned { scanned: Ok(scan.finish(&earlier)), cost }
             }
             Output::MeasureMemory(processes) => {
                 let results = processes.into_iter().map(|(_, key, _)| (key, 1 << 20)).collect();

@@ -10,10 +10,10 @@ use super::traffic::{Traffic, TwoScans};
 use super::watchlist::{Watchlist, Wishes};
 use super::ways::{Suspect, Ways, family_of};
 use crate::answer::Doubt;
-use crate::diagnose::channels::Totals;
+use crate::diagnose::channel_scan::{Threads, Totals};
 use crate::diagnose::{Channels, Model, OrphanTree, grace_starts_at, orphaned_at, trees};
 use crate::ids::Key;
-use crate::lineage::{Look, Marks, Process, Watch, Work};
+use crate::lineage::{KeptWatch, Look, Marks, Process, Watch, Work};
 use crate::time::Moment;
 
 /// More than one part in this many of a core is work. An idle Chromium takes a tenth of that.
@@ -33,7 +33,7 @@ pub struct Looks {
 
 impl Model {
     /// After a scan that succeeded. `earlier` is the one before it.
-    pub fn look_at_use(&mut self, earlier: &Channels, piled: &[Key]) -> Looks {
+    pub fn look_at_use(&mut self, earlier: &Channels, threads: &Threads, piled: &[Key]) -> Looks {
         let tallies = self.census.tallies();
         let orphans = tallies.flat_map(|it| trees::of_workload(self, &it.orphans, &it.suspects));
         let orphans: Vec<_> = orphans.collect();
@@ -41,45 +41,61 @@ impl Model {
         let tops = tops.filter(|top| top.is_alive() && top.adoption.is_none());
         let piles: Vec<_> = tops.map(|top| OrphanTree::under(&self.table, top)).collect();
 
-        let (mut scans, mut wishes) = (TwoScans::new(self, earlier), Wishes::default());
-        let mut watches = Vec::with_capacity(orphans.len() + piles.len());
-        for (trees, is_orphan) in [(&orphans, true), (&piles, false)] {
-            let suspects =
-                trees.iter().filter_map(|tree| Some((tree, self.as_suspect(tree, is_orphan)?)));
-            let mut ways = Ways::new(self, suspects.clone().map(|(_, suspect)| suspect));
-            let (mut serving, mut backends) = (FxHashSet::default(), Vec::new());
-            for (tree, suspect) in suspects {
-                let Some(workload) = suspect.root.workload() else { continue };
-                let mut traffic = scans.traffic_of(&suspect, &mut ways);
-                wishes.add(workload, &suspect, &mut traffic.sockets);
-                let is_backend = traffic.from_kin && is_orphan;
-                let Some(sighting) = Sighting::of(self, earlier, &suspect, traffic) else {
-                    continue;
-                };
-                let watch = sighting.into_watch();
-                serving.extend(self.has_recent_request(&watch).then_some(suspect.family));
-                backends.extend(is_backend.then_some((watches.len(), suspect.family)));
-                watches.push((tree, watch));
-            }
-            // Talk within a family is no use, unless it is on behalf of somebody outside.
-            for (at, _) in backends.into_iter().filter(|(_, family)| serving.contains(family)) {
-                watches[at].1.last_asked = Some(watches[at].1.looked_at);
-            }
-        }
+        let mut wishes = Wishes::default();
+        let watches = [(&orphans, true), (&piles, false)].map(|(trees, are_orphans)| {
+            self.look_at(trees, are_orphans, earlier, threads, &mut wishes)
+        });
         let mut has_news = false;
-        for (tree, watch) in watches {
+        for (tree, kept) in watches.into_iter().flatten() {
+            let watch = kept.whole();
             if let Some(root) = self.table.get(tree.root()).filter(|it| it.adoption.is_some()) {
-                let evidence = |watch: &Watch| {
+                let evidence = |watch: Watch| {
                     let has_worked = watch.last_worked > Some(self.end_of_first_grace(root));
                     (watch.last_asked.is_some(), has_worked)
                 };
-                has_news |=
-                    evidence(&watch) != root.watch.as_deref().map_or((false, false), evidence);
+                has_news |= evidence(watch) != evidence(root.watch().unwrap_or_default());
             }
             wishes.counts_own_sockets |= self.may_talk_unseen(&watch);
-            self.table.set_watch(tree.root(), watch, &tree.members);
+            self.table.set_watch(tree.root(), kept, &tree.members);
         }
         Looks { watchlist: wishes.within_bounds(), has_news }
+    }
+
+    fn look_at<'t>(
+        &self,
+        trees: &'t [OrphanTree],
+        are_orphans: bool,
+        earlier: &Channels,
+        threads: &Threads,
+        wishes: &mut Wishes,
+    ) -> Vec<(&'t OrphanTree, KeptWatch)> {
+        if trees.is_empty() {
+            return Vec::new();
+        }
+        let suspects =
+            trees.iter().filter_map(|tree| Some((tree, self.as_suspect(tree, are_orphans)?)));
+        let mut ways = Ways::new(self, suspects.clone().map(|(_, suspect)| suspect));
+        let (mut scans, mut watches) =
+            (TwoScans::new(self, earlier), Vec::with_capacity(trees.len()));
+        let (mut serving, mut backends) = (FxHashSet::default(), Vec::new());
+        for (tree, suspect) in suspects {
+            let mut traffic = scans.traffic_of(&suspect, &mut ways);
+            wishes.add(&suspect, &mut traffic.sockets);
+            let is_backend = traffic.from_kin && are_orphans;
+            let Some(sighting) = Sighting::of(self, earlier, threads, &suspect, traffic) else {
+                continue;
+            };
+            let watch = sighting.into_watch();
+            serving.extend(self.has_recent_request(&watch).then_some(suspect.family));
+            backends.extend(is_backend.then_some((watches.len(), suspect.family)));
+            watches.push((tree, KeptWatch::from(watch)));
+        }
+        // Talk within a family is no use, unless it is on behalf of somebody outside.
+        for (at, _) in backends.into_iter().filter(|(_, family)| serving.contains(family)) {
+            let watch = watches[at].1.whole();
+            watches[at].1 = Watch { last_asked: Some(watch.looked_at), ..watch }.into();
+        }
+        watches
     }
 
     /// That hook is the dearest, so it is left off for a tree that sleeps. If that one wakes after all,
@@ -134,24 +150,22 @@ impl<'a> Sighting<'a> {
     fn of(
         model: &'a Model,
         earlier: &Channels,
+        threads: &Threads,
         &Suspect { root, tree, .. }: &Suspect<'a>,
         traffic: Traffic,
     ) -> Option<Self> {
         let channels = &model.probed.channels;
-        if model.old_scan(root).is_some() || !channels.totals.contains_key(&root.key) {
+        if model.old_scan(root).is_some() || threads.of(root.key).is_none() {
             return None;
         }
         let mut totals = Totals::default();
         let mut counts_sockets = channels.has_missed_nothing(earlier, hook::OWN_SOCKETS);
-        for own in tree.members.iter().filter_map(|member| channels.totals.get(member)) {
-            totals.runtime = totals.runtime.wrapping_add(own.runtime);
-            totals.written = totals.written.wrapping_add(own.written);
-            totals.sockets = totals.sockets.wrapping_add(own.sockets);
-            totals.flags |= own.flags;
+        for own in tree.members.iter().filter_map(|&member| threads.of(member)) {
+            totals.take_in(own);
             counts_sockets &= own.flags & LISTED != 0;
         }
         let is_current = |watch: &Watch| watch.looked_at >= orphaned_at(root);
-        let watch = root.watch.as_deref().copied().filter(is_current);
+        let watch = root.watch().filter(is_current);
         let last_look = watch.map(|watch| watch.looked_at);
         let before = watch.and_then(|watch| watch.look).filter(|_| last_look == earlier.scanned_at);
         let mut members = tree.members.iter().filter_map(|&member| model.table.get(member));
@@ -200,7 +214,8 @@ impl<'a> Sighting<'a> {
     fn add_interval(&self, before: Look, look: &mut Look, watch: &mut Watch) {
         let Self { at, ref traffic, .. } = *self;
         let has_arrived = traffic.from_client || traffic.from_line;
-        if at - before.share_from.0 < self.share_period() {
+        let (since, runtime) = before.share_from;
+        if at - since < self.share_period() && runtime != self.totals.runtime {
             look.share_from = before.share_from;
         }
         // Of the workers that share a listener, only those that run serve. A request can arrive on
@@ -230,7 +245,7 @@ impl<'a> Sighting<'a> {
         let is_unseen = traffic.has_opaque || !self.counts_sockets;
         let work = match self.lasting_work(watch, before.share_from) {
             Some(work) => work,
-            None if traffic.of_its_own || self.totals.sockets > before.sockets => Work::Talks,
+            None if traffic.of_its_own || self.totals.sockets != before.sockets => Work::Talks,
             None if is_unseen || self.totals.flags & HIDES_WRITES != 0 => Work::Unseen,
             None => return,
         };
@@ -250,7 +265,10 @@ impl<'a> Sighting<'a> {
     fn begin_anew(&self, watch: &mut Watch, unseen_from: Moment) {
         let doubt = (self.at - unseen_from).saturating_mul(WATCH_PER_LAPSE);
         let until = self.at + doubt.max(self.model.time_of_a_request());
-        (watch.watched_since, watch.doubted_until) = (self.at, watch.doubted_until.max(until));
+        watch.watched_since = self.at;
+        if self.traffic.can_be_asked {
+            watch.doubted_until = watch.doubted_until.max(until);
+        }
     }
 
     /// The kinds that the kernel's own totals show.

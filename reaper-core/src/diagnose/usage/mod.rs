@@ -28,15 +28,15 @@ const LONGEST_LAPSE_AT_LEAST: Duration = Duration::from_secs(10);
 pub struct Watched<'a> {
     model: &'a Model,
     root: &'a Process,
-    pub watch: &'a Watch,
-    pub look: &'a Look,
+    pub watch: Watch,
+    pub look: Look,
 }
 
 impl Model {
     /// The look may be an old one.
     pub fn watched<'a>(&'a self, root: &'a Process) -> Option<Watched<'a>> {
-        let watch = root.watch.as_deref()?;
-        let look = watch.look.as_ref().filter(|_| watch.looked_at >= orphaned_at(root))?;
+        let watch = root.watch()?;
+        let look = watch.look.filter(|_| watch.looked_at >= orphaned_at(root))?;
         Some(Watched { model: self, root, watch, look })
     }
 
@@ -96,7 +96,7 @@ impl Model {
     }
 
     pub fn has_worked_since_first_grace(&self, root: &Process) -> Answer {
-        let last_worked = root.watch.as_ref().and_then(|watch| watch.last_worked);
+        let last_worked = root.watch().and_then(|watch| watch.last_worked);
         let doubt = self.watched_now(root).map_or_else(Some, Watched::doubt_of_idleness);
         Answer::known(last_worked > Some(self.end_of_first_grace(root))).unless_missed(doubt)
     }
@@ -123,7 +123,7 @@ impl Model {
 
 impl Process {
     pub fn last_asked_as_orphan(&self) -> Option<Moment> {
-        self.watch.as_ref()?.last_asked.filter(|&asked| asked > orphaned_at(self))
+        self.watch()?.last_asked.filter(|&asked| asked > orphaned_at(self))
     }
 }
 

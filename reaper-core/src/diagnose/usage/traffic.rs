@@ -68,7 +68,7 @@ impl<'a> TwoScans<'a> {
                 Way::OwnConnection => self.take_own_connection(suspect, held, &mut traffic),
                 Way::Sibling => traffic.from_kin = true,
                 // It may be there only to send, and then what arrives is a reply.
-                Way::Door if held.hook == hook::UDP && held.port == 0 => {
+                Way::Door if held.hook() == hook::UDP && held.port == 0 => {
                     (traffic.listens, traffic.has_opaque) = (true, true);
                     traffic.is_blind |= self.take_inlet(suspect, held, &mut traffic);
                 }
@@ -92,7 +92,7 @@ impl<'a> TwoScans<'a> {
 
     /// A pair that a stranger made stands for a client, as Dovecot's proxy for TLS does.
     fn is_handed_over(&self, held: &OpenFile) -> bool {
-        let is_maker = |key: Key| key.tgid == u64::from(held.maker);
+        let is_maker = |key| held.was_made_by(key);
         held.class == class::SOCKET_PAIR
             && !is_maker(held.holder)
             && !self.model.table.get(held.holder).is_some_and(|holder| {
@@ -103,15 +103,15 @@ impl<'a> TwoScans<'a> {
     /// Says whether something has arrived.
     fn take_inlet(&self, suspect: &Suspect<'_>, held: &OpenFile, traffic: &mut Traffic) -> bool {
         traffic.can_be_asked = true;
-        if held.hook != hook::NONE {
-            traffic.sockets.push((held.socket_key(), (suspect.family, held.hook)));
+        if held.hook() != hook::NONE {
+            traffic.sockets.push((held.socket_key(), (suspect.family, held.hook())));
         }
         let Some(before) = self.before.get(&held.inode) else { return false };
         let channels = &self.model.probed.channels;
         traffic.is_blind |=
-            !held.is(COUNTED) || !channels.has_missed_nothing(self.earlier, held.hook);
+            !held.is(COUNTED) || !channels.has_missed_nothing(self.earlier, held.hook());
         // The hooks know a pile's parent as family, where that is an orphan.
-        let count = |file: &OpenFile| match held.hook == hook::NONE || suspect.is_orphan {
+        let count = |file: &OpenFile| match held.hook() == hook::NONE || suspect.is_orphan {
             true => file.received,
             false => file.exchanged,
         };
@@ -150,7 +150,8 @@ impl<'a> TwoScans<'a> {
         if is_own && !suspect.is_orphan {
             traffic.asked_since = Some(root.started());
         }
-        traffic.from_client |= has_arrived || (held.hook == hook::NONE && self.has_exchanged(held));
+        traffic.from_client |=
+            has_arrived || (held.hook() == hook::NONE && self.has_exchanged(held));
         traffic.from_client |= !self.before.contains_key(&held.inode);
     }
 
@@ -176,9 +177,7 @@ impl<'a> TwoScans<'a> {
         };
         // TCP keeps no record of who connected.
         let has_connected = || match held.class {
-            class::UNIX_CONNECTED => {
-                members.iter().any(|member| member.tgid == u64::from(held.maker))
-            }
+            class::UNIX_CONNECTED => members.iter().any(|&member| held.was_made_by(member)),
             _ => self.oldest_holder(held, |_| true) >= Some(suspect.root.key),
         };
         let mut ancestors = self.model.table.ancestors(suspect.root);
@@ -200,12 +199,13 @@ impl<'a> TwoScans<'a> {
         let (now, earlier) = (&self.model.probed.channels, self.earlier);
         let Some(channel) = Channel::of(output) else { return false };
         // A socket pair has no count, so the writes on either side of it must do.
-        if output.is(COUNTED) && output.hook == hook::NONE && !self.has_exchanged(output) {
+        if output.is(COUNTED) && output.hook() == hook::NONE && !self.has_exchanged(output) {
             return false;
         }
         let has_written = |key: Key| {
-            let totals = now.totals.get(&key).zip(earlier.totals.get(&key));
-            totals.is_some_and(|(now, before)| now.written != before.written)
+            let written =
+                now.written_near_filters.get(&key).zip(earlier.written_near_filters.get(&key));
+            written.is_some_and(|(now, before)| now != before)
         };
         has_written(output.holder)
             && *self.passed_on.entry(channel).or_insert_with(|| {

@@ -9,7 +9,7 @@ use super::ways::{Family, Suspect};
 use crate::ids::{Key, WorkloadId};
 
 /// Whose a socket is, and the hook that counts for it.
-pub type Counted = (Family, u16);
+pub type Counted = (Family, u8);
 
 #[derive(Default, PartialEq)]
 pub struct Watchlist {
@@ -28,12 +28,8 @@ pub(super) struct Wishes {
 }
 
 impl Wishes {
-    pub fn add(
-        &mut self,
-        workload: WorkloadId,
-        suspect: &Suspect<'_>,
-        sockets: &mut Vec<(u64, Counted)>,
-    ) {
+    pub fn add(&mut self, suspect: &Suspect<'_>, sockets: &mut Vec<(u64, Counted)>) {
+        let Some(workload) = suspect.root.workload() else { return };
         let processes = self.processes.entry(workload).or_default();
         if processes.len() < MAX_WATCHED as usize {
             processes.extend(suspect.tree.members.iter().map(|&member| (member, suspect.family)));

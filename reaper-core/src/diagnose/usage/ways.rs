@@ -58,7 +58,7 @@ pub struct Ways<'a> {
     /// By member: its tree's root.
     trees: FxHashMap<Key, (&'a Process, Family)>,
     /// By the near end. Thousands of orphans can share one.
-    far_ends: FxHashMap<(u16, u64), Holders>,
+    far_ends: FxHashMap<(u8, u64), Holders>,
 }
 
 /// Never 0.

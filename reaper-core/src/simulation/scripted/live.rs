@@ -22,7 +22,7 @@ impl Machine {
 }
 
 impl Kernel {
-    pub(super) fn hold(&mut self, id: Id, class: u16, inode: u64, peer: u64, port: u16) {
+    pub(super) fn hold(&mut self, id: Id, class: u8, inode: u64, peer: u64, port: u16) {
         let number = 3 + self.next_serial() as u32;
         self[id].files.push(File { number, class, inode, peer, port });
     }

@@ -13,7 +13,7 @@ use super::programs::program;
 use super::skips::skips_of;
 
 struct Hook {
-    number: u16,
+    number: u8,
     /// For fentry. That for a kprobe has `_probe` after it.
     program: &'static str,
     function: &'static str,
@@ -23,7 +23,7 @@ struct Hook {
 
 const HOOKS: [Hook; 7] = {
     const fn on(
-        number: u16,
+        number: u8,
         program: &'static str,
         function: &'static str,
         tracepoint: &'static str,
@@ -207,6 +207,6 @@ impl Hooks {
     }
 }
 
-fn is_attached(states: &[State], hook: u16) -> bool {
+fn is_attached(states: &[State], hook: u8) -> bool {
     matches!(states.get(usize::from(hook)), Some(State::Attached(_)))
 }
