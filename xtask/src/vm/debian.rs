@@ -55,6 +55,21 @@ pub fn beside_the_system(package: &str) -> Result<PathBuf> {
     .with_context(|| format!("cannot fetch {package}; install it"))
 }
 
+/// Makes a small Debian 12 in `root`. The options are mmdebstrap's.
+pub fn bootstrap(root: &Path, options: &[String]) -> Result<()> {
+    tools::from_debian(&[("mmdebstrap", "mmdebstrap"), (KEYRING, "debian-archive-keyring")])?;
+    let mut bootstrap = contained("mmdebstrap");
+    bootstrap.args(["--quiet", "--mode=root", "--variant=apt", "--dpkgopt=force-unsafe-io"]);
+    bootstrap.args(options).arg("bookworm").arg(root).arg(mirror()?).run()
+}
+
+/// In namespaces of its own, no mount or process of an installation can stay behind.
+pub fn contained(program: &str) -> Command {
+    let mut unshare = shell::command("unshare");
+    unshare.args(["--mount", "--pid", "--uts", "--ipc", "--kill-child", "--mount-proc", program]);
+    unshare
+}
+
 /// A folder that `fill` has filled, now or on an earlier run.
 pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let folder = cache()?.join(name);

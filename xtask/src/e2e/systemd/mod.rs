@@ -94,26 +94,13 @@ fn prepare(packages: &Packages) -> Result<(TempDir, PathBuf)> {
 }
 
 fn bootstrap(folder: &Path) -> Result<()> {
-    tools::from_debian(&[
-        ("mmdebstrap", "mmdebstrap"),
-        (debian::KEYRING, "debian-archive-keyring"),
-    ])?;
     let download = format!(
         r#"mkdir -p "$1/later/partial" && apt-get -o Dir::Cache::Archives="$1/later" install -qq --download-only {LATER}"#
     );
-    // In namespaces of its own, no mount or process of the installation can stay behind.
-    let mut bootstrap = shell::command("unshare");
-    bootstrap.args(["--mount", "--pid", "--uts", "--fork", "--mount-proc"]);
-    bootstrap.args([
-        "mmdebstrap",
-        "--quiet",
-        "--mode=root",
-        "--variant=apt",
-        "--dpkgopt=force-unsafe-io",
-    ]);
-    bootstrap.arg(format!("--include={PACKAGES}"));
-    bootstrap
-        .arg(format!(r#"--customize-hook=export APT_CONFIG=$MMDEBSTRAP_APT_CONFIG; {download}"#));
-    bootstrap.arg(format!(r#"--customize-hook=sh {SOURCES}/tame.sh "$1""#));
-    bootstrap.arg("bookworm").arg(folder.join("root")).arg(debian::mirror()?).run()
+    let options = [
+        format!("--include={PACKAGES}"),
+        format!(r#"--customize-hook=export APT_CONFIG=$MMDEBSTRAP_APT_CONFIG; {download}"#),
+        format!(r#"--customize-hook=sh {SOURCES}/tame.sh "$1""#),
+    ];
+    debian::bootstrap(&folder.join("root"), &options)
 }
