@@ -9,6 +9,7 @@ mod dist;
 mod docs;
 mod e2e;
 mod ebpf;
+mod field;
 #[cfg(test)]
 mod imports;
 mod run;
@@ -45,6 +46,8 @@ enum Task {
     Deploy(deploy::Args),
     /// Try the packages on a contained Kubernetes node, and under Docker and podman
     E2e(e2e::Args),
+    /// Score the verdicts on real programs, healthy and leaking
+    Field(field::Args),
 }
 
 fn main() -> ExitCode {
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
         Task::Dist(args) => dist::run(args),
         Task::Deploy(args) => deploy::run(args),
         Task::E2e(args) => e2e::run(args),
+        Task::Field(args) => field::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -18,7 +18,7 @@ pub use self::kubernetes::import as import_image;
 pub use self::node::Node;
 pub use self::pod::Pod;
 pub use self::prometheus::{Prometheus, Sample};
-pub use self::wait::{catch_interrupts, wait_for, wait_long_for};
+pub use self::wait::{catch_interrupts, is_interrupted, wait_for, wait_long_for};
 use crate::deploy;
 
 /// Within the node's scratch folder.

@@ -22,6 +22,10 @@ pub fn catch_interrupts() -> Result<()> {
     Ok(())
 }
 
+pub fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
 /// Calls `look` until it succeeds. If it never does, its last error says why.
 pub fn wait_for<T>(what: &str, look: impl FnMut() -> Result<T>) -> Result<T> {
     wait_long_for(Duration::ZERO, what, look)
@@ -35,7 +39,7 @@ pub fn wait_long_for<T>(
 ) -> Result<T> {
     let mut last = anyhow!("never looked");
     let outcome = reaper_sandbox::poll(expected + PATIENCE, || {
-        if INTERRUPTED.load(Ordering::Relaxed) {
+        if is_interrupted() {
             return Some(Err(anyhow!("interrupted")));
         }
         let found = look().map_err(|error| last = error).ok();

@@ -1,0 +1,1 @@
+<?php usleep(500000); echo "ok";
