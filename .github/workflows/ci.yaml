@@ -24,7 +24,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [test, ebpf --check, vm --quick, dist, e2e]
+        command: [test, ebpf --check, vm --quick, dist, e2e, field --short]
     steps:
       - uses: actions/checkout@v4
         with:

@@ -47,7 +47,8 @@ wait_until_evening() { wait_until $DAY; }
 await() {
     local deadline=$((SECONDS + 120))
     until "$@" >/dev/null 2>&1; do
-        ((SECONDS < deadline)) || broken "gave up waiting for: $*"
+        # The last try says why, in the log.
+        ((SECONDS < deadline)) || "$@" || broken "gave up waiting for: $*"
         sleep 0.5
     done
 }
@@ -167,8 +168,15 @@ start_sshd() {
     cp ~/.ssh/id_ed25519.pub ~/.ssh/authorized_keys
     printf '%s\n' 'StrictHostKeyChecking no' 'LogLevel error' 'BatchMode yes' \
         'KexAlgorithms curve25519-sha256' >~/.ssh/config
-    /usr/sbin/sshd "$@"
+    /usr/sbin/sshd
     await_port 22
+}
+
+# start_cron LINE...: with a clock that keeps pace.
+start_cron() {
+    rm -f /etc/cron.d/*
+    printf '%s\n' 'MAILTO=""' "$@" >/etc/crontab
+    LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketime.so.1) FAKETIME="+0 x$((6000 / MINUTE))e-2" cron
 }
 
 as_postgres() { setpriv --reuid postgres --regid postgres --init-groups "$@"; }

@@ -22,7 +22,7 @@ cp --dereference --remove-destination /etc/resolv.conf /etc/hosts etc/
 trusted=${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}
 if [ -e "$trusted" ]; then
     cp "$trusted" run/trusted.crt
-    export PIP_CERT=/run/trusted.crt NODE_EXTRA_CA_CERTS=/run/trusted.crt
+    export {PIP_CERT,REQUESTS_CA_BUNDLE,NODE_EXTRA_CA_CERTS}=/run/trusted.crt
 fi
 
 # Thousands of lines say nothing, unless it fails.

@@ -102,7 +102,6 @@ fn read(path: &Path) -> Result<Vec<Setup>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::shell::Run;
 
     #[test]
     fn there_are_enough_of_both_sorts() {
@@ -127,6 +126,6 @@ mod tests {
                 }
             }
         }
-        shellcheck.run().unwrap();
+        assert!(shellcheck.status().unwrap().success());
     }
 }
