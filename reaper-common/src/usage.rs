@@ -13,7 +13,7 @@ pub mod class {
     pub const SOCKET_PAIR: u8 = 3;
     /// A socket that waits for connections or datagrams. For TCP, `peer` stands for its address.
     pub const LISTENER: u8 = 4;
-    /// A regular file or a folder: as stdout or stderr, or one that is locked.
+    /// A regular file or a folder: as stdout, or one that is locked.
     pub const FILE: u8 = 5;
     /// Whatever has no other class, and is not known to be harmless.
     pub const OTHER: u8 = 6;
@@ -30,7 +30,7 @@ pub mod class {
     pub const LOCK_HOLDER: u8 = 11;
     /// Any other descriptor of a file with such a lock.
     pub const LOCKED_FILE: u8 = 12;
-    /// `/dev/null` or its like, as stdout or stderr.
+    /// `/dev/null` or its like, as stdout.
     pub const NOWHERE: u8 = 13;
     /// The server's end of an established TCP connection.
     pub const TCP_ACCEPTED: u8 = 14;
@@ -80,7 +80,7 @@ pub fn socket_key(hook: u8, inode: u64, peer: u64) -> u64 {
 }
 
 plain_data! {
-    /// An open descriptor, unless it is known to be harmless and is no pipe, stdout or stderr.
+    /// An open descriptor, unless it is known to be harmless and is no pipe and no stdout.
     /// The header's value is its number.
     #[derive(Default)]
     pub struct Descriptor {

@@ -80,7 +80,8 @@ fn descriptors(context: &FileContext) -> i32 {
         }
     }
     let is_harmless = matches!(found.class, class::FILE | class::NOWHERE) && found.flags != LOCKED;
-    if is_output || !is_harmless {
+    // Where stdout leads shows whether a process was meant to stay.
+    if number == 1 || !is_harmless {
         found.holder = task.leader().key();
         output.send(&found);
     }

@@ -170,7 +170,7 @@ fn has_lost_its_pipes(model: &Model, root: &Process) -> bool {
     let lost = standard.filter(|held| {
         channels.leads_nowhere(held)
             && (held.class != class::SOCKET_PAIR
-                || root.birth_parent.is_some_and(|parent| held.was_made_by(parent)))
+                || root.birth_parent().is_some_and(|parent| held.was_made_by(parent)))
     });
     !root.leads_session()
         && !root.marks.contains(Marks::RAN_NOHUP)

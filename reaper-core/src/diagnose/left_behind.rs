@@ -27,7 +27,7 @@ pub(super) fn circumstances(
     else {
         return Default::default();
     };
-    let siblings = roots.iter().copied().filter(|one| one.birth_parent == root.birth_parent);
+    let siblings = roots.iter().copied().filter(|one| one.birth_parent() == root.birth_parent());
     let ending = parent.ending.as_ref();
     let circumstances = Circumstances {
         parent: shape_of(view, parent, siblings.clone()),
@@ -94,7 +94,7 @@ fn shape_of<'a>(
         let pipe = channels.stdout(orphan.key).filter(|one| one.class == class::PIPE_WRITE);
         let mut ends = pipe.into_iter().flat_map(|pipe| channels.ends(Channel::Pipe(pipe.inode)));
         ends.any(|end| {
-            let is_sibling = |one: &Process| one.birth_parent == orphan.birth_parent;
+            let is_sibling = |one: &Process| one.birth_parent() == orphan.birth_parent();
             end.class == class::PIPE_READ && table.get(end.holder).is_some_and(is_sibling)
         })
     };
@@ -128,7 +128,7 @@ fn killing_caller<'a>(view: WorkloadView<'a>, parent: &'a Process) -> Option<Anc
     let killer = parent.ending.as_ref()?.killer()?;
     let (sender, name) = (killer.key(), &killer.process.name);
     let utilitys_caller =
-        table.get(sender).filter(|_| is_utility(name)).and_then(|one| one.birth_parent);
+        table.get(sender).filter(|_| is_utility(name)).and_then(|one| one.birth_parent());
     let mut callers = blame::ancestors(table, parent);
     callers
         .find(|one| one.process.key == sender || Some(one.process.key) == utilitys_caller)

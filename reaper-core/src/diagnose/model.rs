@@ -73,7 +73,7 @@ impl Model {
     /// `None` in a container or a guest, and until a snapshot has shown it.
     pub fn user_of(&self, process: &Process) -> Option<User> {
         let workload = self.workloads.get(process.workload()?)?;
-        let uid = process.seen.filter(|_| workload.has_the_hosts_users())?.uid?;
+        let uid = process.uid().filter(|_| workload.has_the_hosts_users())?;
         Some(self.workloads.user(uid))
     }
 

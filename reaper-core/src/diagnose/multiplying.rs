@@ -23,6 +23,8 @@ const ENOUGH_LAUNCHES: usize = 3;
 const ENOUGH_UNDER_A_SUPERVISOR: usize = 3;
 /// A program that daemonizes exits within this.
 const DAEMONIZES_WITHIN: Duration = Duration::from_secs(10);
+/// Nobody types a command sooner.
+const PROFILE_RUNS_WITHIN: Duration = Duration::from_secs(2);
 
 /// The nearest living ancestor, the programs between it and the orphan, and the orphan's name.
 /// So the helpers of many live programs, such as browsers, are not one lineage.
@@ -154,13 +156,15 @@ fn judge(view: WorkloadView<'_>, members: &mut Members<'_>) -> Option<Verdict> {
     }
 
     // Each orphan has a job of its own, or one program has run the jobs and ended since.
-    let job = ancestry.programs().rfind(|one| !is_common(one));
+    let login = login_that_started(&ancestry, newest).filter(|shell| !is_common(shell));
+    let job = login.or(ancestry.programs().rfind(|one| !is_common(one)));
     let former_owner = ancestry.programs().find(is_common);
     let inside = ancestry.living.filter(|one| one.process.has_same_owner(newest));
     let culprit = former_owner.or(job).or(inside).or(ancestry.dead.last().copied());
     let program = job.or(former_owner).or(inside.filter(|one| can_be_changed(one.name)));
     let source = match ancestry.living {
         Some(supervisor) if is_supervised => Source::Supervisor(supervisor.name.to_string()),
+        _ if login.is_some() => Source::Profile,
         _ if program.is_some() => Source::Program,
         _ if culprit.is_some() => Source::Command,
         _ => Source::Unknown,
@@ -186,6 +190,13 @@ fn judge(view: WorkloadView<'_>, members: &mut Members<'_>) -> Option<Verdict> {
         },
         severity: if is_warning { Severity::Warning } else { Severity::Info },
     })
+}
+
+/// The person's shell that ran it as it started, with nothing between but the orphan's own forks.
+fn login_that_started<'a>(ancestry: &Ancestry<'a>, orphan: &Process) -> Option<Ancestor<'a>> {
+    let shell = *ancestry.dead.iter().find(|ancestor| ancestor.process.is_interactive_shell())?;
+    let is_direct = ancestry.programs().all(|program| **program.name == *orphan.name());
+    (is_direct && orphan.started() - shell.process.started() < PROFILE_RUNS_WITHIN).then_some(shell)
 }
 
 fn is_restarted_by_a_supervisor(ancestry: &Ancestry<'_>, orphan: &Process) -> bool {

@@ -158,8 +158,15 @@ fn blocked_output<'a>(
                 .filter_map(|root| Some((root, *readers.get(&root)?)))
                 .min_by_key(|(_, (reader, _))| reader.key)?;
             let writes_too = root.is_some_and(|root| writing_roots.contains(&root));
+            // A server's own logger, as Apache's is, is no caller.
+            let is_its_own = model.table.ancestors(reader).any(|it| Some(&it.key) == own_root);
             let is_filtered = end.number == 0;
-            (!writes_too).then_some(BlockedOutput { holder, reader, is_filtered, output })
+            (!writes_too && !is_its_own).then_some(BlockedOutput {
+                holder,
+                reader,
+                is_filtered,
+                output,
+            })
         },
     )
 }

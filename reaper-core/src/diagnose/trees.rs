@@ -161,7 +161,7 @@ fn starting_tree(
     let channels = &model.probed.channels;
     let older_tree_of = |key| tree_of.get(&key).copied().filter(|&index| index < own);
     match root.orphaning()? {
-        Adoption { cause: Cause::Unknown, .. } if root.birth_parent.is_none() => {
+        Adoption { cause: Cause::Unknown, .. } if root.birth_parent().is_none() => {
             let oldest_holder = |channel| {
                 *oldest_holders.entry(channel).or_insert_with(|| {
                     let ends = Some(channels.ends(channel));

@@ -274,7 +274,7 @@ impl Inquiry<'_> {
                 .any_member(|member| model.table.has_pending_adoption(member.key))
                 .or(|| {
                     of_adopter(&|adopter| {
-                        Some(adopter.key) == root.birth_parent
+                        Some(adopter.key) == root.birth_parent()
                             || adopter.ending.is_some()
                             || adopter.is_missing()
                     })
@@ -337,11 +337,13 @@ impl Inquiry<'_> {
         }
         if finding.facts.culprit.is_some() {
             // Dead culprits of one name are one finding, and each tree answers to its own.
-            let key = finding.culprit.or(root.birth_parent);
+            let key = finding.culprit.or(root.birth_parent());
             let culprit = key.and_then(|key| scene.model.table.get(key));
             names.push(culprit.map_or(Names::unknown(), Process::names));
             names.extend(
-                root.forked_by().filter(|_| key == root.birth_parent).map(|name| Names::only(name)),
+                root.forked_by()
+                    .filter(|_| key == root.birth_parent())
+                    .map(|name| Names::only(name)),
             );
         }
         if names.is_empty() { No } else { scene.ignores(root, names) }

@@ -42,7 +42,7 @@ impl Core {
         for workload in model.workloads.iter_mut() {
             let oldest = model.census.of(workload.id).and_then(|tally| tally.oldest_process);
             let oldest = oldest.filter(|_| !workload.is_personal && workload.has_the_hosts_users());
-            let of_oldest = oldest.and_then(|key| model.table.get(key)?.seen?.uid);
+            let of_oldest = oldest.and_then(|key| model.table.get(key)?.uid());
             let Some(uid) = of_oldest.or(workload.user.as_ref().map(|user| user.uid)) else {
                 continue;
             };

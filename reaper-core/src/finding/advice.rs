@@ -170,6 +170,10 @@ fn for_multiplying(facts: &Facts, source: &Source) -> String {
                 facts.at_fault_name()
             )
         }
+        Source::Profile => format!(
+            "have the profile use the {0} that already runs, or end {0} at logout",
+            facts.leaked_name()
+        ),
         Source::Program => end_what_it_starts(facts),
         Source::Command | Source::Unknown => end_what_is_started(facts),
     }

@@ -241,6 +241,8 @@ pub enum Source {
     Program,
     /// A command line with no program of its own, as in a crontab or a probe.
     Command,
+    /// What a shell runs at each login.
+    Profile,
     /// It restarts a program that daemonizes.
     Supervisor(String),
     Unknown,

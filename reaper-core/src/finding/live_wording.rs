@@ -126,6 +126,12 @@ impl Facts {
                 format!("{trees} copies of {name} were left behind"),
                 format!("A command from {who} starts {name} and does not end it."),
             ),
+            Source::Profile => (
+                format!("each login leaves {name} behind"),
+                format!(
+                    "The profile of {at_fault} starts {name} at each login, and nothing ends it."
+                ),
+            ),
             Source::Unknown => (
                 format!("{trees} copies of {name} may have been left behind"),
                 "Who started them is unknown.".into(),

@@ -10,7 +10,7 @@ impl Table {
     /// Gives a rule that is broken, and the entry that breaks it.
     pub fn audit(&self) -> Result<(), (&'static str, Key)> {
         let mut references: FxHashMap<Key, u32> = FxHashMap::default();
-        let birth_parents = self.all().filter_map(|process| process.birth_parent);
+        let birth_parents = self.all().filter_map(|process| process.birth_parent());
         let former_parents =
             self.pending.values().filter(|one| one.has_reference).map(|pending| pending.from);
         for key in birth_parents.chain(former_parents).chain(self.remembered.iter().copied()) {

@@ -16,6 +16,7 @@ mod process;
 mod quota;
 mod records;
 mod retention;
+mod seen;
 mod signals;
 mod snapshot;
 mod spare;

@@ -82,7 +82,7 @@ impl Table {
         process.program = program;
         for key in self.keys_of_children(asked.key) {
             let Some(child) = self.get_mut(key) else { continue };
-            let was_forked_under_this_name = child.birth_parent == Some(asked.key)
+            let was_forked_under_this_name = child.birth_parent() == Some(asked.key)
                 && child.seen.is_some()
                 && !child.was_seen(Flags::PREDATES_PARENT_EXEC);
             if was_forked_under_this_name {

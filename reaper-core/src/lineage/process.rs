@@ -8,6 +8,7 @@ use reaper_common::record::{Key, Task};
 
 use super::children::Children;
 use super::ending::Ending;
+use super::seen::Seen;
 use super::signals::{Received, SignalLog};
 use super::{Adoption, Cause, KeptWatch, Place, WorkloadId, WorkloadKind};
 use crate::ids::ProcessRef;
@@ -56,8 +57,8 @@ pub struct Process {
     pub cgroups: [u64; 2],
     /// Who would get its exit status now.
     pub parent: Key,
-    /// Who forked it, as far as is known. Kept in the table for as long as this process is.
-    pub birth_parent: Option<Key>,
+    /// Zero if it is unknown.
+    pub(super) birth_parent: Key,
     /// What its birth parent was called at the fork. That one may have called exec since.
     pub(super) forked_by: Option<Arc<str>>,
     /// Dead ancestors between it and `birth_parent` were dropped.
@@ -136,16 +137,6 @@ impl Parentage {
     pub const ALL: [Self; 3] = [Self::Adopted, Self::Own, Self::Unknown];
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Seen {
-    pub at: Moment,
-    pub flags: Flags,
-    pub threads: u32,
-    /// These two are 0 and `None` if only its threads were counted.
-    pub pid_namespace: u32,
-    pub uid: Option<u32>,
-}
-
 /// What to call it until its command line is read.
 pub(super) fn stand_in(task: &Task) -> Program {
     if task.pid == 0 || task.flags().intersects(Flags::ZOMBIE | Flags::EXITING) {
@@ -172,7 +163,7 @@ impl Process {
             program,
             place: None,
             parent: task.parent,
-            birth_parent: None,
+            birth_parent: Key::default(),
             forked_by: None,
             ancestors_omitted: false,
             adoption: None,
@@ -349,24 +340,6 @@ impl Process {
         self.is_unread() && self.program.is_shell()
     }
 
-    /// By the latest snapshot, and not just in a count of its threads.
-    pub fn was_sighted(&self) -> bool {
-        self.seen.is_some_and(|seen| seen.uid.is_some())
-    }
-
-    /// Whether the latest snapshot showed any of these flags.
-    pub fn was_seen(&self, flags: Flags) -> bool {
-        self.seen.is_some_and(|seen| seen.flags.intersects(flags))
-    }
-
-    /// For how long a snapshot has shown it to be a zombie. An exit alone proves nothing,
-    /// because the news of a reap can be many seconds late.
-    pub fn zombie_age(&self) -> Option<std::time::Duration> {
-        let seen =
-            self.seen.filter(|seen| self.is_watched() && seen.flags.contains(Flags::ZOMBIE))?;
-        Some(seen.at - self.awaits_reap_since()?)
-    }
-
     /// Its end. An init that adopts it later has had no time to collect it, so the wait starts again.
     pub fn awaits_reap_since(&self) -> Option<Moment> {
         let ended = self.ending.as_ref()?.at;
@@ -387,6 +360,11 @@ impl Process {
         self.children.len()
     }
 
+    /// Who forked it, as far as is known. That one stays in the table for as long as this one does.
+    pub fn birth_parent(&self) -> Option<Key> {
+        (self.birth_parent != Key::default()).then_some(self.birth_parent)
+    }
+
     /// What its birth parent was called at the fork, if that is known.
     pub fn forked_by(&self) -> Option<&Arc<str>> {
         self.forked_by.as_ref()
@@ -399,15 +377,6 @@ impl Process {
     /// It has ended, and no snapshot since has shown it to be gone or still exiting.
     pub fn may_be_zombie(&self) -> bool {
         self.ending.is_some() && !self.was_missed && !self.was_seen(Flags::EXITING)
-    }
-
-    /// By the latest snapshot.
-    pub fn tracer(&self) -> Option<Key> {
-        self.seen.and(self.tracer.as_deref().copied())
-    }
-
-    pub fn threads(&self) -> u32 {
-        self.seen.map_or(1, |seen| seen.threads.max(1))
     }
 
     /// Its adoption, unless that was a hand-over.

@@ -104,7 +104,7 @@ impl Table {
         self.set_birth_parent(task.key, Some(task.parent));
         let Some(child) = self.get_mut(task.key) else { return };
         child.birth = Birth::Witnessed;
-        child.has_gap = child.birth_parent.is_none();
+        child.has_gap = child.birth_parent().is_none();
         child.forked_by = program.as_ref().map(|program| program.name.clone());
         if let Some(program) = program.filter(|_| child.is_unread() && child.execs == task.execs) {
             child.program = program;

@@ -105,7 +105,7 @@ impl Table {
                 Standing::Gone => self.gone.remove(process.workload()),
                 Standing::Watched | Standing::Outside => self.present.remove(process.workload()),
             }
-            let birth_parent = process.birth_parent;
+            let birth_parent = process.birth_parent();
             self.spare.keep(process);
             let Some(birth_parent) = birth_parent.and_then(|key| self.get_mut(key)) else { break };
             birth_parent.references = birth_parent.references.saturating_sub(1);

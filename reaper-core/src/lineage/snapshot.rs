@@ -3,14 +3,16 @@
 //! The order is: drain the ring, take the snapshot, [`Table::sight`], drain again, then
 //! [`Table::conclude`]. The second drain explains whatever changed during the snapshot.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use crate::record::{Flags, HasFlags, Record};
 use reaper_common::record::{Change, Key, Sighting};
 use rustc_hash::FxHashSet;
 
-use super::process::{Birth, Process, Seen};
+use super::process::{Birth, Process};
 use super::retention::is_unneeded;
+use super::seen::{NO_UID, Seen};
 use super::{Adoption, Cause, Listener, Table, WorkloadKind};
 use crate::time::Moment;
 
@@ -63,11 +65,12 @@ impl Table {
     /// A count of its threads from between two snapshots.
     pub fn set_threads(&mut self, key: Key, threads: u32, at: Moment) {
         if let Some(process) = self.get_mut(key).filter(|one| one.is_alive()) {
-            let unseen = Seen { at, flags: process.flags, threads, pid_namespace: 0, uid: None };
+            let threads = NonZeroU32::new(threads).unwrap_or(NonZeroU32::MIN);
+            let unseen = Seen { at, flags: process.flags, threads, pid_namespace: 0, uid: NO_UID };
             match &mut process.seen {
                 Some(seen) if seen.at > at => {}
                 Some(seen) => seen.threads = threads,
-                None => process.seen = Some(unseen).filter(|_| threads > 1),
+                None => process.seen = Some(unseen).filter(|_| threads.get() > 1),
             }
         }
     }
@@ -77,8 +80,8 @@ impl Table {
         let at = Moment(header.time);
         let Some(process) = self.refresh(&task, at, listener) else { return };
         process.tracer = (sighting.tracer != Key::default()).then(|| Box::new(sighting.tracer));
-        process.seen =
-            Some(Seen { at, flags: task.flags(), threads, pid_namespace, uid: Some(uid) });
+        let threads = NonZeroU32::new(threads).unwrap_or(NonZeroU32::MIN);
+        process.seen = Some(Seen { at, flags: task.flags(), threads, pid_namespace, uid });
         if task.flags().contains(Flags::ZOMBIE) && process.ending.is_none() {
             process.end(at, Some(header.value), task.flags(), false);
         } else if task.flags().contains(Flags::EXITING) && !task.flags().contains(Flags::DUMPS_CORE)
@@ -87,7 +90,7 @@ impl Table {
         }
         // The parent may have joined the table after its child.
         let (parent, lacks_birth_parent) =
-            (process.parent, process.birth_parent.is_none() && process.adoption.is_none());
+            (process.parent, process.birth_parent().is_none() && process.adoption.is_none());
         self.set_parent(task.key, parent);
         if lacks_birth_parent && !self.has_pending_adoption(task.key) {
             self.set_birth_parent(task.key, Some(parent));
@@ -227,7 +230,7 @@ mod tests {
         table.insert(Process::new(&task, Program::default()));
         table.set_threads(task.key, 4, Moment(2));
         let seen = table.get(task.key).unwrap().seen.unwrap();
-        assert_eq!((seen.threads, seen.uid), (4, None));
+        assert_eq!((seen.threads.get(), seen.uid), (4, NO_UID));
     }
 
     #[test]

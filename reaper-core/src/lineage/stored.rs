@@ -125,7 +125,7 @@ impl Table {
             birth: process.birth,
             // The next daemon then finds the change of parent for itself, and judges it.
             parent: self.pending.get(&process.key).map_or(process.parent, |one| one.from).into(),
-            birth_parent: process.birth_parent.map(Into::into),
+            birth_parent: process.birth_parent().map(Into::into),
             forked_by: process.forked_by.clone(),
             adoption: process.adoption.as_deref().map(|adoption| Box::new(adoption.into())),
             ending: process.ending.as_ref().map(|ending| Box::new(ending.into())),
@@ -181,8 +181,8 @@ impl Table {
         if let Some(parent) = self.get_mut(process.parent).filter(|_| process.is_watched()) {
             parent.children.insert(key);
         }
-        if process.birth_parent.is_some_and(|parent| !self.add_reference(parent)) {
-            process.birth_parent = None;
+        if process.birth_parent().is_some_and(|parent| !self.add_reference(parent)) {
+            process.birth_parent = Key::default();
             process.has_gap = true;
         }
         self.processes.insert(key, Box::new(process));
@@ -218,7 +218,7 @@ impl StoredProcess {
         };
         Process {
             place,
-            birth_parent: self.birth_parent.map(Into::into),
+            birth_parent: self.birth_parent.unwrap_or_default().into(),
             forked_by: self.forked_by,
             ancestors_omitted: self.ancestors_omitted,
             adoption: self.adoption.map(|adoption| Box::new((*adoption).into())),
@@ -284,6 +284,6 @@ mod tests {
             table.insert(Process::new(&task, Program::default()));
         }
         restored.restore(table.to_stored(|_| Vec::new()).collect(), |_| None, Moment(1));
-        assert_eq!(restored.get(key(2)).map(|child| child.birth_parent), Some(Some(key(1))));
+        assert_eq!(restored.get(key(2)).map(|child| child.birth_parent()), Some(Some(key(1))));
     }
 }

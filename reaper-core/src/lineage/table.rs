@@ -88,7 +88,7 @@ impl Table {
     }
 
     pub fn birth_parent_of(&self, process: &Process) -> Option<&Process> {
-        self.get(process.birth_parent?)
+        self.get(process.birth_parent()?)
     }
 
     /// By birth, nearest first.
@@ -161,7 +161,7 @@ impl Table {
         if let Some(parent) = self.get_mut(process.parent).filter(|_| !process.is_outside()) {
             parent.children.insert(process.key);
             parent.references += 1;
-            process.birth_parent = Some(parent.key);
+            process.birth_parent = parent.key;
         }
         true
     }
@@ -193,10 +193,12 @@ impl Table {
     pub(super) fn set_birth_parent(&mut self, key: Key, birth_parent: Option<Key>) {
         let birth_parent = birth_parent.filter(|&birth_parent| self.add_reference(birth_parent));
         let former = self.get_mut(key).map_or(birth_parent, |process| {
-            if process.birth_parent != birth_parent {
+            let former = process.birth_parent();
+            if former != birth_parent {
                 process.forked_by = None;
             }
-            std::mem::replace(&mut process.birth_parent, birth_parent)
+            process.birth_parent = birth_parent.unwrap_or_default();
+            former
         });
         if let Some(former) = former {
             self.drop_reference(former);

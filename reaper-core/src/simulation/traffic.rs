@@ -39,7 +39,7 @@ pub struct Traffic {
 impl Traffic {
     pub fn count_only(&mut self, watchlist: Arc<Watchlist>) {
         self.watchlist = if self.lacks_hooks { Arc::default() } else { watchlist };
-        self.counted_by_hooks.retain(|inode, _| self.watchlist.sockets.contains_key(inode));
+        self.counted_by_hooks.retain(|inode, _| self.watchlist.sockets.get(inode).is_some());
     }
 
     pub fn skips(&self) -> Skips {
@@ -101,7 +101,7 @@ impl Kernel {
             hook::NONE => {
                 Some([traffic.counted_by_kernel.get(&file.inode).copied().unwrap_or(0); 2])
             }
-            _ if !traffic.watchlist.sockets.contains_key(&file.inode) => None,
+            _ if traffic.watchlist.sockets.get(&file.inode).is_none() => None,
             _ => Some(traffic.counted_by_hooks.get(&file.inode).copied().unwrap_or_default()),
         };
         let [received, exchanged] = counts.unwrap_or_default();
@@ -118,7 +118,7 @@ impl Kernel {
     pub fn threads(&self) -> impl Iterator<Item = Record<'static>> {
         self.present.iter().filter(|&&id| self.is_watched(id)).map(|&id| {
             let (process, Effort { runtime, written, sockets }) = (self[id].key, self[id].effort);
-            let is_listed = self.traffic.watchlist.processes.contains_key(&process);
+            let is_listed = self.traffic.watchlist.processes.get(&process).is_some();
             let flags = (u32::from(is_listed) * activity_flag::LISTED)
                 | (u32::from(self.traffic.blocked.contains(&id)) * activity_flag::BLOCKED);
             let header = self.header(kind::ACTIVITY, flags);

@@ -57,7 +57,10 @@ pub fn build(arch: Arch) -> Result<PathBuf> {
 pub fn build_alone(package: &str, binary: &str, arch: Arch) -> Result<PathBuf> {
     let mut cargo = static_cargo("build", arch)?;
     // A stripped binary that aborts on a panic has no use for them.
-    cargo.env(FLAGS, format!("{STATIC}\x1f-Cforce-unwind-tables=no"));
+    let mut flags = vec![STATIC, "-Cforce-unwind-tables=no"];
+    // Only there is Rust's linker lld, which can merge functions whose code is the same.
+    flags.extend((arch == Arch::Amd64).then_some("-Clink-arg=-Wl,--icf=all"));
+    cargo.env(FLAGS, flags.join("\x1f"));
     cargo.args(["--release", "--package", package]).run()?;
     Ok(shell::target_directory().join(arch.target()).join("release").join(binary))
 }

@@ -129,7 +129,7 @@ impl Adopters {
         let is_adopters_doing = ending.killer().is_some_and(|killer| killer.key() == parent.key);
         // What is left of a child of its own tends to fail with that child.
         let branch =
-            scene.table.ancestors(process).find(|one| one.birth_parent == Some(parent.key));
+            scene.table.ancestors(process).find(|one| one.birth_parent() == Some(parent.key));
         let is_aftermath = branch.is_some_and(|branch| {
             at - adopter.signalled_at < LONGEST_POLL
                 || branch.ending.as_ref().is_some_and(|end| at - end.at < AT_ONCE)

@@ -292,9 +292,7 @@ impl<'a> Covers<'a> {
                 .by_cgroups
                 .entry(process.cgroups)
                 .or_insert_with(|| workloads.is_under_pids_cgroup(process.cgroups, path)),
-            LimitKey::User(uid) => {
-                process.seen.and_then(|seen| seen.uid).is_none_or(|own| own == *uid)
-            }
+            LimitKey::User(uid) => process.uid().is_none_or(|own| own == *uid),
             LimitKey::Namespace(id) => {
                 process.seen.is_none_or(|seen| [0, *id].contains(&seen.pid_namespace))
             }

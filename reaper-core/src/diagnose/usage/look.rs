@@ -116,7 +116,7 @@ impl Model {
     fn as_suspect<'a>(&'a self, tree: &'a OrphanTree, is_orphan: bool) -> Option<Suspect<'a>> {
         let root = self.table.get(tree.root())?;
         // The parent of one whose adoption is only guessed may be anybody's adopter.
-        let parent = root.birth_parent.filter(|_| root.orphaning().is_some());
+        let parent = root.birth_parent().filter(|_| root.orphaning().is_some());
         let family = family_of(parent.unwrap_or(root.key));
         self.probed.channels.was_scanned(root.key).then_some(Suspect {
             root,

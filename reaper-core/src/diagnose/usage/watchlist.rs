@@ -1,9 +1,10 @@
 //! The processes and sockets whose traffic the kernel is to count.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use reaper_common::usage::MAX_WATCHED;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 use super::ways::{Family, Suspect};
 use crate::ids::{Key, WorkloadId};
@@ -11,11 +12,25 @@ use crate::ids::{Key, WorkloadId};
 /// Whose a socket is, and the hook that counts for it.
 pub type Counted = (Family, u8);
 
+/// A table in the room of a sorted list.
+#[derive(Default, PartialEq)]
+pub struct Listed<K, V>(Vec<(K, V)>);
+
+impl<K: Ord, V> Listed<K, V> {
+    pub fn get(&self, key: &K) -> Option<&V> {
+        Some(&self.0[self.0.binary_search_by(|(own, _)| own.cmp(key)).ok()?].1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(K, V)> {
+        self.0.iter()
+    }
+}
+
 #[derive(Default, PartialEq)]
 pub struct Watchlist {
-    pub processes: FxHashMap<Key, Family>,
+    pub processes: Listed<Key, Family>,
     /// By their [keys](reaper_common::usage::socket_key).
-    pub sockets: FxHashMap<u64, Counted>,
+    pub sockets: Listed<u64, Counted>,
     pub counts_own_sockets: bool,
 }
 
@@ -47,17 +62,14 @@ impl Wishes {
 }
 
 /// Past it, the workloads with the most go short.
-fn within_bound<K: Eq + std::hash::Hash, V>(
+fn within_bound<K: Copy + Ord + Hash, V>(
     wishes: BTreeMap<WorkloadId, Vec<(K, V)>>,
-) -> FxHashMap<K, V> {
+) -> Listed<K, V> {
     let mut wishes: Vec<_> = wishes.into_values().collect();
     wishes.sort_by_key(Vec::len);
-    let mut granted = FxHashMap::default();
-    for (key, value) in wishes.into_iter().flatten() {
-        if granted.len() == MAX_WATCHED as usize {
-            break;
-        }
-        granted.entry(key).or_insert(value);
-    }
-    granted
+    let mut met = FxHashSet::default();
+    let distinct = wishes.into_iter().flatten().filter(|&(key, _)| met.insert(key));
+    let mut granted: Vec<_> = distinct.take(MAX_WATCHED as usize).collect();
+    granted.sort_unstable_by_key(|&(key, _)| key);
+    Listed(granted)
 }

@@ -58,7 +58,7 @@ impl Judge<'_> {
                 self.meet("unknown parentage", true);
             }
         }
-        if let Some(origin) = process.birth_parent.filter(|_| process.birth_parent_is_certain()) {
+        if let Some(origin) = process.birth_parent().filter(|_| process.birth_parent_is_certain()) {
             self.require("a certain origin is the creator", id, origin == kernel[task.creator].key);
         }
     }

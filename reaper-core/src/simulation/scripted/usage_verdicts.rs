@@ -144,3 +144,16 @@ fn a_process_that_has_had_sigkill_is_not_abandoned() {
     machine.rest();
     assert_eq!(machine.status().findings, []);
 }
+
+#[test]
+fn a_servers_own_logger_is_not_kept_waiting_when_that_is_orphaned_too() {
+    let mut machine = Machine::calm("");
+    let server = machine.kernel.leave_behind(APP, "apache2");
+    let shell = machine.kernel.run(server, "sh");
+    let logger = machine.kernel.run(shell, "rotatelogs");
+    machine.kernel.pipe_output(server, logger);
+    machine.rest();
+    machine.kernel.end(shell, 0);
+    machine.run_for(10 * SECOND);
+    assert_eq!((machine.status().findings, machine.status().resolved), (vec![], vec![]));
+}

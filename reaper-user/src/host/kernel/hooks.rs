@@ -101,7 +101,7 @@ impl Hooks {
     pub fn count_traffic(&mut self, ebpf: &mut Ebpf, wanted: Arc<Watchlist>) {
         let mut is_needed = [false; hook::COUNT];
         is_needed[usize::from(hook::OWN_SOCKETS)] = wanted.counts_own_sockets;
-        for (_, hook) in wanted.sockets.values() {
+        for (_, (_, hook)) in wanted.sockets.iter() {
             is_needed.get_mut(usize::from(*hook)).into_iter().for_each(|it| *it = true);
         }
         for hook in &HOOKS {
@@ -113,14 +113,17 @@ impl Hooks {
             };
         }
         let listed = std::mem::replace(&mut self.listed, wanted.clone());
-        for key in listed.processes.keys().filter(|key| !wanted.processes.contains_key(key)) {
+        for (key, _) in
+            listed.processes.iter().filter(|(key, _)| wanted.processes.get(key).is_none())
+        {
             let _ = self.processes.remove(&(key.tgid as u32));
         }
-        for inode in listed.sockets.keys().filter(|inode| !wanted.sockets.contains_key(inode)) {
+        for (inode, _) in listed.sockets.iter().filter(|(key, _)| wanted.sockets.get(key).is_none())
+        {
             let _ = self.sockets.remove(inode);
         }
         let processes = wanted.processes.iter();
-        for (key, &family) in processes.filter(|(key, it)| listed.processes.get(key) != Some(it)) {
+        for &(key, family) in processes.filter(|(key, it)| listed.processes.get(key) != Some(it)) {
             let (tgid, started) = (key.tgid as u32, key.started);
             let counts = self.processes.get(&tgid, 0).map_or(<_>::default(), |it| it.0);
             let _ =
@@ -128,7 +131,8 @@ impl Hooks {
         }
         let sockets =
             wanted.sockets.iter().filter(|(_, (_, hook))| is_attached(&self.states, *hook));
-        for (inode, &(family, _)) in sockets.filter(|(key, it)| listed.sockets.get(key) != Some(it))
+        for &(ref inode, (family, _)) in
+            sockets.filter(|(key, it)| listed.sockets.get(key) != Some(it))
         {
             let counts = self.sockets.get(inode, 0).map_or(<_>::default(), |it| it.0);
             let _ = self.sockets.insert(inode, Plain(WatchedSocket { family, ..counts }), 0);
