@@ -12,10 +12,10 @@ use super::usage::SHORTEST_WATCH;
 use super::{Coverage, Finding, Model, OrphanTree, WorkloadView, origins};
 use crate::finding::{Excuse, Leak, Pile, Piled, PilingUp, Trend};
 use crate::lineage::{Key, Process, Table};
-use crate::program::Role;
 use crate::program::known::{
     is_bare_shell, is_remote_login, is_scheduler, is_supervisor, is_utility,
 };
+use crate::program::{Role, is_browser};
 use crate::report::{Evidence, Kind, Severity};
 use crate::time::Moment;
 
@@ -235,7 +235,7 @@ impl<'a> Siblings<'a> {
     }
 
     fn piled(&self) -> Option<Piled> {
-        match self.job().program.headless_browser {
+        match is_browser(self.job().name().as_bytes()) {
             _ if self.is_draining => Some(Piled::Draining),
             true => Some(Piled::Browsers),
             false => None,
@@ -287,7 +287,10 @@ fn make(view: WorkloadView<'_>, piles: &[Siblings<'_>]) -> Option<Finding> {
     finding.blame(culprit);
     finding.piled = counted().flat_map(|(_, tree)| &tree.members).copied().collect();
     finding.set_live_processes(view, &finding.piled.clone());
-    finding.facts.usage = model.usage_of(counted().map(|(member, _)| member.top.key));
+    finding.facts.usage = {
+        let tops = counted().map(|(member, _)| member.top.key);
+        if worst.is_draining { model.usage_by_clients(tops) } else { model.usage_of(tops) }
+    };
     finding.facts.origins =
         origins::group(view.model, counted().map(|(one, tree)| (one.job, tree.members.len())));
     let point =

@@ -34,14 +34,7 @@ pub(super) enum Weight {
 impl Weight {
     /// For one that is past its grace.
     pub fn of(watched: Watched<'_>, is_asked_to_stop: bool) -> Self {
-        // A master tells its old workers of each new one, which is no request.
-        let is_serving = match is_asked_to_stop {
-            true => {
-                watched.look.standing.is_some()
-                    || watched.is_recent(watched.look.last_asked_by_client)
-            }
-            false => watched.is_serving(),
-        };
+        let is_serving = if is_asked_to_stop { watched.by_clients() } else { watched }.is_serving();
         match watched.look.blindness {
             _ if is_serving => Self::Serving,
             _ if watched.look.has_client && !is_asked_to_stop => Self::HasClient,

@@ -184,10 +184,14 @@ fn cut(name: &[u8]) -> &[u8] {
     &name[..name.len().min(COMM_BYTES)]
 }
 
-fn is_headless_browser(file: &[u8], command_line: &[u8]) -> bool {
+pub fn is_browser(file: &[u8]) -> bool {
     const BROWSERS: [&[u8]; 4] = [b"chrom", b"headless_shell", b"msedge", b"firefox"];
+    BROWSERS.iter().any(|name| file.starts_with(name)) && file != b"chromedriver"
+}
+
+fn is_headless_browser(file: &[u8], command_line: &[u8]) -> bool {
     // Chromium rewrites its arguments into one string with spaces.
-    BROWSERS.iter().any(|name| file.starts_with(name))
+    is_browser(file)
         && command_line
             .split(|&byte| byte == 0 || byte == b' ')
             .any(|word| word.starts_with(b"--headless") || word == b"-headless")

@@ -103,9 +103,23 @@ impl Model {
 
     /// What was seen of these trees together, by their roots. `None` if there is none.
     pub fn usage_of(&self, roots: impl IntoIterator<Item = Key>) -> Option<Usage> {
+        self.sum_of_usage(roots, Watched::usage)
+    }
+
+    /// The same for workers that were asked to stop.
+    pub(super) fn usage_by_clients(&self, roots: impl IntoIterator<Item = Key>) -> Option<Usage> {
+        self.sum_of_usage(roots, |watched| watched.by_clients().usage())
+    }
+
+    fn sum_of_usage<'a>(
+        &'a self,
+        roots: impl IntoIterator<Item = Key>,
+        usage: fn(Watched<'a>) -> Usage,
+    ) -> Option<Usage> {
         let roots = roots.into_iter().filter_map(|root| self.table.get(root));
-        let of_root = |root| self.watched_now(root).map_or_else(Usage::unknown, Watched::usage);
-        roots.map(of_root).reduce(Usage::with)
+        roots
+            .map(|root| self.watched_now(root).map_or_else(Usage::unknown, usage))
+            .reduce(Usage::with)
     }
 
     /// Of the tree that it is in.
@@ -130,6 +144,12 @@ impl Process {
 impl Watched<'_> {
     pub fn length(self) -> Duration {
         self.watch.looked_at - self.watch.watched_since
+    }
+
+    /// A master tells its old workers of each new one, which is no request.
+    pub fn by_clients(mut self) -> Self {
+        self.watch.last_asked = self.look.last_asked_by_client;
+        self
     }
 
     /// To say that nothing asks it.

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::watchlist::Counted;
 use super::ways::{Suspect, Way, Ways};
+use crate::answer::Answer;
 use crate::diagnose::channels::{Channel, OpenFile};
 use crate::diagnose::{Channels, Model, orphaned_at};
 use crate::ids::Key;
@@ -57,6 +58,7 @@ impl<'a> TwoScans<'a> {
         let (channels, members) = (&self.model.probed.channels, &suspect.tree.members);
         let ports: Vec<_> = members.iter().flat_map(|&member| channels.ports(member)).collect();
         let is_blind = members.iter().any(|member| channels.with_hidden_clients.contains(member));
+        let listens = members.iter().any(|&member| channels.listens(member) == Answer::Yes);
         let mut traffic = Traffic { is_blind, can_be_asked: is_blind, ..Traffic::default() };
         for held in members.iter().flat_map(|&member| channels.held_by(member)) {
             match ways.of(held, suspect, &ports) {
@@ -84,10 +86,25 @@ impl<'a> TwoScans<'a> {
                     traffic.from_line |= self.take_inlet(suspect, held, &mut traffic);
                     traffic.has_client |= self.is_handed_over(held);
                 }
+                // A scan can meet one end of its own brief connection and miss the other. If it
+                // listens, the hook has told whose that was.
+                Way::Client(_) if listens && self.is_fleeting(held) => {
+                    self.take_inlet(suspect, held, &mut traffic);
+                }
                 Way::Client(client) => self.take_client(suspect, held, client, &mut traffic),
             }
         }
         traffic
+    }
+
+    /// Whether it is new, and the table knows no holder of its other end.
+    fn is_fleeting(&self, held: &OpenFile) -> bool {
+        let ends =
+            Channel::any_of(held).into_iter().flat_map(|it| self.model.probed.channels.ends(it));
+        let mut far_ends = ends.filter(|end| !end.is_same_end(held));
+        self.earlier.was_scanned(held.holder)
+            && !self.before.contains_key(&held.inode)
+            && !far_ends.any(|end| self.model.table.get(end.holder).is_some())
     }
 
     /// A pair that a stranger made stands for a client, as Dovecot's proxy for TLS does.
@@ -137,7 +154,9 @@ impl<'a> TwoScans<'a> {
             |process: &Process| table.ancestors(process).any(|it| it.key == root.key);
         let new_client = client.filter(|&client| {
             Moment(client.started) > orphaned_at(root)
-                && !table.get(client).is_some_and(is_descendant)
+                && table
+                    .get(client)
+                    .map_or(!self.model.may_be_missing(client), |it| !is_descendant(it))
         });
         if let Some(client) = new_client.filter(|_| suspect.is_orphan) {
             traffic.standing = traffic.standing.max(Some(StandingUse::NewClient));

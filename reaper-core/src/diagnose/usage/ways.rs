@@ -13,7 +13,7 @@ use crate::ids::Key;
 use crate::lineage::Process;
 use crate::time::Moment;
 
-/// A child that is younger than this at a scan may not be in the table yet.
+/// Records are applied within a tenth of this.
 const JOINS_TABLE_WITHIN: Duration = Duration::from_secs(1);
 
 /// Those whose talk among themselves is no use: the leftovers of one parent, or a member of a pile.
@@ -110,12 +110,11 @@ impl<'a> Ways<'a> {
     fn far_end(&mut self, near: &OpenFile) -> Holders {
         let (model, channels) = (self.model, &self.model.probed.channels);
         let Some(channel) = Channel::any_of(near) else { return Holders::default() };
-        let settled = channels.scanned_at.unwrap_or_default().earlier_by(JOINS_TABLE_WITHIN);
         *self.far_ends.entry((near.class, near.inode)).or_insert_with(|| {
             let mut holders = Holders::default();
             for end in channels.ends(channel).filter(|end| !end.is_same_end(near)) {
                 let family = self.trees.get(&end.holder).map(|&(_, family)| family);
-                let may_be_own_child = Moment(end.holder.started) > settled
+                let may_be_own_child = model.may_be_missing(end.holder)
                     && (!near.is_connection() || holders.oldest.is_some());
                 if family.is_none() && (may_be_own_child || model.has_ended(end.holder)) {
                     continue;
@@ -131,6 +130,12 @@ impl<'a> Ways<'a> {
 }
 
 impl Model {
+    /// Whether it was born so shortly before the latest scan that the table may not have had it.
+    pub(super) fn may_be_missing(&self, process: Key) -> bool {
+        let scanned_at = self.probed.channels.scanned_at.unwrap_or_default();
+        Moment(process.started) > scanned_at.earlier_by(JOINS_TABLE_WITHIN)
+    }
+
     /// Whether any member holds what is not known to be harmless.
     pub fn holds_more_than_harmless(&self, root: &Process, tree: &OrphanTree) -> Answer {
         let channels = &self.probed.channels;

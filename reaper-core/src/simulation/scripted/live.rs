@@ -36,7 +36,10 @@ impl Kernel {
         let serial = self.next_serial();
         let class = if port < 32_768 { class::TCP_ACCEPTED } else { class::TCP_CONNECTED };
         self.hold(server, class, serial, serial, port);
-        self.wake(server);
+        match class == class::TCP_ACCEPTED && self[server].holds(class::LISTENER) {
+            true => self.deliver(None, server, class::LISTENER),
+            false => self.wake(server),
+        }
     }
 
     /// As cron does. Gives its fork, the shell and the job.

@@ -59,6 +59,7 @@ fn workers_that_reloads_leave_draining_are_a_warning_although_their_master_talks
     });
     let finding = machine.finding(Kind::PilingUp);
     assert!(finding.severity == Severity::Warning && finding.fix.starts_with("bound the drain"));
+    assert!(finding.use_seen.unwrap().contains("nothing has asked them for anything"));
 }
 
 #[test]
