@@ -85,6 +85,7 @@ fn add_browser(root: &Path) -> Result<()> {
             shell::command("sh").args(["-c", &format!("realpath /{FOLDER}/{program}")]).read()?;
         add_libraries(found.trim(), root)?;
     }
+    fs::create_dir_all(root.join("bin"))?;
     Ok(std::os::unix::fs::symlink(
         Path::new("/").join(FOLDER).join("chromium"),
         root.join("bin/chromium"),

@@ -99,7 +99,7 @@ impl Model {
     }
 
     /// That hook is the dearest, so it is left off for a tree that sleeps. If that one wakes after all,
-    /// it may have worked, which is no loss unless a rule with no name could end it.
+    /// its watch begins anew.
     fn may_talk_unseen(&self, watch: &Watch) -> bool {
         watch.look.is_some_and(|look| {
             let is_new = watch.looked_at - watch.watched_since < self.time_of_a_request();
@@ -139,6 +139,8 @@ struct Sighting<'a> {
     traffic: Traffic,
     totals: Totals,
     counts_sockets: bool,
+    /// It is listed, and the hook for that is attached or was not asked for.
+    can_count_sockets: bool,
     has_forked: bool,
     /// What was known. From before an orphaning, nothing counts.
     watch: Option<Watch>,
@@ -159,10 +161,10 @@ impl<'a> Sighting<'a> {
             return None;
         }
         let mut totals = Totals::default();
-        let mut counts_sockets = channels.has_missed_nothing(earlier, hook::OWN_SOCKETS);
+        let mut is_listed = true;
         for own in tree.members.iter().filter_map(|&member| threads.of(member)) {
             totals.take_in(own);
-            counts_sockets &= own.flags & LISTED != 0;
+            is_listed &= own.flags & LISTED != 0;
         }
         let is_current = |watch: &Watch| watch.looked_at >= orphaned_at(root);
         let watch = root.watch().filter(is_current);
@@ -173,8 +175,23 @@ impl<'a> Sighting<'a> {
             member.marks.contains(Marks::HAS_FORKED)
                 || last_look.is_some_and(|last_look| member.started() > last_look)
         });
+        let counts_sockets = is_listed && channels.has_missed_nothing(earlier, hook::OWN_SOCKETS);
+        let is_attached = channels.skips[usize::from(hook::OWN_SOCKETS)].is_some();
+        let can_count_sockets =
+            is_listed && (is_attached || !watch.is_some_and(|watch| model.may_talk_unseen(&watch)));
         let at = channels.scanned_at?;
-        Some(Self { model, root, at, traffic, totals, counts_sockets, has_forked, watch, before })
+        Some(Self {
+            model,
+            root,
+            at,
+            traffic,
+            totals,
+            counts_sockets,
+            can_count_sockets,
+            has_forked,
+            watch,
+            before,
+        })
     }
 
     fn into_watch(self) -> Watch {
@@ -242,7 +259,12 @@ impl<'a> Sighting<'a> {
         } else if traffic.has_new_door {
             watch.watched_since = at;
         }
-        let is_unseen = traffic.has_opaque || !self.counts_sockets;
+        // Where the next watch can be whole, a lapse in this one is no reason to spare it for good.
+        let is_lapse = !self.counts_sockets && self.can_count_sockets && !traffic.listens;
+        if is_lapse && !self.model.has_recent_request(watch) {
+            watch.watched_since = at;
+        }
+        let is_unseen = traffic.has_opaque || !(self.counts_sockets || is_lapse);
         let work = match self.lasting_work(watch, before.share_from) {
             Some(work) => work,
             None if traffic.of_its_own || self.totals.sockets != before.sockets => Work::Talks,

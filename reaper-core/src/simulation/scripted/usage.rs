@@ -315,3 +315,16 @@ fn the_doubt_that_a_restart_leaves_ends_after_a_long_silent_watch() {
         assert!(!machine.kernel[browser].is_alive());
     }
 }
+
+#[test]
+fn a_tree_that_wakes_after_a_long_sleep_is_watched_anew_before_it_counts_as_idle() {
+    for (does, is_ended) in [(Kernel::wake as Habitually, true), (Kernel::make_socket, false)] {
+        let config = format!("{ENFORCE}after = '30m'");
+        let (mut machine, worker) = Machine::with_orphan(&config, |_, _| ());
+        machine.run_for(20 * MINUTE);
+        machine.repeat(2, 14 * MINUTE, |kernel| does(kernel, worker));
+        assert!(machine.kernel[worker].is_alive());
+        machine.run_for(5 * MINUTE);
+        assert_eq!(machine.kernel[worker].is_alive(), !is_ended);
+    }
+}
