@@ -67,9 +67,14 @@ pub(super) fn find(view: WorkloadView<'_>, readers: &[Key]) -> Vec<Finding> {
 /// Parents of one name have one bug. The oldest stands for them.
 fn of_pool(view: WorkloadView<'_>, pool: Vec<(&Process, Vec<&Process>)>) -> Option<Finding> {
     let (parent, parents) = (pool.first()?.0, pool.len());
-    // A pager keeps one zombie for as long as a person reads.
-    let is_harmless =
-        pool.iter().all(|(parent, zombies)| parent.has_terminal() && zombies.len() == 1);
+    // A pager keeps one zombie for as long as a person reads. Watchman collects at its next event.
+    let may_yet_collect = |parent: &Process, zombie: &Process| {
+        let is_new = zombie.zombie_age() < Some(view.model.config.observe.orphan_grace);
+        parent.has_terminal() || parent.collects_late || (is_new && witnessed_end(zombie))
+    };
+    let is_harmless = pool.iter().all(
+        |(parent, zombies)| matches!(zombies[..], [zombie] if may_yet_collect(parent, zombie)),
+    );
     let mut zombies: Vec<_> = pool.into_iter().flat_map(|(_, zombies)| zombies).collect();
     zombies.sort_unstable_by_key(|zombie| zombie.key);
     let mut finding = make(view, Kind::UnreapedChildren, Some(parent), &zombies)?;

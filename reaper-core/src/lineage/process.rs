@@ -75,6 +75,8 @@ pub struct Process {
     pub has_gap: bool,
     /// Since its last exec, it has reaped a process that it adopted.
     pub collects_adopted: bool,
+    /// Since its last exec, it has let a child of its own wait as a zombie, and then reaped it.
+    pub collects_late: bool,
     /// It comes from a checkpoint, so reaper has not watched it all the time.
     pub is_restored: bool,
     pub marks: Marks,
@@ -173,6 +175,7 @@ impl Process {
             exiting_since: None,
             has_gap: false,
             collects_adopted: false,
+            collects_late: false,
             is_restored: false,
             marks: Marks::empty(),
             watch: None,

@@ -131,7 +131,7 @@ impl Table {
         process.program = process.program.after_exec(&task.comm, exec);
         process.take_exec(task);
         process.exec_at = at;
-        process.collects_adopted = false;
+        (process.collects_adopted, process.collects_late) = (false, false);
         process.marks -= Marks::LEFT_ADOPTED_ZOMBIE;
         process.had_terminal = task.flags().contains(Flags::TERMINAL);
         self.notify(task.key, at, Transition::Exec(exec.arguments), listener);
@@ -245,6 +245,8 @@ impl Table {
             if let Some(adopter) = self.get_mut(parent) {
                 adopter.collects_adopted |= ended > adopter.exec_at;
             }
+        } else if process.seen.is_some() {
+            self.note_late_wait(key);
         }
         self.retire(key);
     }

@@ -1,10 +1,14 @@
 //! What the latest snapshot showed of a process.
 
 use std::num::NonZeroU32;
+use std::time::Duration;
 
-use super::{Key, Process};
+use super::{Key, Process, Table};
 use crate::record::Flags;
 use crate::time::Moment;
+
+/// A parent that waits as soon as it can takes a small part of this, even on a busy machine.
+const LATE_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Seen {
@@ -49,5 +53,17 @@ impl Process {
 
     pub fn uid(&self) -> Option<u32> {
         self.seen.map(|seen| seen.uid).filter(|&uid| uid != NO_UID)
+    }
+}
+
+impl Table {
+    /// For a process that has been reaped since the latest snapshot.
+    pub(super) fn note_late_wait(&mut self, key: Key) {
+        let was_left =
+            |child: &&Process| child.adoption.is_none() && child.zombie_age() >= Some(LATE_WAIT);
+        let parent = self.get(key).filter(was_left).map(|child| child.parent);
+        if let Some(parent) = parent.and_then(|parent| self.get_mut(parent)) {
+            parent.collects_late = true;
+        }
     }
 }

@@ -183,6 +183,7 @@ impl Table {
     fn miss(&mut self, key: Key, began: Moment, now: Moment, listener: &mut impl Listener) {
         // An action would take a member that is forgotten for one that was reaped.
         let (is_in_gap, is_followed) = (self.is_in_gap(), self.is_followed(key));
+        self.note_late_wait(key);
         let Some(process) = self.get_mut(key) else { return };
         process.seen = None;
         if process.is_outside() && is_unneeded(process) && !is_followed {

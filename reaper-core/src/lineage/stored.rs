@@ -47,6 +47,8 @@ pub struct StoredProcess {
     #[serde(default, skip_serializing_if = "is_false")]
     collects_adopted: bool,
     #[serde(default, skip_serializing_if = "is_false")]
+    collects_late: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
     had_terminal: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     is_remembered: bool,
@@ -133,6 +135,7 @@ impl Table {
             ancestors_omitted: process.ancestors_omitted,
             has_gap: process.has_gap,
             collects_adopted: process.collects_adopted,
+            collects_late: process.collects_late,
             had_terminal: process.had_terminal,
             marks: process.marks.bits() | (Marks::HAD_TITLE.bits() * u8::from(has_title(process))),
             last_request_to_end: process.last_request_to_end,
@@ -226,6 +229,7 @@ impl StoredProcess {
             exiting_since: self.exiting_since,
             has_gap: self.has_gap,
             collects_adopted: self.collects_adopted,
+            collects_late: self.collects_late,
             is_restored: true,
             marks: Marks::from_bits_truncate(self.marks),
             last_request_to_end: self.last_request_to_end,

@@ -7,7 +7,7 @@ use super::{APP, ENFORCE, INIT, Machine};
 use crate::report::{Kind, Severity};
 use crate::signal::SIGKILL;
 use crate::simulation::kernel::{Into, Kernel};
-use crate::simulation::truth::{MINUTE, SECOND};
+use crate::simulation::truth::{Habit, MINUTE, SECOND};
 
 #[test]
 fn a_pool_that_grows_with_its_traffic_is_no_finding() {
@@ -157,4 +157,24 @@ fn a_servers_own_logger_is_not_kept_waiting_when_that_is_orphaned_too() {
     machine.kernel.end(shell, 0);
     machine.run_for(10 * SECOND);
     assert_eq!((machine.status().findings, machine.status().resolved), (vec![], vec![]));
+}
+
+#[test]
+fn one_zombie_is_information_while_it_is_new_or_its_parent_is_known_to_collect_late() {
+    for has_collected in [true, false] {
+        let mut machine = Machine::calm("");
+        machine.kernel[APP].habit = Habit::NeverWaits;
+        let mut child = machine.kernel.run(APP, "cp");
+        machine.kernel.end(child, 0);
+        machine.run_for(30 * SECOND);
+        assert_eq!(machine.finding(Kind::UnreapedChildren).severity, Severity::Info);
+        if has_collected {
+            machine.kernel.release(child);
+            child = machine.kernel.run(APP, "cp");
+            machine.kernel.end(child, 0);
+        }
+        machine.run_for(5 * MINUTE);
+        let is_info = machine.finding(Kind::UnreapedChildren).severity == Severity::Info;
+        assert_eq!(is_info, has_collected);
+    }
 }
