@@ -60,7 +60,9 @@ pub mod hook {
     pub const UNIX_PACKETS: u8 = 6;
     /// A process makes a socket or sends on one, as it does for each brief connection of its own.
     pub const OWN_SOCKETS: u8 = 7;
-    pub const COUNT: usize = 8;
+    /// The same, but where that would take a hook on all traffic, only its TCP connections.
+    pub const OWN_CONNECTIONS: u8 = 8;
+    pub const COUNT: usize = 9;
 }
 
 /// Bits of an [`Activity`]'s value.

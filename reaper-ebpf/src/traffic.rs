@@ -19,6 +19,7 @@ use crate::task::Task;
 
 /// In every network namespace.
 const LOOPBACK: u32 = 1;
+const TCP_SYN_SENT: u8 = 2;
 const TCP_SYN_RECV: u8 = 3;
 /// A child that is too young for the table is found through an ancestor, this far up at most.
 const GENERATIONS: u32 = 4;
@@ -157,6 +158,7 @@ hooks! {
     unix_stream, unix_stream_probe: |argument| count_message_from(argument(0));
     unix_packets, unix_packets_probe: |argument| count_message_from(argument(0));
     own_sockets, own_sockets_probe: |argument| count_own_socket(|| argument(1) as u16);
+    own_connections, own_connections_probe: |argument| count_own_socket(|| argument(1) as u16);
 }
 
 /// A new connection does not say which listener it is for: the one on its address, or the wildcard.
@@ -168,6 +170,8 @@ fn inet_sock_set_state(context: RawTracePointContext) -> i32 {
         let key =
             if SOCKETS.get_ptr(exact).is_some() { exact } else { sockets::address_key(sock, 0) };
         count_arrival(key, || sockets::is_local(sock));
+    } else if context.arg::<u8>(2) == TCP_SYN_SENT {
+        count_own_socket(|| AF_INET);
     }
     0
 }

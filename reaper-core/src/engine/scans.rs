@@ -19,7 +19,7 @@ const WATCHED_AFTER_A_FAILURE: Duration = Duration::from_millis(100);
 /// While a new orphan runs, it may be about to listen.
 const PAUSE_WHILE_STARTING: Duration = Duration::from_secs(2);
 /// While some suspect runs, looks may cost one part in this many of a core.
-const PARTS_WHILE_RUNNING: u32 = 500;
+const PARTS_WHILE_RUNNING: u32 = 1000;
 
 #[derive(Default)]
 pub struct Scans {

@@ -44,7 +44,9 @@ impl Traffic {
 
     pub fn skips(&self) -> Skips {
         let mut skips = [(!self.lacks_hooks).then_some(self.skips); hook::COUNT];
-        skips[usize::from(hook::OWN_SOCKETS)].take_if(|_| !self.watchlist.counts_own_sockets);
+        for at in [hook::OWN_SOCKETS, hook::OWN_CONNECTIONS].map(usize::from) {
+            skips[at].take_if(|_| !self.watchlist.hooks_for_processes[at]);
+        }
         skips
     }
 
@@ -74,7 +76,8 @@ impl Kernel {
 
     pub fn make_socket(&mut self, id: Id) {
         self.wake(id);
-        self[id].effort.sockets += u64::from(self.traffic.watchlist.counts_own_sockets);
+        self[id].effort.sockets +=
+            u64::from(self.traffic.watchlist.hooks_for_processes.contains(&true));
     }
 
     /// Something arrives on the receiver's latest descriptor of this class, and it runs. With no

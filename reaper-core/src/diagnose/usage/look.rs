@@ -55,7 +55,8 @@ impl Model {
                 };
                 has_news |= evidence(watch) != evidence(root.watch().unwrap_or_default());
             }
-            wishes.counts_own_sockets |= self.may_talk_unseen(&watch);
+            let hook = hook_for_own_sockets(watch.look.is_some_and(|look| look.listens));
+            wishes.hooks_for_processes[usize::from(hook)] |= self.may_talk_unseen(&watch);
             self.table.set_watch(tree.root(), kept, &tree.members);
         }
         Looks { watchlist: wishes.within_bounds(), has_news }
@@ -98,8 +99,8 @@ impl Model {
         watches
     }
 
-    /// That hook is the dearest, so it is left off for a tree that sleeps. If that one wakes after all,
-    /// its watch begins anew.
+    /// The hook for that is left off for a tree that sleeps. If that one wakes after all, its watch
+    /// begins anew.
     fn may_talk_unseen(&self, watch: &Watch) -> bool {
         watch.look.is_some_and(|look| {
             let is_new = watch.looked_at - watch.watched_since < self.time_of_a_request();
@@ -129,6 +130,11 @@ impl Model {
     pub fn end_of_first_grace(&self, root: &Process) -> Moment {
         grace_starts_at(root) + self.config.observe.orphan_grace
     }
+}
+
+/// No permit waits to learn whether a listener works, so that gets the cheaper one.
+fn hook_for_own_sockets(listens: bool) -> u8 {
+    if listens { hook::OWN_CONNECTIONS } else { hook::OWN_SOCKETS }
 }
 
 /// One tree in the latest scan.
@@ -175,8 +181,9 @@ impl<'a> Sighting<'a> {
             member.marks.contains(Marks::HAS_FORKED)
                 || last_look.is_some_and(|last_look| member.started() > last_look)
         });
-        let counts_sockets = is_listed && channels.has_missed_nothing(earlier, hook::OWN_SOCKETS);
-        let is_attached = channels.skips[usize::from(hook::OWN_SOCKETS)].is_some();
+        let hook = hook_for_own_sockets(traffic.listens);
+        let counts_sockets = is_listed && channels.has_missed_nothing(earlier, hook);
+        let is_attached = channels.skips[usize::from(hook)].is_some();
         let can_count_sockets =
             is_listed && (is_attached || !watch.is_some_and(|watch| model.may_talk_unseen(&watch)));
         let at = channels.scanned_at?;

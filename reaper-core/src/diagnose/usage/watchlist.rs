@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use reaper_common::usage::MAX_WATCHED;
+use reaper_common::usage::{MAX_WATCHED, hook};
 use rustc_hash::FxHashSet;
 
 use super::ways::{Family, Suspect};
@@ -31,7 +31,7 @@ pub struct Watchlist {
     pub processes: Listed<Key, Family>,
     /// By their [keys](reaper_common::usage::socket_key).
     pub sockets: Listed<u64, Counted>,
-    pub counts_own_sockets: bool,
+    pub hooks_for_processes: [bool; hook::COUNT],
 }
 
 /// Where two trees give the same entry, the first holds.
@@ -39,7 +39,7 @@ pub struct Watchlist {
 pub(super) struct Wishes {
     processes: BTreeMap<WorkloadId, Vec<(Key, Family)>>,
     sockets: BTreeMap<WorkloadId, Vec<(u64, Counted)>>,
-    pub counts_own_sockets: bool,
+    pub hooks_for_processes: [bool; hook::COUNT],
 }
 
 impl Wishes {
@@ -56,7 +56,7 @@ impl Wishes {
         Watchlist {
             processes: within_bound(self.processes),
             sockets: within_bound(self.sockets),
-            counts_own_sockets: self.counts_own_sockets,
+            hooks_for_processes: self.hooks_for_processes,
         }
     }
 }

@@ -21,7 +21,7 @@ struct Hook {
     tracepoint: &'static str,
 }
 
-const HOOKS: [Hook; 7] = {
+const HOOKS: [Hook; 8] = {
     const fn on(
         number: u8,
         program: &'static str,
@@ -38,6 +38,7 @@ const HOOKS: [Hook; 7] = {
         on(hook::UNIX_STREAM, "unix_stream", "unix_stream_sendmsg", "sk_data_ready"),
         on(hook::UNIX_PACKETS, "unix_packets", "unix_seqpacket_sendmsg", "sk_data_ready"),
         on(hook::OWN_SOCKETS, "own_sockets", "sk_alloc", "sock_send_length"),
+        on(hook::OWN_CONNECTIONS, "own_connections", "sk_alloc", "inet_sock_set_state"),
     ]
 };
 /// For tests: the name of the first [`Means`] to try.
@@ -99,8 +100,7 @@ impl Hooks {
 
     /// An entry that is missing from a table shows in the next scan, which then knows less.
     pub fn count_traffic(&mut self, ebpf: &mut Ebpf, wanted: Arc<Watchlist>) {
-        let mut is_needed = [false; hook::COUNT];
-        is_needed[usize::from(hook::OWN_SOCKETS)] = wanted.counts_own_sockets;
+        let mut is_needed = wanted.hooks_for_processes;
         for (_, (_, hook)) in wanted.sockets.iter() {
             is_needed.get_mut(usize::from(*hook)).into_iter().for_each(|it| *it = true);
         }

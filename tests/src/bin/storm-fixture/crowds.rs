@@ -6,6 +6,7 @@ use std::os::fd::{IntoRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper, setsid};
 use rustix::stdio::{dup2_stdin, dup2_stdout};
@@ -168,8 +169,10 @@ fn listeners(count: u32, unready: Unready, listen: fn(u32) -> OwnedFd) {
     if (0..count).any(|_| split()) {
         let _listener = listen(std::process::id());
         drop(unready);
+        // So that they do not all wake together.
+        std::thread::sleep(Duration::from_millis(u64::from(std::process::id() % 1000) * 10));
         loop {
-            std::thread::sleep(std::time::Duration::from_secs(10));
+            std::thread::sleep(Duration::from_secs(10));
         }
     }
     kill_process(getpid(), Signal::KILL).unwrap();
