@@ -68,7 +68,7 @@ pub fn start(Stage { cluster, .. }: &Stage<'_>) -> Result<Trees> {
     }
     // The pipe closes when the whole tree has ended.
     let again = own(SMALL_TREE, DIE);
-    let again = format!("for _ in $(seq {REPEATS}); do {again} 3>&1 >/dev/null | cat; done");
+    let again = format!("for _ in $(seq {REPEATS}); do {again} | cat; done");
     let again = specs::shell("app", &format!("{again}; {}", specs::IDLE));
     let pods = [("worker", once(&abandon)), ("repeater", specs::sharing_pids(&[again]))];
     cluster.create_pods("shop", &pods)?;
