@@ -6,7 +6,7 @@
 
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::macros::{map, raw_tracepoint};
-use aya_ebpf::maps::HashMap;
+use aya_ebpf::maps::{HashMap, PerCpuArray};
 use aya_ebpf::programs::RawTracePointContext;
 use reaper_common::layout::Fact::*;
 use reaper_common::record::Descriptor;
@@ -29,6 +29,18 @@ static PROCESSES: HashMap<u32, WatchedProcess> = HashMap::with_max_entries(MAX_W
 
 #[map]
 static SOCKETS: HashMap<u64, WatchedSocket> = HashMap::with_max_entries(MAX_WATCHED, 0);
+
+/// How often the tracepoints have run, which is what they cost the machine.
+#[map]
+static PASSES: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
+
+#[inline(always)]
+fn count_pass() {
+    if let Some(passes) = PASSES.get_ptr_mut(0) {
+        // SAFETY: the slot is this CPU's, and a lost increment does no harm.
+        unsafe { *passes += 1 };
+    }
+}
 
 #[inline(always)]
 pub fn add_counts(found: &mut Descriptor) {
@@ -164,6 +176,7 @@ hooks! {
 /// A new connection does not say which listener it is for: the one on its address, or the wildcard.
 #[raw_tracepoint]
 fn inet_sock_set_state(context: RawTracePointContext) -> i32 {
+    count_pass();
     if (context.arg::<u8>(1), context.arg::<u8>(2)) == (TCP_SYN_RECV, TCP_ESTABLISHED) {
         let sock = context.arg(0);
         let exact = sockets::address_key(sock, sockets::local_address(sock));
@@ -179,6 +192,7 @@ fn inet_sock_set_state(context: RawTracePointContext) -> i32 {
 /// From 6.3 on. It is not given the packet, so a datagram may be from anywhere.
 #[raw_tracepoint]
 fn sk_data_ready(context: RawTracePointContext) -> i32 {
+    count_pass();
     let sock = context.arg(0);
     if member::<u16>(sock, SockProtocol) != IPPROTO_TCP {
         count_arrival(inode_of(sock), || member::<u16>(sock, SockFamily) == AF_UNIX);
@@ -189,6 +203,7 @@ fn sk_data_ready(context: RawTracePointContext) -> i32 {
 /// From 6.3 on.
 #[raw_tracepoint]
 fn sock_send_length(context: RawTracePointContext) -> i32 {
+    count_pass();
     let sock = context.arg(0);
     count_own_socket(|| member(sock, SockFamily));
     0

@@ -10,6 +10,7 @@ mod freezer;
 pub mod healthy;
 mod json;
 mod lab;
+pub mod loopback;
 mod metrics;
 mod needs;
 mod process_handle;

@@ -34,8 +34,8 @@ pub struct Watch {
 pub struct Look {
     /// Since the look before. True at the first.
     pub has_run: bool,
-    /// Between any two looks.
-    pub has_woken: bool,
+    /// When it was last found to have run between two looks.
+    pub woke_at: Option<Moment>,
     /// Something has arrived, and no member has run since.
     pub has_unanswered: bool,
     pub can_be_asked: bool,

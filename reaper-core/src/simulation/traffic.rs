@@ -32,6 +32,8 @@ pub struct Traffic {
     /// Those in uninterruptible sleep.
     pub blocked: Vec<Id>,
     pub lacks_hooks: bool,
+    /// The hooks cost so much that they rest whenever they may.
+    pub is_heavy: bool,
     /// Of every hook.
     pub skips: u64,
 }
@@ -43,11 +45,16 @@ impl Traffic {
     }
 
     pub fn skips(&self) -> Skips {
-        let mut skips = [(!self.lacks_hooks).then_some(self.skips); hook::COUNT];
+        let mut skips =
+            [(!self.lacks_hooks && !self.is_resting()).then_some(self.skips); hook::COUNT];
         for at in [hook::OWN_SOCKETS, hook::OWN_CONNECTIONS].map(usize::from) {
             skips[at].take_if(|_| !self.watchlist.hooks_for_processes[at]);
         }
         skips
+    }
+
+    pub fn is_resting(&self) -> bool {
+        self.is_heavy && self.watchlist.are_all_asleep
     }
 
     pub fn has_hooks_attached(&self) -> bool {
@@ -88,7 +95,9 @@ impl Kernel {
         let listed = &self.traffic.watchlist;
         if hook_of(&file) == hook::NONE {
             *self.traffic.counted_by_kernel.entry(file.inode).or_default() += 1;
-        } else if let Some((family, _)) = listed.sockets.get(&file.inode) {
+        } else if let Some((family, _)) = listed.sockets.get(&file.inode)
+            && !self.traffic.is_resting()
+        {
             let mut lineage = sender.into_iter().flat_map(|sender| self.upwards(sender)).take(4);
             let is_kin = lineage.find_map(|id| listed.processes.get(&self[id].key)) == Some(family);
             drop(lineage);

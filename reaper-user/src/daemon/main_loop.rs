@@ -152,6 +152,7 @@ impl MainLoop {
             let _ = reply.send(Ok(()));
         }
         self.engine.feed.borrow_mut().flush_log();
+        self.source.rest_costly_hooks(core.model.now);
         if core.model.now - self.memory_given_back_at >= GIVE_BACK_MEMORY_EVERY {
             self.memory_given_back_at = core.model.now;
             crate::allocator::give_back();

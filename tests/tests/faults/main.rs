@@ -9,3 +9,4 @@ mod neighbours;
 mod overflow;
 mod readers;
 mod storms;
+mod traffic;

@@ -6,6 +6,7 @@ use reaper_common::usage::activity_flag::{BLOCKED, HIDES_WRITES, LISTED};
 use reaper_common::usage::hook;
 use rustc_hash::FxHashSet;
 
+use super::SHORTEST_WATCH;
 use super::traffic::{Traffic, TwoScans};
 use super::watchlist::{Watchlist, Wishes};
 use super::ways::{Suspect, Ways, family_of};
@@ -81,12 +82,16 @@ impl Model {
         let (mut serving, mut backends) = (FxHashSet::default(), Vec::new());
         for (tree, suspect) in suspects {
             let mut traffic = scans.traffic_of(&suspect, &mut ways);
+            let has_sockets = !traffic.sockets.is_empty();
             wishes.add(&suspect, &mut traffic.sockets);
             let is_backend = traffic.from_kin && are_orphans;
             let Some(sighting) = Sighting::of(self, earlier, threads, &suspect, traffic) else {
+                wishes.has_one_awake |= has_sockets;
                 continue;
             };
             let watch = sighting.into_watch();
+            let needs_hook = has_sockets || self.may_talk_unseen(&watch);
+            wishes.has_one_awake |= needs_hook && !self.is_asleep(suspect.root, &watch);
             serving.extend(self.has_recent_request(&watch).then_some(suspect.family));
             backends.extend(is_backend.then_some((watches.len(), suspect.family)));
             watches.push((tree, KeptWatch::from(watch)));
@@ -104,8 +109,16 @@ impl Model {
     fn may_talk_unseen(&self, watch: &Watch) -> bool {
         watch.look.is_some_and(|look| {
             let is_new = watch.looked_at - watch.watched_since < self.time_of_a_request();
-            (look.has_woken || (is_new && !look.listens)) && !self.has_recent_request(watch)
+            (look.woke_at.is_some() || (is_new && !look.listens)) && !self.has_recent_request(watch)
         })
+    }
+
+    /// It has not run for the latter half of its time as an orphan, or for as long as a request counts.
+    fn is_asleep(&self, root: &Process, watch: &Watch) -> bool {
+        let woke_at = watch.look.and_then(|look| look.woke_at).unwrap_or_default();
+        let sleep = watch.looked_at - woke_at.max(watch.watched_since);
+        let enough = ((watch.looked_at - orphaned_at(root)) / 2).min(self.time_of_a_request());
+        sleep >= enough.max(SHORTEST_WATCH)
     }
 
     /// From outside its family.
@@ -244,7 +257,7 @@ impl<'a> Sighting<'a> {
         }
         // Of the workers that share a listener, only those that run serve. A request can arrive on
         // one side of a look, and be served on the other.
-        let may_have_served = look.has_run || (before.has_run && before.has_woken);
+        let may_have_served = look.has_run || (before.has_run && before.woke_at.is_some());
         look.has_unanswered = has_arrived && !may_have_served;
         if (has_arrived && may_have_served) || (before.has_unanswered && look.has_run) {
             watch.last_asked = Some(at);
@@ -255,7 +268,11 @@ impl<'a> Sighting<'a> {
         if !look.has_run {
             return;
         }
-        look.has_woken = true;
+        look.woke_at = Some(at);
+        // What wakes a tree that has no timers is most likely a request.
+        if traffic.is_blind && traffic.can_be_asked && self.model.is_asleep(self.root, watch) {
+            watch.doubted_until = Moment(u64::MAX);
+        }
         if traffic.is_passed_on {
             watch.last_passed_on = Some(at);
         }

@@ -32,6 +32,8 @@ pub struct Watchlist {
     /// By their [keys](reaper_common::usage::socket_key).
     pub sockets: Listed<u64, Counted>,
     pub hooks_for_processes: [bool; hook::COUNT],
+    /// Every tree that needs a hook sleeps, so a hook that costs much may rest.
+    pub are_all_asleep: bool,
 }
 
 /// Where two trees give the same entry, the first holds.
@@ -40,6 +42,7 @@ pub(super) struct Wishes {
     processes: BTreeMap<WorkloadId, Vec<(Key, Family)>>,
     sockets: BTreeMap<WorkloadId, Vec<(u64, Counted)>>,
     pub hooks_for_processes: [bool; hook::COUNT],
+    pub has_one_awake: bool,
 }
 
 impl Wishes {
@@ -53,10 +56,12 @@ impl Wishes {
     }
 
     pub fn within_bounds(self) -> Watchlist {
+        let are_all_asleep = !self.has_one_awake && !self.processes.is_empty();
         Watchlist {
             processes: within_bound(self.processes),
             sockets: within_bound(self.sockets),
             hooks_for_processes: self.hooks_for_processes,
+            are_all_asleep,
         }
     }
 }

@@ -194,6 +194,31 @@ fn a_tree_that_runs_while_its_traffic_goes_uncounted_is_spared() {
 }
 
 #[test]
+fn costly_hooks_rest_while_a_server_sleeps_and_one_that_wakes_unseen_is_spared_for_good() {
+    let (mut machine, server) = Machine::with_orphan("", |kernel, id| kernel.listen(id, 8000));
+    machine.kernel.traffic.is_heavy = true;
+    machine.rest();
+    assert!(machine.kernel.traffic.is_resting());
+    assert_eq!((machine.use_of(server).0, machine.who_may_end()), (Use::Idle, BY_NAME));
+
+    machine.kernel.deliver(Some(APP), server, class::LISTENER);
+    assert_eq!(machine.use_of(server).0, Use::Unknown);
+    assert!(!machine.kernel.traffic.is_resting());
+    machine.run_for(180 * MINUTE);
+    assert_eq!((machine.use_of(server).0, machine.who_may_end()), (Use::Idle, BY_FORCE));
+}
+
+#[test]
+fn no_hook_rests_beside_a_server_with_a_timer() {
+    let (mut machine, server) = Machine::with_orphan("", |kernel, id| kernel.listen(id, 8000));
+    machine.repeat(30, 2 * SECOND, |kernel| kernel.wake(server));
+    machine.kernel.traffic.is_heavy = true;
+    machine.repeat(30, 20 * SECOND, |kernel| kernel.wake(server));
+    machine.kernel.deliver(Some(APP), server, class::LISTENER);
+    assert_eq!(machine.use_of(server).0, Use::Serving);
+}
+
+#[test]
 fn uninterruptible_sleep_is_not_idleness() {
     let (mut machine, worker) =
         Machine::with_orphan("", |kernel, id| kernel.traffic.blocked.push(id));

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use aya::maps::{HashMap, MapData};
+use aya::maps::{HashMap, MapData, PerCpuArray};
 use aya::programs::{FEntry, KProbe, RawTracePoint};
 use aya::{Btf, Ebpf, Pod};
 use reaper_common::usage::{WatchedProcess, WatchedSocket, hook};
 use reaper_core::diagnose::{Skips, Watchlist};
+use reaper_core::time::Moment;
 
+use super::hook_cost::HookCost;
 use super::programs::program;
 use super::skips::skips_of;
 
@@ -59,7 +61,10 @@ struct Attached {
     program: String,
     /// From before it was attached.
     earlier_skips: u64,
-    link: Link,
+    means: Means,
+    /// `None` while it rests. Each rest counts as a skip.
+    link: Option<Link>,
+    rests: u64,
 }
 
 #[derive(Default)]
@@ -68,6 +73,12 @@ enum State {
     Unneeded,
     Attached(Attached),
     Impossible,
+}
+
+impl State {
+    fn attached(&self) -> Option<&Attached> {
+        if let Self::Attached(attached) = self { Some(attached) } else { None }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -83,6 +94,8 @@ pub struct Hooks {
     /// What the two tables hold, less the entries whose hook is impossible.
     listed: Arc<Watchlist>,
     states: [State; hook::COUNT],
+    passes: PerCpuArray<MapData, u64>,
+    cost: HookCost,
 }
 
 impl Hooks {
@@ -95,7 +108,8 @@ impl Hooks {
         }
         let mut map = |name| ebpf.take_map(name).with_context(|| format!("no map {name}"));
         let (processes, sockets) = (map("PROCESSES")?.try_into()?, map("SOCKETS")?.try_into()?);
-        Ok(Self { processes, sockets, listed: <_>::default(), states: <_>::default() })
+        let (passes, (listed, states, cost)) = (map("PASSES")?.try_into()?, <_>::default());
+        Ok(Self { processes, sockets, listed, states, passes, cost })
     }
 
     /// An entry that is missing from a table shows in the next scan, which then knows less.
@@ -139,10 +153,34 @@ impl Hooks {
         }
     }
 
+    /// All traffic passes a tracepoint. A tree that sleeps on loses nothing while that is detached.
+    pub fn rest_if_costly(&mut self, ebpf: &mut Ebpf, now: Moment) {
+        let mut attached = self.states.iter().filter_map(State::attached);
+        if self.listed.are_all_asleep && attached.any(|hook| hook.means == Means::Tracepoint) {
+            self.cost.update(now, || self.passes.get(&0, 0).map_or(0, |each| each.iter().sum()));
+        } else {
+            self.cost = HookCost::Unmeasured;
+        }
+        for at in 0..self.states.len() {
+            let Some(hook) = self.states[at].attached() else { continue };
+            let must_rest = self.cost.is_resting() && hook.means == Means::Tracepoint;
+            if must_rest == hook.link.is_none() {
+                continue;
+            }
+            let link = (!must_rest).then(|| self.attach_once(ebpf, &hook.program)).transpose();
+            match (link, &mut self.states[at]) {
+                (Ok(link), State::Attached(hook)) => {
+                    (hook.link, hook.rests) = (link, hook.rests + 1)
+                }
+                (_, state) => *state = State::Impossible,
+            }
+        }
+    }
+
     pub fn skips(&self, ebpf: &Ebpf) -> Skips {
         self.states.each_ref().map(|state| {
-            let State::Attached(attached) = state else { return None };
-            Some(skips_of(ebpf, &attached.program).saturating_sub(attached.earlier_skips))
+            let hook = state.attached().filter(|hook| hook.link.is_some())?;
+            Some(skips_of(ebpf, &hook.program).saturating_sub(hook.earlier_skips) + hook.rests)
         })
     }
 
@@ -158,7 +196,14 @@ impl Hooks {
                 Ok((program, link)) => {
                     log::debug!("{} is attached by {label}", hook.program);
                     let earlier_skips = skips_of(ebpf, &program);
-                    return State::Attached(Attached { program, earlier_skips, link });
+                    let link = Some(link);
+                    return State::Attached(Attached {
+                        program,
+                        earlier_skips,
+                        means,
+                        link,
+                        rests: 0,
+                    });
                 }
                 Err(error) => log::debug!("cannot attach {} by {label}: {error:#}", hook.program),
             }
@@ -195,12 +240,10 @@ impl Hooks {
     }
 
     fn attach_once(&self, ebpf: &mut Ebpf, name: &str) -> Result<Link> {
-        for state in &self.states {
-            if let State::Attached(attached) = state
-                && attached.program == name
-            {
-                return Ok(attached.link.clone());
-            }
+        let attached = self.states.iter().filter_map(State::attached);
+        let mut same = attached.filter(|hook| hook.program == name);
+        if let Some(link) = same.find_map(|hook| hook.link.clone()) {
+            return Ok(link);
         }
         let tracepoint: &mut RawTracePoint = program(ebpf, name)?;
         if tracepoint.fd().is_err() {

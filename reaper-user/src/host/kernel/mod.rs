@@ -2,6 +2,7 @@
 
 mod blanks;
 mod btf;
+mod hook_cost;
 mod hooks;
 mod iterator;
 mod layout;
@@ -85,6 +86,12 @@ impl EventSource {
     pub fn count_traffic(&mut self, watchlist: Arc<Watchlist>) {
         if let Self::Ebpf(programs) = self {
             programs.count_traffic(watchlist);
+        }
+    }
+
+    pub fn rest_costly_hooks(&mut self, now: Moment) {
+        if let Self::Ebpf(programs) = self {
+            programs.rest_costly_hooks(now);
         }
     }
 

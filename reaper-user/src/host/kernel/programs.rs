@@ -147,6 +147,10 @@ impl Programs {
         self.hooks.count_traffic(&mut self.ebpf, watchlist);
     }
 
+    pub fn rest_costly_hooks(&mut self, now: Moment) {
+        self.hooks.rest_if_costly(&mut self.ebpf, now);
+    }
+
     pub fn skips(&self) -> Skips {
         self.hooks.skips(&self.ebpf)
     }
