@@ -5,7 +5,7 @@ use std::time::Duration;
 use reaper_core::time::Moment;
 
 /// A pass takes about 50 ns, so this is a quarter of a percent of a core.
-const MOST_PASSES_A_SECOND: f64 = 50_000.0;
+const MOST_PASSES_A_SECOND: u32 = 50_000;
 /// A shorter time would take one burst for the rate.
 const SHORTEST_MEASURE: Duration = Duration::from_millis(500);
 /// Only an attached hook can show that the traffic has fallen.
@@ -37,7 +37,7 @@ impl HookCost {
             Self::Measuring { since, passes: before } => {
                 let passes = passes();
                 let rate = passes.saturating_sub(before) as f64 / (now - since).as_secs_f64();
-                match rate > MOST_PASSES_A_SECOND {
+                match rate > MOST_PASSES_A_SECOND.into() {
                     true => Self::Resting { since: now },
                     false => Self::Measuring { since: now, passes },
                 }
