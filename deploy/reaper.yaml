@@ -91,6 +91,9 @@ spec:
             - {name: REAPER_ACCESS, value: full}
             - {name: REAPER_WATCH_CONFIG, value: "true"}
             - {name: REAPER_LOG_FORMAT, value: text}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: REAPER_POD, value: "$(POD_NAMESPACE)/$(POD_NAME)"}
             - name: REAPER_LISTEN
               value: "0.0.0.0:9847"
           ports:

@@ -47,6 +47,8 @@ pub struct Counts {
     pub exits: u64,
     /// In the order of [`Cause::OF_ORPHANS`].
     pub reparents: [u64; 5],
+    /// In that order too: those that no ignore entry covers, and the others.
+    pub lasting: [[u64; 5]; 2],
     pub reparents_to_init: u64,
     pub refused: u64,
     pub actions: BTreeMap<(ActionKind, ActionResult), u64>,
@@ -56,8 +58,10 @@ impl Counts {
     pub fn add(&mut self, other: &Self) {
         self.forks += other.forks;
         self.exits += other.exits;
-        self.reparents =
-            std::array::from_fn(|cause| self.reparents[cause] + other.reparents[cause]);
+        let own = self.reparents.iter_mut().chain(self.lasting.as_flattened_mut());
+        for (sum, count) in own.zip(other.reparents.iter().chain(other.lasting.as_flattened())) {
+            *sum += count;
+        }
         self.reparents_to_init += other.reparents_to_init;
         self.refused += other.refused;
         for (&what, count) in &other.actions {
@@ -82,11 +86,7 @@ impl Counters {
             }
             Transition::Reap => self.unreaped -= 1,
             Transition::Reparent(reparent) => {
-                let Some(cause) =
-                    Cause::OF_ORPHANS.iter().position(|&one| one == reparent.adoption.cause)
-                else {
-                    return;
-                };
+                let Some(cause) = place_of(reparent.adoption.cause) else { return };
                 account.counts.reparents[cause] += 1;
                 self.alarms += u64::from(matches!(
                     reparent.adoption.cause,
@@ -98,6 +98,12 @@ impl Counters {
                 self.export(workload);
             }
             Transition::Exec(_) | Transition::Signal { .. } => {}
+        }
+    }
+
+    pub fn count_lasting(&mut self, workload: WorkloadId, cause: Cause, is_ignored: bool) {
+        if let Some((account, cause)) = self.accounts.get_mut(&workload).zip(place_of(cause)) {
+            account.counts.lasting[usize::from(is_ignored)][cause] += 1;
         }
     }
 
@@ -185,6 +191,10 @@ impl Counters {
         }
         self.accounts.shrink_to(self.accounts.len() * 4);
     }
+}
+
+fn place_of(cause: Cause) -> Option<usize> {
+    Cause::OF_ORPHANS.iter().position(|&own| own == cause)
 }
 
 #[cfg(test)]

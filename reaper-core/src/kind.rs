@@ -163,7 +163,7 @@ impl Kind {
                 // A forecast comes and goes with the noise in it.
                 shortest_absence: Duration::from_secs(60),
                 returns_after_restart: true,
-                when_stopped: "no fork is being refused, and no refusal is forecast within a day.",
+                when_stopped: "this limit refuses no fork, and no refusal is forecast within a day.",
             },
             Self::StuckExit => Properties {
                 remedy: NO_ACTION,

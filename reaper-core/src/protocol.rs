@@ -82,4 +82,5 @@ pub struct Welcome {
     pub state_dir: Option<String>,
     pub state_trouble: Option<String>,
     pub kernel: Option<String>,
+    pub listen: Option<std::net::SocketAddr>,
 }

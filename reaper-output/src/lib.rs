@@ -6,6 +6,7 @@ mod death;
 mod history;
 pub mod logger;
 mod markdown;
+mod reparents;
 #[cfg(test)]
 mod samples;
 mod status;

@@ -7,8 +7,8 @@ use super::{Color, Page};
 use reaper_core::duration::brief;
 use reaper_core::lineage::Cause;
 use reaper_core::report::{
-    Daemon, Evidence, Finding, Origin, Orphan, Reason, Severity, Status, Use, Workload,
-    describe_enforcement,
+    Daemon, Evidence, Finding, Origin, Orphan, Reason, RecentReparents, Severity, Status, Use,
+    Workload, describe_enforcement,
 };
 use reaper_core::text::{counted, size};
 use reaper_core::time::date_and_time;
@@ -23,7 +23,15 @@ impl Page {
         let mut resolved: Vec<_> = status.resolved.iter().collect();
         resolved.sort_by_key(|one| !(one.is_incident() && one.severity > Severity::Info));
         resolved.truncate(shown);
-        self.findings(&status.findings.iter().collect::<Vec<_>>(), &resolved);
+        let open: Vec<_> = status.findings.iter().collect();
+        self.findings(&open, &resolved);
+        for reparents in status.recent_reparents.iter().take(shown) {
+            self.reparents(reparents, &open);
+        }
+        if status.recent_reparents.len() > shown {
+            let more = counted(status.recent_reparents.len() - shown, "more workload");
+            self.paragraph(0, &format!("--all has the reparents of {more}."));
+        }
         if let Some(orphans) = &status.orphans {
             self.workloads(&status.workloads);
             self.orphans(orphans);
@@ -196,7 +204,10 @@ impl Page {
     }
 
     fn workloads(&mut self, workloads: &[Workload]) {
-        self.line(self.colored(Color::Bold, "PROCESSES  ZOMBIES  ORPHANS        TASKS  WORKLOAD"));
+        let width =
+            workloads.iter().map(|workload| workload.tasks.to_string().len()).fold(11, usize::max);
+        let heading = format!("PROCESSES  ZOMBIES  ORPHANS  {:>width$}  WORKLOAD", "TASKS");
+        self.line(self.colored(Color::Bold, heading));
         for alike in grouped(workloads.iter(), |one| session_user(&one.name).map(String::from)) {
             let sum = |figure: fn(&Workload) -> usize| {
                 alike.iter().map(|&one| figure(one)).sum::<usize>()
@@ -209,7 +220,7 @@ impl Page {
                 Some(user) if alike.len() > 1 => format!("{user} ({} sessions)", alike.len()),
                 _ => name.clone(),
             };
-            self.line(format!("{processes:9}  {zombies:7}  {orphans:7}  {used:>11}  {name}"));
+            self.line(format!("{processes:9}  {zombies:7}  {orphans:7}  {used:>width$}  {name}"));
         }
         self.line("");
     }
@@ -278,7 +289,11 @@ pub fn totals(status: &Status) -> String {
     let incidents = status.resolved.iter().filter(|finding| finding.is_incident()).count();
     let verdict = match status.findings.len() {
         0 if incidents > 0 => "No open findings".into(),
-        0 if status.is_incomplete => "No findings".into(),
+        0 if status.is_incomplete
+            || status.recent_reparents.iter().any(RecentReparents::has_fix) =>
+        {
+            "No findings".into()
+        }
         0 => "No leaks".into(),
         count => counted(count, "finding"),
     };

@@ -110,6 +110,6 @@ fn status_has_colour_only_on_a_terminal_and_only_if_wanted() {
     let terminal = Terminal::open(&lab);
     terminal.press(&["NO_COLOR=1 ./reaper status; echo plain $?", "Enter"]);
     assert!(!terminal.wait_for("plain 0").contains('\x1b'));
-    terminal.press(&["./reaper status --check; echo checked $?", "Enter"]);
+    terminal.press(&["clear; ./reaper status --check; echo checked $?", "Enter"]);
     assert!(terminal.wait_for("checked 1").contains("\x1b[33mWARNING"));
 }

@@ -35,6 +35,9 @@ spec:
             - {name: REAPER_ACCESS, value: {{ $access }}}
             - {name: REAPER_WATCH_CONFIG, value: "true"}
             - {name: REAPER_LOG_FORMAT, value: {{ $logFormat }}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: REAPER_POD, value: "$(POD_NAMESPACE)/$(POD_NAME)"}
             - name: REAPER_LISTEN
               value: {{ printf "%s:%d" .Values.listen.address (int .Values.listen.port) | quote }}
             {{- with .Values.cgroup }}

@@ -10,7 +10,7 @@ use super::signs::{self, LiveHolders};
 use super::trees::orphaned_at;
 use super::{Finding, Model, OrphanTree, WorkloadView, left_behind, wanted};
 use crate::answer::Answer;
-use crate::finding::{Abandoned, Leak, MaybeAbandoned, Sign, Wanted};
+use crate::finding::{Abandoned, Facts, Leak, MaybeAbandoned, Sign, Wanted};
 use crate::lineage::{Adoption, Cause, Marks, Process, StandingUse};
 use crate::program::Role;
 use crate::program::known::is_remote_login;
@@ -89,6 +89,16 @@ pub(super) fn find_without_pipes(view: WorkloadView<'_>, trees: Vec<OrphanTree>)
         }
     }
     make(view, groups)
+}
+
+/// What a finding would say of this orphan, if its parent was killed or failed.
+pub(super) fn if_it_stayed(view: WorkloadView<'_>, root: &Process) -> Option<Facts> {
+    let table = &view.model.table;
+    if !root.has_failed_parent() && !has_lost_its_connection(root, table.birth_parent_of(root)) {
+        return None;
+    }
+    let tree = OrphanTree::under(table, root);
+    Some(known(view, "", Reason::ParentFailed(None), vec![tree])?.facts)
 }
 
 /// Gives the tree back if it is ignored.

@@ -12,7 +12,7 @@ use super::{Finding, Model};
 use crate::bounds::{Bound, Overflows};
 use crate::finding::{Facts, How};
 use crate::ids::WorkloadId;
-use crate::report::FindingChange;
+use crate::report::{FindingChange, Kind};
 use crate::time::Moment;
 
 /// Of one kind in one workload. One that is open is never put out by a new one.
@@ -90,8 +90,14 @@ impl Tracker {
         }
     }
 
-    /// Takes what is true now, and gives what is worth telling.
-    pub fn update(&mut self, model: &Model, mut found: Vec<Finding>) -> Vec<Change> {
+    /// Takes what is true now, and gives what is worth telling. The workloads that are `held_back`
+    /// cannot grow for now, so their forecasts stay open.
+    pub fn update(
+        &mut self,
+        model: &Model,
+        mut found: Vec<Finding>,
+        held_back: &FxHashSet<WorkloadId>,
+    ) -> Vec<Change> {
         found.sort_by_key(|finding| {
             (!self.open.contains_key(&finding.facts.id), Reverse(finding.facts.severity))
         });
@@ -119,6 +125,9 @@ impl Tracker {
             let finding = &tracked.finding;
             let count = counts.entry((finding.workload, finding.facts.kind())).or_default();
             *count += 1;
+            if held_back.contains(&finding.workload) && finding.facts.kind() == Kind::PidPressure {
+                tracked.missed_at = model.now;
+            }
             *count > MAX_OF_A_KIND || tracked.is_over(model)
         };
         for (_, mut tracked) in self.open.extract_if(.., is_over) {
@@ -229,12 +238,16 @@ impl Tracker {
         self.open().chain(recent.map(|one| &one.finding).filter(|one| one.facts.is_incident()))
     }
 
-    /// Those that an action resolved no longer ago than `within`, the latest first.
-    pub fn cleaned(&self, now: Moment, within: Duration) -> impl Iterator<Item = &Finding> {
+    /// Those that were resolved no longer ago than `within`, and whose alert goes on: an action
+    /// has ended them, or they were about a limit. The latest comes first.
+    pub fn still_blamed(&self, now: Moment, within: Duration) -> impl Iterator<Item = &Finding> {
         let recent = self.resolved.iter().rev().take_while(move |one| now - one.at < within);
-        let is_cleaned =
-            |finding: &&Finding| finding.facts.resolved.is_some_and(|end| end.how == How::Cleaned);
-        recent.map(|tracked| &tracked.finding).filter(is_cleaned)
+        recent.map(|tracked| &tracked.finding).filter(|Finding { facts, .. }| {
+            facts.resolved.is_some_and(|end| match end.how {
+                How::WorkloadEnded => facts.kind() == Kind::PidPressure,
+                how => how == How::Cleaned,
+            })
+        })
     }
 
     pub fn add_to_history(&mut self, id: &str, line: String) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Core;
 use crate::counters::Counters;
-use crate::diagnose::{Census, Deaths, Probed, Scene};
+use crate::diagnose::{Census, Deaths, Probed, Reparents, Scene};
 use crate::ids::{Key, Place, ProcessRef, WorkloadId};
 use crate::input::Audience;
 use crate::lineage::{AdopterClass, Cause, Ends, Listener, Process, Table, Transition};
@@ -99,6 +99,7 @@ impl Core {
 pub struct Recorder<'a> {
     pub workloads: &'a mut Workloads,
     pub counters: &'a mut Counters,
+    pub reparents: &'a mut Reparents,
     pub events: &'a mut Events,
     pub ends: &'a mut Ends,
     pub deaths: &'a mut Deaths,
@@ -128,6 +129,9 @@ impl Listener for Recorder<'_> {
         let scene = Scene { table, workloads: self.workloads, census, probed, calendar };
         self.deaths.note(scene, process, &transition, at);
         let is_orphaning = matches!(&transition, Transition::Reparent(one) if one.adoption.cause != Cause::Handover);
+        if is_orphaning && let Transition::Reparent(reparent) = &transition {
+            self.reparents.note(table, census, process, reparent.adoption);
+        }
         if let Some(id) = process.workload() {
             if is_orphaning && self.workloads.get(id).is_some_and(|one| one.nested_id.is_some()) {
                 self.counters.note_nested(id);

@@ -40,7 +40,9 @@ use table_updates::TableUpdates;
 
 use crate::config::Config;
 use crate::counters::Counters;
-use crate::diagnose::{Census, Coverage, Deaths, Model, OrphanMemory, Pressure, Probed, Tracker};
+use crate::diagnose::{
+    Census, Coverage, Deaths, Model, OrphanMemory, Pressure, Probed, Reparents, Tracker,
+};
 use crate::input::Input;
 use crate::lineage::Table;
 use crate::output::Output;
@@ -68,6 +70,7 @@ pub struct Core {
     pub tracker: Tracker,
     pub deaths: Deaths,
     pub counters: Counters,
+    pub reparents: Reparents,
     pub totals: Totals,
     pub reload: ReloadState,
     pub pods: Pods,
@@ -132,6 +135,7 @@ impl Core {
             tracker: <_>::default(),
             deaths: <_>::default(),
             counters: <_>::default(),
+            reparents: <_>::default(),
             totals: <_>::default(),
             reload: <_>::default(),
             pods: <_>::default(),

@@ -221,10 +221,13 @@ impl Core {
         self.assign_users();
         self.assign_pods();
         self.take_incidents();
+        self.reparents.settle(&self.model, &mut self.counters, self.updates.current_as_of);
+        self.reparents.forget_the_past(&self.model);
         let (memory, piled) = (&mut self.orphan_memory, &mut self.scans.piled);
         let mut found = diagnose(&self.model, &self.tracker, &mut self.pressure, memory, piled);
         self.add_outlook(&mut found);
-        self.tracker.update(&self.model, found).into_iter().for_each(|change| self.tell(change));
+        let changes = self.tracker.update(&self.model, found, &self.pressure.held_back);
+        changes.into_iter().for_each(|change| self.tell(change));
         self.remember_deaths();
         self.log_overflows();
         self.expire_workloads();

@@ -67,6 +67,13 @@ impl Core {
             (_, Some(_)) => {}
             (Record::Refusals(refusals), None) => self.on_refusals_at_exit(refusals),
             (_, None) => {
+                if let Record::Free(reap) = record {
+                    self.reparents.settle(
+                        &self.model,
+                        &mut self.counters,
+                        Moment(reap.header.time),
+                    );
+                }
                 let (table, mut recorder) = self.table_and_recorder();
                 table.apply(record, &mut recorder);
             }
@@ -219,6 +226,7 @@ impl Core {
         let recorder = Recorder {
             workloads: &mut self.model.workloads,
             counters: &mut self.counters,
+            reparents: &mut self.reparents,
             events: &mut self.events,
             ends: &mut self.model.ends,
             deaths: &mut self.deaths,

@@ -112,10 +112,7 @@ fn for_pressure(facts: &Facts, pressure: &PidPressure) -> String {
     match &pressure.users {
         PidUsers::Leak { leak, .. } => fix(facts, leak),
         PidUsers::Zombies => for_parent(facts, ParentHabit::DoesNotWait),
-        PidUsers::AdoptedZombies => format!(
-            "have {name} collect what it adopts or, if it is PID 1, run under an init: {}",
-            how_to_add_an_init(pressure.runtime)
-        ),
+        PidUsers::AdoptedZombies => fix_for_adopter(name, pressure.runtime),
         PidUsers::Orphans if facts.culprit.is_some() => end_what_it_starts(facts),
         PidUsers::Orphans => end_what_is_started(facts),
         PidUsers::Threads => {
@@ -132,6 +129,19 @@ fn for_pressure(facts: &Facts, pressure: &PidPressure) -> String {
         }
         PidUsers::Unknown => format!("run less under this limit, or raise {setting}"),
     }
+}
+
+/// Where nothing more is known of it.
+pub fn fix_for_adopter(name: &str, runtime: Option<Runtime>) -> String {
+    let how = how_to_add_an_init(runtime);
+    format!("have {name} collect what it adopts or, if it is PID 1, run under an init: {how}")
+}
+
+pub fn fix_for_early_exit(parent: &str, child: &str) -> String {
+    format!(
+        "{parent} exits before {child}: have it wait for {child} or end it, or start it under `reaper run`. \
+         If {child} is meant to go on, add an [[ignore]] for it"
+    )
 }
 
 pub(super) fn name_of_setting(PidPressure { setting, limit, .. }: &PidPressure) -> String {

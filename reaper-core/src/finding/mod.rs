@@ -13,6 +13,7 @@ mod tree_advice;
 mod usage;
 mod wording;
 
+pub use advice::{fix_for_adopter, fix_for_early_exit};
 pub use incident::*;
 pub use leak::*;
 pub use pressure::*;
@@ -147,6 +148,13 @@ impl Facts {
     pub fn caused_by(&self) -> Option<&str> {
         match &self.leak {
             Leak::PidPressure(pressure) if !pressure.is_past => pressure.users.cause(),
+            _ => None,
+        }
+    }
+
+    pub fn shared_limit(&self) -> Option<&PidPressure> {
+        match &self.leak {
+            Leak::PidPressure(pressure) if !pressure.holders.is_empty() => Some(pressure),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Leak;
-use crate::report::Evidence;
+use crate::report::{Evidence, Holder};
 use crate::time::Timestamp;
 use crate::workload::limits::Limit;
 use crate::workload::names::Runtime;
@@ -25,6 +25,9 @@ pub struct PidPressure {
     /// How many tasks a launch needs, if that is well above the leak's own steps.
     pub burst: Option<f64>,
     pub runtime: Option<Runtime>,
+    /// Empty unless several tenants share the limit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holders: Vec<Holder>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

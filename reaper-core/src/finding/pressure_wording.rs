@@ -3,6 +3,7 @@
 use super::wording::{Account, agree};
 use super::{Facts, Leak, Outlook, PidPressure, PidUsers, advice};
 use crate::duration::brief;
+use crate::report::Holder;
 use crate::text::counted;
 use crate::time::time_of_day;
 use crate::workload::limits::LimitKey;
@@ -52,6 +53,14 @@ pub(super) fn account(facts: &Facts, pressure: &PidPressure) -> Account {
     }
     let mut account = Account::new(headline(pressure), summary);
     account.detail("limit set by", advice::name_of_setting(pressure));
+    if let Some(first) = pressure.holders.first() {
+        let each = |holder: &Holder| {
+            format!("{} ({})", holder.workload, counted(holder.tasks as usize, "task"))
+        };
+        let holders: Vec<_> = pressure.holders.iter().map(each).collect();
+        let lead = if first.has_grown { "filled by" } else { "the largest are" };
+        account.detail("shared limit", format!("{lead} {}", holders.join(", ")));
+    }
     account
 }
 

@@ -52,6 +52,10 @@ impl Facts {
             usage: self.usage.map(|usage| usage.state),
             use_seen: self.usage.map(|usage| usage.seen()),
             caused_by: self.caused_by().map(Into::into),
+            holders: self
+                .shared_limit()
+                .map(|pressure| pressure.holders.clone())
+                .unwrap_or_default(),
             since: self.since.map(|since| since.to_string()),
             history: self.history.clone(),
             resolved: self.resolved.map(|resolved| self.resolution(resolved)),

@@ -209,6 +209,10 @@ impl Process {
         names.assuming(names.are_all && !has_lost_title)
     }
 
+    pub fn has_comm(&self, comm: &std::ffi::CStr) -> bool {
+        self.comm.starts_with(comm.to_bytes_with_nul())
+    }
+
     pub fn has_runtimes_name(&self) -> bool {
         self.names().any(|name| Role::of(name).is_runtime()) && !self.program.is_module
     }

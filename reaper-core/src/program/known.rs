@@ -88,3 +88,6 @@ pub(super) fn word_in(comm: &[u8]) -> Option<&str> {
             .any(|is_listed| is_listed(word));
     is_known.then_some(word)
 }
+
+/// What `ps` shows for the process of `reaper run` that holds a job's orphans.
+pub const KEEPER: &std::ffi::CStr = c"run-keeper";

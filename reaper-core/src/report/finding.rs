@@ -101,6 +101,9 @@ pub struct Finding {
     pub use_seen: Option<String>,
     /// Of PID pressure: the finding whose processes hold the PIDs.
     pub caused_by: Option<String>,
+    /// Of a PID limit that several tenants share: who has filled it, the worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holders: Vec<Holder>,
     /// When it opened. Unknown with no daemon.
     pub since: Option<String>,
     /// What reaper has done about it, a line each, oldest first.
@@ -115,6 +118,15 @@ pub struct Finding {
 pub struct Detail {
     pub label: String,
     pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    pub workload: String,
+    pub cgroup: String,
+    pub tasks: u64,
+    /// Otherwise nobody was seen to grow, and it is only among the largest.
+    pub has_grown: bool,
 }
 
 /// Processes that leaked in the same way.

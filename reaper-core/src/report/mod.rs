@@ -15,12 +15,15 @@ pub use checkup::{Check, Checkup, Verdict};
 pub use death::{Death, DeathCause, KeptDeath, ParentDeath, Sender, Signal};
 pub use event::{Event, EventKind, FindingChange, GapPlace};
 pub use finding::{
-    Detail, Evidence, Finding, Origin, Reason, Resolution, Severity, Use, no_such_finding,
+    Detail, Evidence, Finding, Holder, Origin, Reason, Resolution, Severity, Use, no_such_finding,
 };
 pub use history::{Downtime, History};
 pub use lineage::{Node, Orphaning, State, Story, Tree};
 use sha2::{Digest, Sha256};
-pub use status::{AnsweredBy, Daemon, Mode, Orphan, Status, Tasks, Workload, describe_enforcement};
+pub use status::{
+    AnsweredBy, Daemon, Mode, Orphan, RecentReparents, ReparentSource, Status, Tasks, Workload,
+    describe_enforcement,
+};
 
 pub use crate::ids::ProcessRef;
 pub use crate::kind::{ActionKind, Kind};

@@ -28,6 +28,9 @@ pub struct Status {
     pub findings: Vec<Finding>,
     /// The latest first.
     pub resolved: Vec<Finding>,
+    /// Those with the most lasting ones first. Without a target, only where some have lasted.
+    #[serde(default)]
+    pub recent_reparents: Vec<RecentReparents>,
     /// Every live orphan, with `--all`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub orphans: Option<Vec<Orphan>>,
@@ -88,7 +91,45 @@ pub struct Workload {
     /// Since the daemon started. Unknown with no daemon.
     pub forks: Option<u64>,
     pub reparents: Option<u64>,
+    /// Over the last ten minutes.
+    #[serde(default)]
+    pub reparents_per_minute: Option<f64>,
     pub tasks: Tasks,
+}
+
+/// Of one workload, or of those on a host that share their alerts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecentReparents {
+    pub workload: String,
+    /// How many workloads it stands for. `cgroup` is the newest one's.
+    pub workloads: usize,
+    pub cgroup: String,
+    pub owner: Option<Owner>,
+    /// Ten minutes, or for how long it has been watched.
+    pub seconds: u64,
+    pub count: u64,
+    pub per_minute: f64,
+    /// Those that outlasted the zombie grace, and neither detached nor are ignored.
+    pub lasting: u64,
+    pub grace_seconds: u64,
+    /// Those with the most lasting ones first.
+    pub sources: Vec<ReparentSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReparentSource {
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub lasting: u64,
+    /// These two only if it keeps leaving orphans that last.
+    pub at_fault: Option<ProcessRef>,
+    pub fix: Option<String>,
+}
+
+impl RecentReparents {
+    pub fn has_fix(&self) -> bool {
+        self.sources.iter().any(|source| source.fix.is_some())
+    }
 }
 
 /// Against the tightest limit.
@@ -101,6 +142,9 @@ pub struct Tasks {
     /// `pids.max`, `pid_max`, `threads-max` or `RLIMIT_NPROC`.
     pub limit: Option<String>,
     pub limit_cgroup: Option<String>,
+    /// Other tenants are under that limit too, and `current` has their tasks.
+    #[serde(default)]
+    pub shared: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,10 +164,11 @@ pub struct Orphan {
     pub use_seen: Option<String>,
 }
 
-/// `138/200`, or `138` with no limit.
+/// `138/200`, `138/200 shared`, or `138` with no limit.
 impl std::fmt::Display for Tasks {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (self.current, self.max) {
+            (Some(current), Some(max)) if self.shared => write!(f, "{current}/{max} shared"),
             (Some(current), Some(max)) => write!(f, "{current}/{max}"),
             (Some(current), None) => write!(f, "{current}"),
             (None, _) => f.write_str("-"),

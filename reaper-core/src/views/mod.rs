@@ -3,6 +3,7 @@
 mod focus;
 mod history;
 mod notices;
+mod reparents;
 mod status;
 mod story;
 mod tree;
@@ -10,6 +11,7 @@ mod tree;
 pub use focus::{Focus, Question};
 pub use history::begin_search;
 pub use notices::{Notice, notices};
+pub use reparents::top_sources;
 pub use status::{Selection, daemon, status, status_of};
 pub use story::{Past, story};
 pub use tree::tree;

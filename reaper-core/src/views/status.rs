@@ -6,11 +6,11 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::Within;
+use super::{Within, reparents};
 use crate::diagnose::{Coverage, Finding, Model, Tally, grace_starts_at, origin_of, orphaned_at};
 use crate::duration::brief;
 use crate::history::Query;
-use crate::report::{self, AnsweredBy, Daemon, Evidence, Orphan, SCHEMA, Status, Tasks};
+use crate::report::{self, AnsweredBy, Daemon, Evidence, Orphan, SCHEMA, Severity, Status, Tasks};
 use crate::text::{counted, printable};
 use crate::workload::{Workload, ambiguity};
 use crate::{Core, overflow_log};
@@ -22,6 +22,9 @@ const MAX_WORKLOADS_NOTED: usize = 20;
 pub struct Selection {
     pub target: Option<String>,
     pub namespace: Option<String>,
+    /// The client has a target, and picks its workloads out of the answer.
+    #[serde(default)]
+    pub is_narrowed_later: bool,
 }
 
 impl Selection {
@@ -56,7 +59,8 @@ pub fn status_of(
         ensure!(
             !(status.workloads.is_empty()
                 && status.findings.is_empty()
-                && status.resolved.is_empty()),
+                && status.resolved.is_empty()
+                && status.recent_reparents.is_empty()),
             "no running pod, owner, container, unit, slice, user or cgroup is called {}; `reaper status --all` lists the workloads, and `reaper history` has those that have ended",
             printable(target.as_bytes())
         );
@@ -83,6 +87,9 @@ fn selected_status(
         within.includes(&one.cgroup)
             && selection.selects(&one.cgroup, &one.label(), Some(one), None)
     });
+    let mut recent_reparents = reparents::of(core, workloads.clone());
+    let has_target = selection.target.is_some() || selection.is_narrowed_later;
+    recent_reparents.retain(|reparents| has_target || reparents.lasting > 0);
     let mut workloads: Vec<_> =
         workloads.filter_map(|one| Some((one, model.census.of(one.id)?))).collect();
     workloads.sort_by_key(|(workload, _)| &workload.cgroup);
@@ -91,8 +98,22 @@ fn selected_status(
         within.includes(&facts.cgroup)
             && selection.selects(&facts.cgroup, &facts.workload, workload, facts.user.as_deref())
     };
+    // A victim must learn who holds the limit.
+    let threatens_them = |Finding { facts, .. }: &Finding| {
+        facts.shared_limit().is_some_and(|pressure| {
+            let limit = pressure.limit.key();
+            facts.severity == Severity::Critical
+                && within.includes(&facts.cgroup)
+                && workloads.iter().any(|(workload, _)| core.pressure.is_under(workload.id, &limit))
+        })
+    };
     let worded = |finding: &Finding| finding.facts.report();
-    let mut findings: Vec<_> = core.tracker.current().filter(is_shown).map(worded).collect();
+    let mut findings: Vec<_> = core
+        .tracker
+        .current()
+        .filter(|finding| is_shown(finding) || threatens_them(finding))
+        .map(worded)
+        .collect();
     findings.sort_by_key(|finding| {
         (
             Reverse((finding.severity, finding.evidence > Evidence::Guessed, finding.count)),
@@ -112,6 +133,7 @@ fn selected_status(
         workloads: workloads.iter().map(|(workload, tally)| row(core, workload, tally)).collect(),
         findings,
         resolved: resolved.collect(),
+        recent_reparents,
         orphans: with_orphans.then(orphans),
         notes: [notes(core, model), unjudged, unseen].concat(),
         daemon: daemon(core),
@@ -141,6 +163,7 @@ fn row(core: &Core, workload: &Workload, tally: &Tally) -> report::Workload {
             seconds_to_refusal: gauge.time_to_refusal.map(|time| time.as_secs_f64().round() as u64),
             limit: limit.map(|limit| limit.name.to_string()),
             limit_cgroup: limit.and_then(|limit| limit.cgroup.as_deref().map(Into::into)),
+            shared: limit.is_some_and(|limit| core.pressure.is_shared(&limit.key())),
         }
     });
     report::Workload {
@@ -159,6 +182,7 @@ fn row(core: &Core, workload: &Workload, tally: &Tally) -> report::Workload {
         orphans: tally.orphans.len(),
         forks: counts.map(|counts| counts.forks),
         reparents: counts.map(|counts| counts.reparents.iter().sum()),
+        reparents_per_minute: reparents::rate_of(core, workload),
         tasks: tasks.unwrap_or_default(),
     }
 }

@@ -8,6 +8,7 @@ pub mod limits;
 pub mod names;
 mod pod;
 mod registry;
+mod sharing;
 mod target;
 mod user;
 mod viewpoint;

@@ -69,7 +69,7 @@ impl Workloads {
         User { uid, name: self.user_names.get(&uid).cloned() }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Workload> {
+    pub fn iter(&self) -> impl Iterator<Item = &Workload> + Clone {
         self.by_id.values()
     }
 

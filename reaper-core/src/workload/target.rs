@@ -18,11 +18,10 @@ impl Workload {
             || label_answers_to(&self.cgroup, &self.label(), target)
     }
 
-    /// `deploy/web`, with or without the namespace before it.
+    /// `deploy/web`, with or without the namespace before it, or on a host the name in an alert.
     fn has_owner(&self, target: &str) -> bool {
-        let Some((owner, namespace)) = self.owner.as_ref().zip(self.namespace()) else {
-            return false;
-        };
+        let Some(owner) = self.alert_owner() else { return false };
+        let Some(namespace) = self.namespace() else { return owner.name == target };
         let within = target.strip_prefix(namespace).and_then(|rest| rest.strip_prefix('/'));
         owner.answers_to(target) || within.is_some_and(|target| owner.answers_to(target))
     }

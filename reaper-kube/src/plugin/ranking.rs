@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use reaper_core::report::{Finding, Owner, Severity, Status};
+use reaper_core::report::{Finding, Owner, RecentReparents, Severity, Status};
 use reaper_core::workload::is_within;
 use reaper_core::workload::names::SANDBOX;
 use serde::Serialize;
@@ -15,6 +15,8 @@ pub struct Ranking {
     /// By namespace and name, with each one's owner. `None` if everything is wanted.
     wanted: Option<HashMap<(String, String), Option<Owner>>>,
     groups: BTreeMap<String, Group>,
+    /// Limits that the wanted pods are under, and that others have filled.
+    pub shared_limits: Vec<Placed>,
     /// With the nodes that said it.
     pub notes: BTreeMap<String, Vec<String>>,
     pub is_incomplete: bool,
@@ -34,6 +36,8 @@ pub struct Group {
     pub images: Vec<Image>,
     /// The worst first.
     pub findings: Vec<Placed>,
+    /// Of each container. Those with the most lasting ones first.
+    pub recent_reparents: Vec<RecentReparents>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -74,15 +78,18 @@ impl Ranking {
 
     pub fn add(&mut self, node: &str, status: Status) {
         let Status { workloads, findings, resolved, notes, is_incomplete, daemon, .. } = status;
+        for reparents in status.recent_reparents {
+            let home =
+                self.home(&reparents.workload, pod_in(&reparents.workload), &reparents.owner);
+            if let Some(Home { group, .. }) = home {
+                group.recent_reparents.push(reparents);
+            }
+        }
         let (mut troubled, mut troubled_cgroups) = (HashSet::new(), HashSet::new());
         let incidents = resolved.into_iter().filter(Finding::is_incident);
         for mut finding in findings.into_iter().chain(incidents) {
-            // The workload may have ended, so only its name tells its pod.
             let label = finding.workload.clone();
-            let pod = match label.split('/').collect::<Vec<_>>()[..] {
-                [namespace, pod, _] if !namespace.is_empty() => Some((namespace, pod)),
-                _ => None,
-            };
+            let pod = pod_in(&label);
             // A limit that pods share has its own name, and goes with any of them.
             let below = workloads.iter().filter(|one| is_within(&one.cgroup, &finding.cgroup));
             let mut sharers =
@@ -92,7 +99,11 @@ impl Ranking {
                 sharers
                     .find(|&(namespace, pod)| wanted.contains_key(&(namespace.into(), pod.into())))
             });
+            super::point_at_node(&mut finding, node);
             let Some(Home { group, member }) = self.home(&label, pod, &finding.owner) else {
+                if !finding.holders.is_empty() && finding.severity == Severity::Critical {
+                    self.shared_limits.push(Placed { node: node.into(), finding });
+                }
                 continue;
             };
             if finding.severity > Severity::Info {
@@ -103,7 +114,6 @@ impl Ranking {
             if finding.caused_by.is_none() {
                 group.processes += finding.count;
             }
-            super::point_at_node(&mut finding, node);
             group.findings.push(Placed { node: node.into(), finding });
         }
         let mut seen = HashSet::new();
@@ -167,7 +177,8 @@ impl Ranking {
     /// The worst first, and those with no finding last.
     pub fn take_groups(&mut self) -> Vec<Group> {
         let mut groups: Vec<_> = std::mem::take(&mut self.groups).into_values().collect();
-        for Group { findings, images, spread, .. } in &mut groups {
+        for Group { findings, images, spread, recent_reparents, .. } in &mut groups {
+            recent_reparents.sort_by_key(|recent| Reverse((recent.lasting, recent.count)));
             findings.sort_by_cached_key(|Placed { node, finding }| {
                 (Reverse((finding.severity, finding.count)), node.clone())
             });
@@ -182,7 +193,19 @@ impl Ranking {
     }
 }
 
+/// The workload may have ended, so only its name tells its namespace and pod.
+fn pod_in(label: &str) -> Option<(&str, &str)> {
+    match label.split('/').collect::<Vec<_>>()[..] {
+        [namespace, pod, _] if !namespace.is_empty() => Some((namespace, pod)),
+        _ => None,
+    }
+}
+
 impl Group {
+    pub fn keeps_orphaning(&self) -> bool {
+        self.recent_reparents.iter().any(RecentReparents::has_fix)
+    }
+
     pub fn kinds(&self) -> BTreeSet<&'static str> {
         self.findings.iter().map(|one| one.finding.kind.label()).collect()
     }

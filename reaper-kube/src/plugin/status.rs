@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::cluster::{Cluster, Node, Options};
 use super::fleet::{Attendance, some_of};
-use super::ranking::{Group, Ranking, Spread};
+use super::ranking::{Group, Placed, Ranking, Spread};
 use super::target::Target;
 
 /// `--json` has all.
@@ -43,6 +43,8 @@ pub struct FleetStatus {
     schema: u32,
     /// Those with findings. A target's are there without any too.
     pub owners: Vec<Group>,
+    /// Limits that these pods are under, and that others have filled.
+    shared_limits: Vec<Placed>,
     pods: usize,
     #[serde(flatten)]
     pub attendance: Attendance,
@@ -54,6 +56,7 @@ pub async fn run(Args { target, check, format, options }: Args) -> Result<ExitCo
     let cluster = Cluster::connect(options).await?;
     let (status, _) = gather(&cluster, &cluster.target(target.as_deref())?).await?;
     let is_well = !status.is_incomplete
+        && status.shared_limits.is_empty()
         && status.owners.iter().all(|one| one.severity < Some(Severity::Warning));
     let printed = reaper_output::print(&status, &format, write);
     if check && !is_well {
@@ -70,7 +73,11 @@ pub async fn gather(cluster: &Cluster, target: &Target) -> Result<(FleetStatus, 
         target.for_daemon().unwrap_or_default().trim_end_matches('/')
     );
     let nodes = cluster.nodes(pods.as_deref()).await?;
-    let selection = Selection { target: None, namespace: target.namespace.clone() };
+    let selection = Selection {
+        target: None,
+        namespace: target.namespace.clone(),
+        is_narrowed_later: target.name.is_some(),
+    };
     let request = Request::Status { all: false, fresh: true, selection };
     let mut ranking = Ranking::new(pods.as_deref());
     let mut complaints = Vec::new();
@@ -82,15 +89,34 @@ pub async fn gather(cluster: &Cluster, target: &Target) -> Result<(FleetStatus, 
     attendance.add_complaints(complaints);
     let mut owners = ranking.take_groups();
     let pods = owners.iter().filter(|one| one.namespace.is_some()).map(|one| one.spread.pods).sum();
-    owners.retain(|one| target.name.is_some() || one.severity.is_some());
+    owners.retain(|one| target.name.is_some() || one.severity.is_some() || one.keeps_orphaning());
+    let shared_limits = ranking.shared_limits;
     let notes = ranking.notes.iter().map(|(note, nodes)| format!("{}: {note}", some_of(nodes)));
     let is_incomplete = ranking.is_incomplete || !attendance.unanswered.is_empty();
     let notes = notes.collect();
-    Ok((FleetStatus { schema: SCHEMA, owners, pods, attendance, notes, is_incomplete }, nodes))
+    Ok((
+        FleetStatus {
+            schema: SCHEMA,
+            owners,
+            shared_limits,
+            pods,
+            attendance,
+            notes,
+            is_incomplete,
+        },
+        nodes,
+    ))
 }
 
 fn write(page: &mut Page, status: &FleetStatus) {
-    let FleetStatus { owners, attendance, notes, .. } = status;
+    let FleetStatus { owners, shared_limits, attendance, notes, .. } = status;
+    for Placed { node, finding } in shared_limits.iter().take(MAX_TOLD) {
+        page.line(page.colored(
+            Color::Bold,
+            format!("{node}: another workload fills a limit that these pods share"),
+        ));
+        page.findings(&[finding], &[]);
+    }
     if owners.len() > 1 {
         table(page, owners);
     }
@@ -99,7 +125,10 @@ fn write(page: &mut Page, status: &FleetStatus) {
         page.paragraph(0, "Give an owner from the table as the target to see its cause and fix.");
     }
     let verdict = match owners.iter().filter(|one| one.severity.is_some()).count() {
-        0 if status.is_incomplete => "No findings".into(),
+        0 if !shared_limits.is_empty() => "No leaks of their own".into(),
+        0 if status.is_incomplete || owners.iter().any(Group::keeps_orphaning) => {
+            "No findings".into()
+        }
         0 => "No leaks".into(),
         count => format!("Findings for {}", counted(count, "owner")),
     };
@@ -163,4 +192,6 @@ fn tell(page: &mut Page, group: &Group) {
             findings.into_iter().partition(|one| one.is_incident());
         page.findings(&open, &past);
     }
+    let findings: Vec<_> = group.findings.iter().map(|placed| &placed.finding).collect();
+    group.recent_reparents.first().inspect(|worst| page.reparents(worst, &findings));
 }

@@ -1,7 +1,7 @@
 //! Which pods a person means.
 
 use anyhow::{Result, ensure};
-use reaper_core::workload::{Pod, is_name};
+use reaper_core::workload::{Owner, Pod, is_name};
 
 #[derive(Clone, Debug, Default)]
 pub struct Target {
@@ -30,10 +30,11 @@ impl Target {
     }
 
     pub fn has(&self, pod: &Pod) -> bool {
+        let owner = pod.owner.clone().or_else(|| Owner::by_name_of_pod(&pod.name));
         self.name.as_ref().is_none_or(|name| {
             *name == pod.name
                 || pod.images.keys().any(|container| *name == format!("{}/{container}", pod.name))
-                || pod.owner.as_ref().is_some_and(|owner| owner.answers_to(name))
+                || owner.as_ref().is_some_and(|owner| owner.answers_to(name))
         })
     }
 

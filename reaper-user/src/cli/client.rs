@@ -38,6 +38,15 @@ pub struct Client {
     pub config_mistake: Option<anyhow::Error>,
 }
 
+#[derive(Debug)]
+pub struct NotRoot;
+
+impl std::fmt::Display for NotRoot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("only root may open its socket")
+    }
+}
+
 /// What to do if there is no daemon.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Alone {
@@ -101,7 +110,7 @@ impl Client {
                 return Ok(None);
             }
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                bail!("only root may open its socket")
+                bail!(NotRoot)
             }
             connected => connected?,
         };

@@ -11,6 +11,7 @@ use reaper_core::Setup;
 use reaper_core::diagnose::Coverage;
 use reaper_core::report::AnsweredBy;
 use reaper_core::text::shown_path;
+use reaper_core::workload::is_name;
 use sd_notify::NotifyState;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -20,6 +21,7 @@ use super::options::{Listen, Options};
 use crate::daemon::{Engine, Launch};
 use crate::host::kernel::{EventSource, Programs, Scope};
 use crate::serve::control::Caller;
+use crate::serve::metrics::Placement;
 use crate::serve::{control, http, socket};
 
 /// Observe in the foreground: serve metrics, log findings and apply the policy
@@ -39,8 +41,21 @@ pub struct Args {
     #[arg(long, value_name = "PATH", env = "REAPER_KUBE_SOCKET")]
     kube_socket: Option<PathBuf>,
 
+    /// The pod that it runs in, so that alerts can say how to reach it
+    #[arg(long, value_name = "NAMESPACE/NAME", env = "REAPER_POD", value_parser = pod)]
+    pod: Option<(String, String)>,
+
     #[command(flatten)]
     options: Options,
+}
+
+fn pod(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('/') {
+        Some((namespace, name)) if is_name(namespace) && is_name(name) => {
+            Ok((namespace.into(), name.into()))
+        }
+        _ => Err("write a namespace and a name, like reaper/reaper-x2x9z"),
+    }
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -54,7 +69,7 @@ pub fn on_this_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
     LocalSet::new().block_on(&runtime, work)
 }
 
-async fn serve(Args { listen, watch_config, kube_socket, options }: &Args) -> Result<()> {
+async fn serve(Args { listen, watch_config, kube_socket, pod, options }: &Args) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Handlers run in this order, so the flag is set by the time that the reload clears it.
@@ -69,7 +84,8 @@ async fn serve(Args { listen, watch_config, kube_socket, options }: &Args) -> Re
     let for_sidecar = kube_socket.as_ref().map(|path| socket::bind(path, Caller::Sidecar));
     let (for_sidecar, _its_file) = for_sidecar.transpose()?.unzip();
     let web = TcpListener::from_std(http::bind(&listen.listen)?)?;
-    let (address, site) = (web.local_addr()?, Rc::new(http::Site::default()));
+    let placement = Placement { pod: pod.clone(), has_sidecar: kube_socket.is_some() };
+    let (address, site) = (web.local_addr()?, Rc::new(http::Site::new(placement)));
     spawn_local(http::serve(site.clone(), web));
 
     let setup =
@@ -79,6 +95,7 @@ async fn serve(Args { listen, watch_config, kube_socket, options }: &Args) -> Re
     let engine =
         Engine::start(Launch { source, setup, config_file, state_dir, reload_request }).await?;
     engine.log_config_warnings().await;
+    engine.listens_at.set(Some(address));
     site.engine.get_or_init(|| engine.clone());
     spawn_local(keep_reloading(engine.clone(), hang_up));
     if *watch_config {

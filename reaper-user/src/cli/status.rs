@@ -38,7 +38,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut client = Client::open(&args.options, Alone::TakeOneLook)?;
-    let selection = Selection { target: args.target.clone(), namespace: args.namespace.clone() };
+    let selection = Selection {
+        target: args.target.clone(),
+        namespace: args.namespace.clone(),
+        is_narrowed_later: false,
+    };
     let mut status: Status =
         client.ask(&Request::Status { all: args.all, fresh: true, selection })?;
     if client.has_silent_daemon {

@@ -13,7 +13,8 @@ mod storing;
 mod waking;
 mod worker;
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -51,6 +52,8 @@ pub struct Engine {
     inbox: mpsc::UnboundedSender<Message>,
     reloads: Reloads,
     pub state_dir: PathBuf,
+    /// Where its metrics are served.
+    pub listens_at: Cell<Option<SocketAddr>>,
     /// For what a workload can block.
     readers: Pool,
     /// For reaper's own files, and the helper of `collect`.
@@ -88,6 +91,7 @@ impl Engine {
         let (is_daemon, scope) = (setup.role == AnsweredBy::Daemon, setup.viewpoint.scope);
         let (inbox, messages) = mpsc::unbounded_channel();
         let engine = Rc::new(Self {
+            listens_at: Cell::default(),
             core: RefCell::new(Core::new(setup, clock::read_all())),
             feed: RefCell::new(Feed::new(is_daemon)),
             inbox,

@@ -223,6 +223,7 @@ impl Session<'_> {
             kernel: Some(reaper_core::text::printable(
                 rustix::system::uname().release().to_bytes(),
             )),
+            listen: self.engine.listens_at.get(),
             state_trouble: core.state_trouble().map(Into::into),
         })
     }

@@ -1,7 +1,6 @@
 //! `/metrics`, `/healthz` and `/readyz`. Anybody may connect, so every client has limits.
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::VecDeque;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::convert::Infallible;
 use std::net::ToSocketAddrs;
 use std::rc::Rc;
@@ -21,13 +20,14 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::sleep;
 
-use super::metrics;
+use super::metrics::{self, Placement};
 use super::warning::Warning;
 use crate::daemon::Engine;
 use crate::host::clock::cpu_time;
 use reaper_core::text::printable;
 
-/// Past this the oldest connection is closed, so idle clients cannot lock a scraper out.
+/// Of those that have yet to ask, and again of those that are being answered. Past it the oldest of
+/// that sort is closed, so idle clients can neither lock a scraper out nor cut its answer short.
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 /// For one request and its answer.
@@ -39,10 +39,16 @@ const MAX_UNREAD_BYTES: usize = 16 << 20;
 #[derive(Default)]
 pub struct Site {
     pub engine: OnceCell<Rc<Engine>>,
+    placement: Placement,
     /// The latest metrics, for as long as they answer further scrapes.
     latest: Rc<RefCell<Option<Answer>>>,
     /// Oldest first. Each goes with the last connection that has yet to send it.
     unread: RefCell<Vec<Weak<String>>>,
+}
+
+struct Connection {
+    task: JoinHandle<()>,
+    has_asked: Rc<Cell<bool>>,
 }
 
 #[derive(Clone)]
@@ -68,7 +74,7 @@ pub fn bind(address: &str) -> Result<std::net::TcpListener> {
 }
 
 pub async fn serve(site: Rc<Site>, listener: TcpListener) {
-    let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
+    let mut connections: Vec<Connection> = Vec::new();
     let mut warning = Warning::default();
     loop {
         let stream = match listener.accept().await {
@@ -79,21 +85,31 @@ pub async fn serve(site: Rc<Site>, listener: TcpListener) {
                 continue;
             }
         };
-        connections.retain(|connection| !connection.is_finished());
-        if connections.len() == MAX_CONNECTIONS {
-            connections.pop_front().inspect(JoinHandle::abort);
-            warning.give(format_args!(
-                "more than {MAX_CONNECTIONS} HTTP clients are connected; dropping the oldest"
-            ));
+        connections.retain(|connection| !connection.task.is_finished());
+        for has_asked in [false, true] {
+            let is_alike = |connection: &Connection| connection.has_asked.get() == has_asked;
+            let alike = connections.iter().filter(|&connection| is_alike(connection)).count();
+            let excess = (alike + 1).saturating_sub(MAX_CONNECTIONS);
+            for oldest in connections.extract_if(.., |connection| is_alike(connection)).take(excess)
+            {
+                oldest.task.abort();
+                warning.give(format_args!(
+                    "more than {MAX_CONNECTIONS} HTTP clients are connected; dropping the oldest"
+                ));
+            }
         }
-        connections.push_back(spawn_local(converse(site.clone(), stream)));
+        let has_asked = Rc::<Cell<bool>>::default();
+        let task = spawn_local(converse(site.clone(), stream, has_asked.clone()));
+        connections.push(Connection { task, has_asked });
         tokio::task::yield_now().await;
     }
 }
 
-async fn converse(site: Rc<Site>, stream: TcpStream) {
-    let service =
-        service_fn(|request| std::future::ready(Ok::<_, Infallible>(site.answer(&request))));
+async fn converse(site: Rc<Site>, stream: TcpStream, has_asked: Rc<Cell<bool>>) {
+    let service = service_fn(|request| {
+        has_asked.set(true);
+        std::future::ready(Ok::<_, Infallible>(site.answer(&request)))
+    });
     let mut server = http1::Builder::new();
     server.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
     let _ =
@@ -101,6 +117,10 @@ async fn converse(site: Rc<Site>, stream: TcpStream) {
 }
 
 impl Site {
+    pub fn new(placement: Placement) -> Self {
+        Self { placement, ..Self::default() }
+    }
+
     fn answer<B>(&self, request: &Request<B>) -> Response<Full<Bytes>> {
         let (status, body) = match (request.uri().path(), self.engine.get()) {
             _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
@@ -133,7 +153,7 @@ impl Site {
             return Ok(text);
         }
         let before = cpu_time();
-        let text = Answer(Arc::new(metrics::render(&engine.core())?));
+        let text = Answer(Arc::new(metrics::render(&engine.core(), self.placement.clone())?));
         self.unread.borrow_mut().push(Arc::downgrade(&text.0));
         let (latest, expiry) = (self.latest.clone(), sleep((cpu_time() - before) * 4));
         latest.replace(Some(text.clone()));

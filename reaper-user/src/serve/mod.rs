@@ -2,7 +2,7 @@
 
 pub mod control;
 pub mod http;
-mod metrics;
+pub mod metrics;
 mod outbox;
 pub mod socket;
 mod warning;

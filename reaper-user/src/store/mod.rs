@@ -17,7 +17,7 @@ use rustix::process::geteuid;
 
 use crate::host::files::read_short;
 
-const CHECKPOINT: &str = "checkpoint";
+pub const CHECKPOINT: &str = "checkpoint";
 const NEXT_CHECKPOINT: &str = "checkpoint.new";
 
 /// No other daemon uses it for as long as this lives.

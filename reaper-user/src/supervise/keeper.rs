@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use reaper_core::program::known::KEEPER;
 use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{getpid, set_child_subreaper, setsid};
@@ -12,7 +13,7 @@ use super::children::{self, Remaining};
 use super::inherited::{self, Inherited};
 use super::link::{Link, Message, Source};
 use super::output::Output;
-use super::process::{Identity, KEEPER};
+use super::process::Identity;
 use super::relay::Relay;
 use super::report::{Ending, Report, ReportFile};
 use super::signals::{self, SignalQueue, SignalSet};

@@ -12,13 +12,13 @@ use std::sync::Arc;
 
 use procfs::FromRead;
 use procfs::process::StatFlags;
+use reaper_core::program::known::KEEPER;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat, open, openat, stat, statat};
 use rustix::io::Errno;
 
 use super::errand::{self, Errand};
 
-/// No "reaper" in these, so that the clean-up survives `pkill -9 reaper`.
-pub const KEEPER: &CStr = c"run-keeper";
+/// There is no "reaper" in this or in [`KEEPER`], so that the clean-up survives `pkill -9 reaper`.
 pub const WITNESS: &CStr = c"run-witness";
 const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC);
 

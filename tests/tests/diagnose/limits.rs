@@ -113,3 +113,31 @@ fn a_services_limit_inside_a_container_is_read_and_blamed_on_that_service() {
                               "details": [{"text": "TasksMax= of small.service"}]}),
     );
 }
+
+#[test]
+fn a_victim_of_a_shared_limit_is_excused_and_told_who_holds_it() {
+    needs!("python3");
+    let lab = Lab::default();
+    let daemon = lab.daemon();
+    let pods = lab.scope.child("pods").unwrap();
+    pods.set_pids_max(60).unwrap();
+    let start = |name: &str, text: &str| {
+        lab.scratch.write(name, format!("import os, signal, time\n{text}"));
+        lab.workload_in(pods.child(&container_id()).unwrap(), &["python3", name])
+    };
+    let poll = "while not time.sleep(0.2):\n  try: os.waitpid(os.fork() or os._exit(0), 0)\n  except OSError: pass";
+    let victim = start("poll.py", poll);
+    let hog = start("hog.py", &ZOMBIES.replace("signal.pause()", "time.sleep(0.05)"));
+    let excused = [("cgroup", victim.path()), ("reason", "shared")];
+    daemon.wait_for_metric("reaper_refusals_excused", &excused, 1);
+    daemon.wait_for_metric("reaper_shared_limit_eta_seconds", &[("limit_cgroup", pods.path())], 0);
+    let holds =
+        |cgroup| daemon.metrics().sum("reaper_shared_limit_holder_tasks", &[("cgroup", cgroup)]);
+    wait_until("the holder", || holds(hog.path()) > Some(50));
+    assert_eq!(holds(victim.path()), None);
+    let finding = json!({"kind": "pid-pressure", "at_fault": {"name": "hog.py"}, "holders": [{"cgroup": hog.path()}]});
+    assert_fits(
+        &lab.json(&["status", victim.path()]),
+        json!({"findings": [finding], "workloads": [{"tasks": {"shared": true}}]}),
+    );
+}

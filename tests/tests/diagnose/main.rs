@@ -14,5 +14,6 @@ mod limits;
 mod look_alikes;
 mod output_held;
 mod pressure;
+mod reparents;
 mod stuck_exit;
 mod unreaped;

@@ -49,6 +49,33 @@ fn slow_http_clients_lock_nobody_out_and_are_dropped() {
 }
 
 #[test]
+fn a_scrape_in_mid_answer_outlasts_idle_connections() {
+    needs!("tini");
+    let lab = Lab::default();
+    let daemon = lab.daemon();
+    // Long names make more of an answer than the sockets can hold.
+    let mut levels = vec![lab.scope.child("long").unwrap()];
+    (0..8).for_each(|last| levels.push(levels[last].child(&"x".repeat(250)).unwrap()));
+    let cgroups: Vec<_> =
+        (0..120).map(|n| levels[8].child(&format!("w{n}.service")).unwrap()).collect();
+    let host = lab.workload("host", &["tini", "--", "sleep", "9000"]);
+    for cgroup in &cgroups {
+        host.container
+            .enter(cgroup, lab.command(&["sh", "-c", "sleep 9000 &"]))
+            .unwrap()
+            .wait()
+            .unwrap();
+    }
+    wait_until("a long answer", || daemon.get("/metrics").1.len() > 5 << 20);
+
+    let mut scrape = web(&daemon, b"GET /metrics HTTP/1.1\r\n\r\n");
+    scrape.read_exact(&mut [0; 1]).unwrap();
+    let mut idle: Vec<_> = (0..100).map(|_| web(&daemon, b"")).collect();
+    assert_eq!(last_words(idle.remove(0)), "");
+    assert!(last_words(scrape).contains("reaper_build_info{"));
+}
+
+#[test]
 fn bad_http_requests_are_refused() {
     needs!();
     let lab = Lab::default();

@@ -4,6 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use reaper_tests::{Lab, NOBODY, needs};
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::startup::hide_btf;
@@ -38,6 +39,24 @@ fn it_loads_the_programs_and_finds_the_daemon() {
     ] {
         assert!(checks.contains(expected), "{checks}");
     }
+}
+
+#[test]
+fn it_fails_for_a_daemon_that_is_frozen_or_has_gone_and_shows_where_one_listens() {
+    needs!();
+    let lab = Lab::default();
+    let expect = |flags: &[&str], expected, words: &str| {
+        let (status, checks) = examine(lab.reaper(&["doctor"]).args(flags));
+        assert!(status == expected && checks.contains(words), "{status}: {checks}");
+    };
+    expect(&[], 0, "ok: daemon: none");
+    expect(&["--daemon"], 1, "Start one with `reaper daemon`");
+    let daemon = lab.daemon();
+    expect(&["--daemon"], 0, &format!("listens on {}", daemon.address));
+    daemon.signal(Signal::STOP);
+    expect(&[], 1, "resume it");
+    daemon.stop(Signal::KILL);
+    expect(&[], 1, "Start it again");
 }
 
 #[test]

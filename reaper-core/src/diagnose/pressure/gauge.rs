@@ -17,6 +17,8 @@ pub struct Gauge {
     pub(super) limit: Limit,
     pub tasks: u64,
     pub time_to_refusal: Option<Duration>,
+    /// An ignore entry hides the finding about that.
+    pub is_hidden: bool,
     pub read_at: Moment,
     /// Those of its cgroups, and the host's.
     pub(super) limits: Vec<LimitKey>,
@@ -33,6 +35,7 @@ impl Gauge {
             limit,
             tasks,
             time_to_refusal: None,
+            is_hidden: false,
             read_at: changed_at,
             limits: Vec::new(),
             samples,

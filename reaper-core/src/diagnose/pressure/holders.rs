@@ -14,7 +14,7 @@ use crate::finding::PidUsers;
 use crate::ids::{Key, ProcessRef, WorkloadId};
 use crate::lineage::{Parentage, Process};
 use crate::program::known::{can_be_changed, starts_for_others};
-use crate::report::Origin;
+use crate::report::{Holder, Origin};
 use crate::time::Moment;
 use crate::workload::limits::{Limit, LimitKey};
 
@@ -41,6 +41,9 @@ pub(super) struct Holders {
     pub at_fault: Option<ProcessRef>,
     pub origins: Vec<Origin>,
     pub ports: Vec<u16>,
+    /// Of a shared limit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub top: Vec<Holder>,
     /// Of orphans: when each lost its parent, and its tasks.
     #[serde(skip)]
     pub leaks: Vec<(Moment, u64)>,
@@ -89,6 +92,18 @@ impl Holders {
         }
     }
 
+    /// What holds most of one workload's part of a limit.
+    pub fn of_workload(model: &Model, limit: &Limit, workload: WorkloadId) -> Option<Self> {
+        let tally = model.census.of(workload)?;
+        let tasks = tally.tasks() + tally.ended.len() as u64;
+        let own = Limit { current: tasks.min(limit.current), ..limit.clone() };
+        Some(Self { limit: limit.clone(), ..Self::of(model, &own, &[workload])? })
+    }
+
+    pub fn has_grown(&self) -> bool {
+        self.top.first().is_some_and(|holder| holder.has_grown)
+    }
+
     pub fn of_leak(model: &Model, limit: &Limit, cause: &Finding) -> Self {
         let facts = cause.facts.clone();
         Self {
@@ -109,6 +124,7 @@ impl Holders {
             at_fault: facts.at_fault,
             origins: facts.origins,
             ports: facts.ports,
+            top: Vec::new(),
             leaks: Vec::new(),
         }
     }
@@ -123,7 +139,12 @@ impl Holders {
     /// One stray zombie is not why a thousand threads do not fit.
     pub fn is_explained_by(&self, leak: &Finding) -> bool {
         let tasks = leak.leaks.tasks();
-        tasks * SMALLEST_PART >= self.limit.current.max(1)
+        let whole = match self.top.first() {
+            Some(grower) if grower.has_grown && leak.workload == self.workload => grower.tasks,
+            Some(grower) if grower.has_grown => return false,
+            _ => self.limit.current,
+        };
+        tasks * SMALLEST_PART >= whole.max(1)
             && (self.users == PidUsers::Unknown || tasks * 3 >= self.tasks * 2)
     }
 
@@ -163,6 +184,7 @@ impl Holders {
             at_fault,
             origins: origins::group(model, jobs),
             ports: ports.collect::<BTreeSet<_>>().into_iter().take(20).collect(),
+            top: Vec::new(),
             leaks: orphans.map(|&(orphan, tasks, _)| (orphaned_at(orphan), tasks)).collect(),
         })
     }
@@ -230,9 +252,11 @@ fn live_groups<'a>(
             continue;
         }
         let parent = table.parent_of(process);
-        let of_parent = below.entry(process.parent).or_default();
-        *of_parent = (of_parent.0 + member.1, of_parent.1 + member.2);
         // A container is no job of its runtime's, whatever runs in it.
+        if parent.is_none_or(|parent| parent.has_same_owner(process)) {
+            let of_parent = below.entry(process.parent).or_default();
+            *of_parent = (of_parent.0 + member.1, of_parent.1 + member.2);
+        }
         if !process.is_init() {
             let names = (parent.map_or("", Process::name), job_of(table, process).name());
             groups.entry((Class::Children, names.0, names.1)).or_default().push(member);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::super::Model;
 use super::holders::Holders;
 use super::samples::Samples;
 use crate::ids::WorkloadId;
@@ -22,6 +23,15 @@ pub(super) struct LimitState {
     pub refusals: Option<Refusals>,
     /// What the finding about those refusals last said.
     pub blamed: Option<Holders>,
+    /// Several tenants have been under it.
+    #[serde(default)]
+    pub is_shared: bool,
+    /// Who has filled it then, and with how many tasks. The worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub growers: Vec<(WorkloadId, u64)>,
+    /// An ignore entry hid the latest finding about it.
+    #[serde(skip)]
+    pub is_hidden: bool,
     /// From before reaper looked. The kernel does not say when.
     #[serde(skip)]
     pub old_refusals: u64,
@@ -54,6 +64,9 @@ impl LimitState {
             samples: Samples::default(),
             refusals: None,
             blamed: None,
+            is_shared: false,
+            growers: Vec::new(),
+            is_hidden: false,
             old_refusals: 0,
             has_news: false,
             holders: None,
@@ -87,11 +100,24 @@ impl LimitState {
 
     pub fn offer(&mut self, new: Holders) {
         let is_better = |old: &Holders| {
-            new.tasks >= old.tasks || (!self.has_news && new.at - old.at > HOLDERS_COUNT_FOR / 4)
+            (new.has_grown(), new.tasks) >= (old.has_grown(), old.tasks)
+                || (!self.has_news && new.at - old.at > HOLDERS_COUNT_FOR / 4)
         };
         if self.recent_holders(new.at).is_none_or(is_better) {
             self.holders = Some(new);
         }
+    }
+
+    /// Whoever grows is to blame, however much the others hold.
+    pub fn holders_among(&self, model: &Model, members: &[WorkloadId]) -> Option<Holders> {
+        let grower = self.growers.first();
+        let of_grower = grower.and_then(|&(id, _)| Holders::of_workload(model, &self.limit, id));
+        let holders = of_grower.or_else(|| Holders::of(model, &self.limit, members))?;
+        Some(Holders { top: self.top_holders(model, members, &[]), ..holders })
+    }
+
+    pub fn has_just_refused(&self, now: Moment) -> bool {
+        self.refusals.is_some_and(|run| now - run.latest <= HOLDERS_COUNT_FOR)
     }
 
     pub fn recent_holders(&self, now: Moment) -> Option<&Holders> {

@@ -1,7 +1,7 @@
 //! `pid-pressure`: forks are being refused, or will be within a day. There is one for each limit.
 //!
 //! This file takes in what is read. `growth` says who grows towards which limit, `holders` what
-//! fills one, and `verdict` makes the findings.
+//! fills one, `sharing` who does among several tenants, and `verdict` makes the findings.
 
 mod gauge;
 mod growth;
@@ -10,18 +10,20 @@ mod limit;
 mod refusal_counts;
 mod samples;
 mod setting;
+mod sharing;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use gauge::Gauge;
-use holders::Holders;
 use limit::{LimitState, REFUSALS_COUNT_FOR};
 use reaper_common::record::{Allowance, Refusals};
 use refusal_counts::{News, RefusalCounts};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use samples::Samples;
 use serde::{Deserialize, Serialize};
+pub use sharing::Excuse;
+use sharing::{Refused, Signs};
 
 use super::{Coverage, Model};
 use crate::ids::WorkloadId;
@@ -45,6 +47,9 @@ pub struct Pressure {
     /// A file shows a refusal. Only a snapshot says whose fork that was.
     pub wants_snapshot: bool,
     host: HostLimits,
+    refused: FxHashMap<WorkloadId, Refused>,
+    /// They are under a shared limit that refuses forks, and so cannot grow towards their own.
+    pub held_back: FxHashSet<WorkloadId>,
     /// From a checkpoint, until the workload is first read.
     restored: FxHashMap<WorkloadId, Samples>,
 }
@@ -77,7 +82,21 @@ impl Pressure {
         self.gauges.get(&workload)
     }
 
+    pub fn is_shared(&self, limit: &LimitKey) -> bool {
+        self.limits.get(limit).is_some_and(|state| state.is_shared)
+    }
+
+    pub fn is_under(&self, workload: WorkloadId, limit: &LimitKey) -> bool {
+        self.of(workload).is_some_and(|gauge| gauge.limits.contains(limit))
+            || self.limits.get(limit).is_some_and(|state| state.sighted_members.contains(&workload))
+    }
+
+    pub fn excuse_of(&self, workload: WorkloadId) -> Option<Excuse> {
+        self.refused.get(&workload)?.excuse
+    }
+
     pub fn forget(&mut self, workload: WorkloadId) {
+        self.refused.remove(&workload);
         self.restored.remove(&workload);
         self.gauges.remove(&workload);
         self.gauges.shrink_to(self.gauges.len() * 4);
@@ -246,10 +265,18 @@ impl Pressure {
         let workload = process.workload()?;
         let news = self.counts.take_in(record.cgroup, record.count, model.now);
         let has_news = news.recent + news.old > 0;
-        let path = has_news.then(|| model.workloads.pids_path(process.cgroups, record.tightest));
-        let limit =
+        let is_new_to_counter = has_news || news.uncounted > 0;
+        let path =
+            is_new_to_counter.then(|| model.workloads.pids_path(process.cgroups, record.tightest));
+        let tightest =
             path.flatten().map(|path| Limit::of_cgroup(path.into(), record.max, record.current));
-        if let Some(limit) = &limit {
+        let limit = tightest.map(|tightest| self.refuser(model, workload, tightest));
+        if let Some(limit) = limit.as_ref().map(Limit::key)
+            && self.refused.get(&workload).is_none_or(|known| known.limit != limit)
+        {
+            self.refused.insert(workload, Refused { limit, excuse: Some(Excuse::Pending) });
+        }
+        if has_news && let Some(limit) = &limit {
             let was_watched =
                 model.coverage == Coverage::Continuous && model.snapshot_at > model.started;
             let since = was_watched.then_some(Moment(record.header.time));
@@ -258,6 +285,23 @@ impl Pressure {
             take_news(state, news, since, model.now);
         }
         Some((workload, news.uncounted, limit.filter(|_| news.recent > 0)))
+    }
+
+    /// A record comes late. By then a burst under a shared limit can be over, and a victim's own
+    /// limit be the tightest again.
+    fn refuser(&self, model: &Model, workload: WorkloadId, tightest: Limit) -> Limit {
+        let own = self.limits.get(&tightest.key());
+        if tightest.free() == 0 || own.is_some_and(|own| own.samples.has_reached(tightest.max)) {
+            return tightest;
+        }
+        let above =
+            model.workloads.get(workload).into_iter().flat_map(|own| own.pids.upwards.iter());
+        let mut above =
+            above.filter_map(|cgroup| self.limits.get(&LimitKey::Cgroup(cgroup.path.clone())));
+        match above.find(|state| state.is_shared && state.has_just_refused(model.now)) {
+            Some(shared) if shared.limit.key() != tightest.key() => shared.limit.clone(),
+            _ => tightest,
+        }
     }
 
     /// Whether [`Self::note_holders`] could add to what is known of this limit.
@@ -275,8 +319,14 @@ impl Pressure {
             workload.id == refused || upwards.any(|one| Some(&one.path) == limit.cgroup.as_ref())
         };
         let members: Vec<_> = model.workloads.iter().filter(is_under).map(|one| one.id).collect();
-        if let Some(holders) = Holders::of(model, limit, &members) {
-            self.state(limit).offer(holders);
+        let Some(state) = self.limits.get_mut(&limit.key()) else { return };
+        state.note_tenants(
+            model,
+            &members,
+            Signs { gauges: &self.gauges, leaks: &[], growers: &[] },
+        );
+        if let Some(holders) = state.holders_among(model, &members) {
+            state.offer(holders);
         }
     }
 

@@ -95,6 +95,31 @@ impl Samples {
         }
     }
 
+    /// The oldest first: a floor for each minute, and then the samples.
+    fn points(&self) -> impl DoubleEndedIterator<Item = Point> {
+        let first_sample = self.samples.front().map(|&(at, _)| at);
+        let floors = self.floors.iter().filter(move |&&(at, _)| Some(at) < first_sample);
+        floors.chain(&self.samples).copied()
+    }
+
+    pub fn began(&self) -> Option<Moment> {
+        self.points().next().map(|(at, _)| at)
+    }
+
+    pub fn last_at_most(&self, most: u64) -> Option<Moment> {
+        self.points().rfind(|&(_, tasks)| tasks <= most).map(|(at, _)| at)
+    }
+
+    /// The earliest stands for any time before it.
+    pub fn as_of(&self, time: Moment) -> Option<u64> {
+        let point = self.points().rfind(|&(at, _)| at <= time).or(self.points().next());
+        point.map(|(_, tasks)| tasks)
+    }
+
+    pub fn has_reached(&self, max: u64) -> bool {
+        self.peak >= Some(max)
+    }
+
     /// With `trust_old_peak`, a peak from before the first sample is taken for the latest burst.
     pub fn growth(&self, rise: &Rise, now: Moment, trust_old_peak: bool) -> Option<Growth> {
         let brought_to_now =

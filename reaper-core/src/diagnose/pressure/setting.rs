@@ -27,7 +27,7 @@ fn of_cgroup(path: &str, is_default: bool, workload: &Workload) -> Setting {
     if leaf == "kubepods" || leaf.ends_with("kubepods.slice") {
         return Setting::KubeletReserved;
     }
-    if path.contains("kubepods") && (leaf.starts_with("pod") || leaf.contains("-pod")) {
+    if is_of_a_pod(path) {
         return Setting::PodPidsLimit;
     }
     if is_unit && is_default {
@@ -39,6 +39,11 @@ fn of_cgroup(path: &str, is_default: bool, workload: &Workload) -> Setting {
         _ if is_unit => Setting::TasksMax(leaf.into()),
         Some(Runtime::Kubernetes) | None => Setting::PidsMax,
     }
+}
+
+pub(super) fn is_of_a_pod(path: &str) -> bool {
+    let leaf = path.rsplit('/').next().unwrap_or(path);
+    path.contains("kubepods") && (leaf.starts_with("pod") || leaf.contains("-pod"))
 }
 
 /// 15% of what the host allowed when systemd started. That was often before `pid_max` was raised.

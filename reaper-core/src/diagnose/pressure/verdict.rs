@@ -10,9 +10,11 @@ use super::super::{Coverage, Finding, Model, Tally, WorkloadView};
 use super::growth::{self, Forecast, Grower};
 use super::holders::{Covers, Holders};
 use super::limit::LimitState;
-use super::{Pressure, setting};
+use super::sharing::Signs;
+use super::{Gauge, Pressure, setting};
 use crate::finding::{FarForecast, Leak, Outlook, PidPressure, PidUsers};
 use crate::ids::WorkloadId;
+use crate::lineage::Process;
 use crate::program::Names;
 use crate::report::{Evidence, Kind, Severity};
 use crate::workload::is_within;
@@ -27,6 +29,7 @@ const CRITICAL_WITHIN: Duration = Duration::from_secs(900);
 /// One limit in one review.
 struct Review<'a> {
     model: &'a Model,
+    gauges: &'a FxHashMap<WorkloadId, Gauge>,
     /// The workloads under it that have a process.
     members: &'a [WorkloadId],
     /// Their findings that can fill a limit, with their places among all findings.
@@ -57,12 +60,18 @@ impl Pressure {
         let mut growers_of: FxHashMap<_, Vec<_>> = FxHashMap::default();
         growers.iter().for_each(|one| growers_of.entry(one.workload).or_default().push(one));
         let (mut verdicts, has_room) = (Vec::new(), self.limits.len() < members.len() + MAX_EMPTY);
+        self.held_back.clear();
         self.limits.retain(|key, state| {
             state.forget_the_past(model.now);
             let members = members.get(key).map_or(&[][..], Vec::as_slice);
             let leaks = members.iter().filter_map(|id| leaks.get(id)).flatten().copied().collect();
             let growers = members.iter().filter_map(|id| growers_of.get(id)).flatten().copied();
-            verdicts.extend(Review { model, members, leaks }.judge(state, growers.collect()));
+            let review = Review { model, gauges: &self.gauges, members, leaks };
+            let verdict = review.judge(state, growers.collect());
+            if verdict.as_ref().is_some_and(Verdict::refuses_several_tenants) {
+                self.held_back.extend(members);
+            }
+            verdicts.extend(verdict);
             // A container that is started again under the same path carries on its run.
             !members.is_empty() || (state.refusals.is_some() && has_room)
         });
@@ -76,10 +85,19 @@ impl Pressure {
             let gauge = self.gauges.get(&verdict.holders.workload);
             let has_a_sooner = gauge.is_some_and(|gauge| gauge.time_to_refusal.is_some());
             if !(has_a_sooner && matches!(verdict.outlook, Outlook::Forecast { .. })) {
-                self.point_gauges_at(&verdict);
+                let is_hidden = verdict.is_hidden(model);
+                self.limits
+                    .entry(verdict.limit.key())
+                    .and_modify(|state| state.is_hidden = is_hidden);
+                self.point_gauges_at(&verdict, is_hidden);
                 let cause = verdict.holders.users.cause().and_then(|id| places.get(id)).copied();
-                verdict.add_to(model, self.host, findings, cause);
+                if !is_hidden {
+                    verdict.add_to(model, self.host, findings, cause);
+                }
             }
+        }
+        for refused in self.refused.values_mut() {
+            refused.judge(self.limits.get(&refused.limit));
         }
     }
 
@@ -112,11 +130,11 @@ impl Pressure {
         (members, growers)
     }
 
-    fn point_gauges_at(&mut self, verdict: &Verdict) {
+    fn point_gauges_at(&mut self, verdict: &Verdict, is_hidden: bool) {
         let Some(time) = verdict.outlook.time_to_refusal() else { return };
         for id in &verdict.heading {
             if let Some(gauge) = self.gauges.get_mut(id).filter(|it| it.time_to_refusal.is_none()) {
-                gauge.time_to_refusal = Some(time);
+                (gauge.time_to_refusal, gauge.is_hidden) = (Some(time), is_hidden);
                 gauge.limit = verdict.limit.clone();
             }
         }
@@ -128,6 +146,8 @@ impl Review<'_> {
     fn judge(&self, state: &mut LimitState, mut growers: Vec<&Grower>) -> Option<Verdict> {
         let (model, key, all) = (self.model, state.limit.key(), growers.len());
         growers.retain(|grower| grower.limit == key);
+        let signs = Signs { gauges: self.gauges, leaks: &self.leaks, growers: &growers };
+        state.note_tenants(model, self.members, signs);
         self.sample_holders(state);
         self.judge_old_refusals(state);
         let is_harmless =
@@ -143,7 +163,7 @@ impl Review<'_> {
             return None;
         }
         if is_full {
-            return Some(self.verdict(state, Outlook::Full, self.holders_now(&state.limit)?, None));
+            return Some(self.verdict(state, Outlook::Full, self.holders_now(state)?, None));
         }
         let soon = forecast.and_then(|forecast| self.forecast(state, &growers, forecast));
         let is_due = |it: &Verdict| it.outlook.time_to_refusal() < Some(AN_HOUR);
@@ -164,8 +184,7 @@ impl Review<'_> {
             last.limit.current != current && (self.model.now - last.at).as_secs() >= pause
         });
         if state.limit.used() >= 0.5 && state.refusals.is_none() && is_due {
-            Holders::of(self.model, &state.limit, self.members)
-                .inspect(|it| state.offer(it.clone()));
+            state.holders_among(self.model, self.members).inspect(|it| state.offer(it.clone()));
         } else if let Some(last) = state.holders.as_mut().filter(|it| it.limit.current == current) {
             last.at = self.model.now;
         }
@@ -198,7 +217,7 @@ impl Review<'_> {
             true => state.recent_holders(model.now).cloned().or(state.blamed.take()),
             false => state.blamed.take(),
         };
-        let now = self.holders_now(&state.limit);
+        let now = self.holders_now(state);
         let is_still_so = |now: &Holders| {
             earlier.as_ref().is_none_or(|earlier| {
                 let is_as_full = state.limit.current * 10 >= earlier.limit.current * 9;
@@ -233,12 +252,8 @@ impl Review<'_> {
         let holders = match (cause, fastest) {
             (Some((_, cause)), _) => Holders::of_leak(model, limit, cause),
             // Whoever grows is to blame, however much the others hold.
-            (None, Some(fastest)) => {
-                let tasks = model.census.of(fastest.workload)?.tasks().min(limit.current);
-                let own = Limit { current: tasks, ..limit.clone() };
-                Holders { limit: limit.clone(), ..Holders::of(model, &own, &[fastest.workload])? }
-            }
-            (None, None) => self.holders_now(limit)?,
+            (None, Some(fastest)) => Holders::of_workload(model, limit, fastest.workload)?,
+            (None, None) => self.holders_now(state)?,
         };
         let outlook =
             Outlook::Forecast { time: forecast.time, tasks_per_second: Some(forecast.growth.rate) };
@@ -246,12 +261,20 @@ impl Review<'_> {
         // A trickle is not to blame for what a flood under the same limit does.
         let matters =
             |one: &&&Grower| fastest.is_some_and(|it| one.rise.rate * 5.0 >= it.rise.rate);
-        verdict.heading.extend(growers.iter().filter(matters).map(|grower| grower.workload));
+        for grower in growers.iter().filter(matters) {
+            if !verdict.heading.contains(&grower.workload) {
+                verdict.heading.push(grower.workload);
+            }
+        }
+        if !growers.is_empty() {
+            verdict.holders.top = state.top_holders(model, self.members, &verdict.heading);
+        }
         Some(verdict)
     }
 
-    fn holders_now(&self, limit: &Limit) -> Option<Holders> {
-        let (model, holders) = (self.model, Holders::of(self.model, limit, self.members)?);
+    fn holders_now(&self, state: &LimitState) -> Option<Holders> {
+        let (model, limit) = (self.model, &state.limit);
+        let holders = state.holders_among(model, self.members)?;
         let mut covers = Covers::new(model, limit);
         let leaks = self.leaks.iter().map(|&(_, finding)| finding).filter(|finding| {
             let example = finding.members().last().and_then(|key| model.table.get(key));
@@ -259,7 +282,8 @@ impl Review<'_> {
         });
         let cause =
             leaks.max_by_key(|it| (it.facts.evidence > Evidence::Guessed, it.leaks.tasks()));
-        Some(cause.map_or(holders, |cause| Holders::of_leak(model, limit, cause)))
+        let Some(cause) = cause else { return Some(holders) };
+        Some(Holders { top: holders.top, ..Holders::of_leak(model, limit, cause) })
     }
 
     fn verdict(
@@ -297,6 +321,25 @@ impl Verdict {
         }
     }
 
+    fn refuses_several_tenants(&self) -> bool {
+        !self.holders.top.is_empty()
+            && matches!(self.outlook, Outlook::Refused { .. } | Outlook::Full)
+    }
+
+    fn culprit<'a>(&self, model: &'a Model) -> Option<&'a Process> {
+        let (pid, tally) =
+            (self.holders.culprit.as_ref()?.pid, model.census.of(self.holders.workload)?);
+        tally.live.iter().filter_map(|&key| model.table.get(key)).find(|process| process.pid == pid)
+    }
+
+    /// An entry for one tenant does not hide what it does to the others.
+    fn is_hidden(&self, model: &Model) -> bool {
+        let name = self.holders.culprit.as_ref().map(|culprit| Names::only(&culprit.name));
+        let hides = |workload| model.hides(workload, Kind::PidPressure, self.culprit(model), name);
+        !self.refuses_several_tenants()
+            && model.workloads.get(self.holders.workload).is_some_and(hides)
+    }
+
     /// `cause` is the place in `findings` of the one whose processes hold the PIDs.
     fn add_to(
         self,
@@ -306,15 +349,7 @@ impl Verdict {
         cause: Option<usize>,
     ) {
         let Some(workload) = model.workloads.get(self.holders.workload) else { return };
-        let culprit = self.holders.culprit.as_ref();
-        let live = model.census.of(workload.id).into_iter().flat_map(|tally| &tally.live);
-        let mut live = live.filter_map(|&key| model.table.get(key));
-        let process = culprit.and_then(|culprit| live.find(|one| one.pid == culprit.pid));
-        let name = culprit.map(|culprit| Names::only(&culprit.name));
-        if model.hides(workload, Kind::PidPressure, process, name) {
-            return;
-        }
-        let user = process.and_then(|one| model.user_of(one));
+        let user = self.culprit(model).and_then(|culprit| model.user_of(culprit));
         let cause = cause.filter(|_| !self.is_past).map(|index| &mut findings[index].facts);
         let Some(severity) = self.severity() else {
             let time = self.outlook.time_to_refusal().filter(|&time| time < WARN_WITHIN);
@@ -342,6 +377,7 @@ impl Verdict {
             is_past,
             burst,
             runtime: workload.runtime(),
+            holders: holders.top,
         });
         let view = WorkloadView { model, workload, tally: &Tally::default() };
         let finding = findings.push_mut(Finding::new(view, leak, Subject::Workload, evidence));

@@ -17,7 +17,7 @@ impl Kernel {
     }
 
     /// With children that have exited, or that live for a second.
-    fn fork_until_refused(&mut self, parent: Id, lifetime: u64) {
+    pub(super) fn fork_until_refused(&mut self, parent: Id, lifetime: u64) {
         while let Some(child) = self.fork(parent, Into::Same) {
             self.schedule(lifetime, child, Step::Exit(0));
             self.run_for(MILLISECOND);

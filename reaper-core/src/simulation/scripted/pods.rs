@@ -85,7 +85,7 @@ fn an_owner_is_a_selector_and_a_target() {
         let mut machine = Machine::leaking_pod(&format!("{RULE}owner = '{pattern}'"));
         machine.tell(pod("false"));
         assert_eq!(machine.targets().len(), targets, "{pattern}");
-        let selection = Selection { target: Some("shop/deploy/web".into()), namespace: None };
+        let selection = Selection { target: Some("shop/deploy/web".into()), ..<_>::default() };
         let status = views::status_of(&machine.core, Within(None), &selection, false).unwrap();
         assert_eq!(status.findings[0].image.as_deref(), Some("web:1"));
     }

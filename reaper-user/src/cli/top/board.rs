@@ -43,6 +43,7 @@ pub enum Order {
     Processes,
     Zombies,
     Orphans,
+    Reparents,
     Tasks,
     Refusal,
 }
@@ -66,12 +67,13 @@ pub struct Trends {
 
 impl Order {
     /// In the order of the columns.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Severity,
         Self::Name,
         Self::Processes,
         Self::Zombies,
         Self::Orphans,
+        Self::Reparents,
         Self::Tasks,
         Self::Refusal,
     ];
@@ -146,6 +148,7 @@ impl Board {
             Order::Processes => (0, workload.processes as u64),
             Order::Zombies => (0, workload.zombies as u64),
             Order::Orphans => (0, workload.orphans as u64),
+            Order::Reparents => (0, (workload.reparents_per_minute.unwrap_or(0.0) * 10.0) as u64),
             Order::Tasks => (0, workload.tasks.current.unwrap_or(0)),
             Order::Refusal => {
                 (0, workload.tasks.seconds_to_refusal.map_or(0, |seconds| u64::MAX - seconds))

@@ -15,13 +15,14 @@ use reaper_core::report::{AnsweredBy, Severity, Workload};
 use reaper_output::{Page, Siblings, totals};
 
 /// In the order of [`Order::ALL`]. The name takes what is left.
-const COLUMNS: [(&str, u16); 7] = [
+const COLUMNS: [(&str, u16); 8] = [
     ("!", 4),
     ("WORKLOAD", 0),
     ("PROCS", 6),
     ("ZOMB", 5),
     ("ORPH", 5),
-    ("TASKS", 11),
+    ("REP/M", 6),
+    ("TASKS", 12),
     ("FULL IN", 8),
 ];
 
@@ -32,7 +33,12 @@ pub fn board(frame: &mut Frame<'_>, board: &mut Board) {
     let keys = match board.screen {
         Screen::Workloads => {
             workloads(frame, body, board);
-            "↑↓ select   enter findings   t tree   s sort   r reverse   q quit"
+            match board.status.workloads.iter().any(|workload| workload.tasks.shared) {
+                true => {
+                    "↑↓ select  enter findings  t tree  s sort  r reverse  q quit    * shared limit"
+                }
+                false => "↑↓ select   enter findings   t tree   s sort   r reverse   q quit",
+            }
         }
         Screen::Findings => {
             findings(frame, body, board);
@@ -48,7 +54,7 @@ pub fn board(frame: &mut Frame<'_>, board: &mut Board) {
 
 fn workloads(frame: &mut Frame<'_>, area: Rect, board: &mut Board) {
     let [list, preview] = Layout::vertical([Fill(1), Length(5)]).areas(area);
-    let trend_width = (area.width / 7).min(40);
+    let trend_width = (area.width.saturating_sub(44) / 4).min(40);
     let fixed = COLUMNS.iter().map(|(_, width)| width + 1).sum::<u16>() + trend_width + 1;
     let name_width = area.width.saturating_sub(fixed);
     let severities = board.severities();
@@ -57,7 +63,8 @@ fn workloads(frame: &mut Frame<'_>, area: Rect, board: &mut Board) {
         let mark = severity.map_or(String::new(), |severity| severity.label()[..4].to_uppercase());
         let figures = [workload.processes, workload.zombies, workload.orphans]
             .map(|figure| figure.to_string());
-        let figures = figures.into_iter().chain([workload.tasks.to_string(), full_in(workload)]);
+        let figures =
+            figures.into_iter().chain([reparents(workload), tasks(workload), full_in(workload)]);
         let trend =
             board.trends.get(&workload.cgroup).map(|trends| trends.leaked.line(trend_width.into()));
         let cells = [mark, tail(&workload.name, name_width.into())].map(Cell::from).into_iter();
@@ -121,6 +128,8 @@ fn findings(frame: &mut Frame<'_>, area: Rect, board: &mut Board) {
     let resolved: Vec<_> =
         board.status.resolved.iter().filter(|finding| finding.cgroup == cgroup).collect();
     page.findings(&open, &resolved);
+    let reparents = board.status.recent_reparents.iter().filter(|recent| recent.cgroup == cgroup);
+    reparents.for_each(|reparents| page.reparents(reparents, &open));
     if open.is_empty() {
         page.push("No finding is open.\n");
     }
@@ -179,6 +188,19 @@ fn color(board: &Board, severity: Option<Severity>) -> Style {
         Some(Severity::Info) => Color::Cyan.into(),
         None => Style::new(),
     }
+}
+
+fn reparents(workload: &Workload) -> String {
+    match workload.reparents_per_minute {
+        None => "-".into(),
+        Some(rate) if rate < 10.0 => rate.to_string(),
+        Some(rate) => format!("{rate:.0}"),
+    }
+}
+
+/// There is no room for the word.
+fn tasks(workload: &Workload) -> String {
+    workload.tasks.to_string().replace(" shared", "*")
 }
 
 fn full_in(workload: &Workload) -> String {

@@ -1,6 +1,7 @@
 //! The metrics. `docs/metrics.md` is their reference.
 
 mod row;
+mod shared;
 
 use std::fmt;
 
@@ -22,11 +23,16 @@ type Sample<'a> = &'a mut dyn FnMut(&[(&str, &str)], u64);
 type Family = (&'static str, MetricType, &'static str, fn(&Row, Sample<'_>));
 
 /// The encoder adds `_total` to a counter's name.
-const OF_WORKLOADS: [Family; 17] = [
+const OF_WORKLOADS: [Family; 22] = [
     ("reaper_workload_info", Gauge, "Always 1: whose the workload is.", |row, sample| {
         if let Some(values) = &row.info {
             let values = values.iter().map(String::as_str);
             sample(&INFO_LABELS.into_iter().zip(values).collect::<Vec<_>>(), 1);
+        }
+    }),
+    ("reaper_workload_ended", Gauge, "Always 1: it has no process left.", |row, sample| {
+        if row.has_ended {
+            sample(&[], 1);
         }
     }),
     ("reaper_pod_gone", Gauge, "Always 1: its pod has finished or was deleted.", |row, sample| {
@@ -45,6 +51,32 @@ const OF_WORKLOADS: [Family; 17] = [
             sample(&[("cause", cause.label())], count);
         }
     }),
+    (
+        "reaper_lasting_reparents",
+        Counter,
+        "Orphans that outlasted the zombie grace.",
+        |row, sample| {
+            let [shown, ignored] = row.counts.lasting;
+            for ((cause, shown), ignored) in Cause::OF_ORPHANS.iter().zip(shown).zip(ignored) {
+                sample(&[("cause", cause.label())], shown);
+                if ignored > 0 {
+                    sample(&[("cause", cause.label()), ("ignored", "true")], ignored);
+                }
+            }
+        },
+    ),
+    (
+        "reaper_top_source_reparents",
+        Gauge,
+        "The most lasting ones of one lineage in 10 minutes.",
+        |row, sample| {
+            if let Some(source) = &row.source {
+                let at_fault = source.at_fault.as_ref().map_or("", |process| &process.name);
+                let origin = source.origin.lineage.join(" > ");
+                sample(&[("origin", &origin), ("at_fault", at_fault)], source.lasting);
+            }
+        },
+    ),
     ("reaper_reparents_to_init", Counter, "Orphans that a PID 1 adopted.", |row, sample| {
         sample(&[], row.counts.reparents_to_init)
     }),
@@ -58,6 +90,12 @@ const OF_WORKLOADS: [Family; 17] = [
             }
         },
     ),
+    ("reaper_zombies_excused", Gauge, "Counted zombies that are in no warning.", |row, sample| {
+        let excused = row.zombies.iter().sum::<u64>().saturating_sub(row.zombies_at_fault);
+        if excused > 0 {
+            sample(&[], excused);
+        }
+    }),
     (
         "reaper_oldest_zombie_age_seconds",
         Gauge,
@@ -72,6 +110,14 @@ const OF_WORKLOADS: [Family; 17] = [
     ("reaper_forks_refused", Counter, "Forks and threads refused by a pids.max.", |row, sample| {
         sample(&[], row.counts.refused)
     }),
+    (
+        "reaper_refusals_excused",
+        Gauge,
+        "Always 1: why its refused forks fire no alert.",
+        |row, sample| {
+            row.excuse.inspect(|excuse| sample(&[("reason", excuse.label())], 1));
+        },
+    ),
     ("reaper_orphan_memory_bytes", Gauge, "PSS of live orphan trees, by cause.", |row, sample| {
         row.memory.iter().for_each(|(cause, &bytes)| sample(&[("cause", cause.label())], bytes));
     }),
@@ -134,15 +180,25 @@ const OF_WORKLOADS: [Family; 17] = [
     }),
 ];
 
+/// How a command reaches this daemon. Alerts print theirs by it.
+#[derive(Clone, Debug, Default)]
+pub struct Placement {
+    /// Its own namespace and name.
+    pub pod: Option<(String, String)>,
+    pub has_sidecar: bool,
+}
+
 #[derive(Debug)]
 struct Scrape {
     rows: Vec<Row>,
+    shared: shared::SharedLimits,
+    placement: Placement,
     own: [(&'static str, MetricType, &'static str, u64); 9],
     deaths: [u64; 3],
     mode: Mode,
 }
 
-pub fn render(core: &Core) -> Result<String, fmt::Error> {
+pub fn render(core: &Core, placement: Placement) -> Result<String, fmt::Error> {
     let mut rows = row::all(core);
     // These exist at 0, so that `increase()` sees the first action.
     let of_rules: &[_] = match core.model.config.enforce.mode {
@@ -205,6 +261,8 @@ pub fn render(core: &Core) -> Result<String, fmt::Error> {
     let (mut registry, mut text) = (Registry::default(), String::new());
     registry.register_collector(Box::new(Scrape {
         rows,
+        shared: shared::all(core),
+        placement,
         own,
         deaths: core.deaths.kept.totals,
         mode: core.model.config.enforce.mode,
@@ -233,6 +291,7 @@ impl Collector for Scrape {
             }
             outcome?;
         }
+        self.encode_shared_limits(&mut encoder)?;
         for (name, kind, help, value) in self.own {
             put(encoder.encode_descriptor(name, help, None, kind)?, kind, value)?;
         }
@@ -250,6 +309,12 @@ impl Collector for Scrape {
                 (mode == self.mode).into(),
             )?;
         }
+        let help = "Always 1: the pod that the daemon runs in, and whether it has a sidecar.";
+        let mut place = encoder.encode_descriptor("reaper_daemon_info", help, None, Gauge)?;
+        let (namespace, pod) = self.placement.pod.clone().unwrap_or_default();
+        let sidecar = self.placement.has_sidecar.to_string();
+        let labels = [("daemon_namespace", namespace), ("daemon_pod", pod), ("sidecar", sidecar)];
+        put(place.encode_family(&labels)?, Gauge, 1)?;
         let mut info = encoder.encode_descriptor(
             "reaper_build_info",
             "Always 1: reaper's version.",
@@ -257,6 +322,36 @@ impl Collector for Scrape {
             Gauge,
         )?;
         put(info.encode_family(&[("version", env!("CARGO_PKG_VERSION"))])?, Gauge, 1)
+    }
+}
+
+impl Scrape {
+    fn encode_shared_limits(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let help =
+            "Time to the first refusal by a limit that tenants share, or 0 while it refuses.";
+        let mut times =
+            encoder.encode_descriptor("reaper_shared_limit_eta_seconds", help, None, Gauge)?;
+        for ([name, cgroup], limit) in &self.shared {
+            let labels = [("limit", &**name), ("limit_cgroup", cgroup)];
+            put(times.encode_family(&labels)?, Gauge, limit.seconds_to_refusal)?;
+        }
+        let help = "The tasks of those who have filled it.";
+        let mut tasks =
+            encoder.encode_descriptor("reaper_shared_limit_holder_tasks", help, None, Gauge)?;
+        for ([name, cgroup], limit) in &self.shared {
+            for (place, holder) in limit.holders.iter().enumerate() {
+                let at_fault = if place == 0 { &*limit.at_fault } else { "" };
+                let labels = [
+                    ("limit", &**name),
+                    ("limit_cgroup", cgroup),
+                    ("cgroup", &holder.cgroup),
+                    ("holder", &holder.workload),
+                    ("at_fault", at_fault),
+                ];
+                put(tasks.encode_family(&labels)?, Gauge, holder.tasks)?;
+            }
+        }
+        Ok(())
     }
 }
 

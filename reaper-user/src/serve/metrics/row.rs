@@ -8,32 +8,40 @@ use rustc_hash::FxHashMap;
 use reaper_core::Core;
 use reaper_core::config::Exported;
 use reaper_core::counters::{Counts, Series};
-use reaper_core::diagnose::{Finding, Tally};
+use reaper_core::diagnose::{Excuse, Finding, Tally};
 use reaper_core::finding::Facts;
 use reaper_core::lineage::Cause;
-use reaper_core::report::{Kind, ProcessRef, Severity};
+use reaper_core::report::{Kind, ProcessRef, ReparentSource, Severity};
+use reaper_core::views::top_sources;
 use reaper_core::workload::Workload;
 
-pub const INFO_LABELS: [&str; 5] = ["owner_kind", "owner_name", "image", "user", "unit"];
+pub const INFO_LABELS: [&str; 6] =
+    ["owner_kind", "owner_name", "image", "user", "unit", "template"];
 /// No cgroup's path can be this, since each starts with a slash.
 const OVERFLOW: &str = "overflow";
-/// A rule can end a finding between two scrapes, and the alert about that must still name a culprit.
-const BLAME_OUTLASTS_ACTION_BY: Duration = Duration::from_secs(300);
+/// A finding can come and go between two scrapes, and its alert must still name a culprit.
+const BLAME_OUTLASTS_FINDING_BY: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
 pub struct Row {
     /// Cgroup, namespace, pod and container.
     pub labels: [String; 4],
     /// The values of [`INFO_LABELS`]. `None` for the overflow series.
-    pub info: Option<[String; 5]>,
+    pub info: Option<[String; 6]>,
+    pub has_ended: bool,
     pub is_pod_gone: bool,
     pub counts: Counts,
     pub zombies: [u64; 3],
+    /// Those that are in a warning, or worse.
+    pub zombies_at_fault: u64,
     pub oldest_zombie: Duration,
     pub orphans: u64,
     pub memory: BTreeMap<Cause, u64>,
     pub limit: Option<Limit>,
     pub time_to_refusal: Option<Duration>,
+    pub excuse: Option<Excuse>,
+    /// The one with the most lasting reparents.
+    pub source: Option<ReparentSource>,
     pub findings: BTreeMap<(Kind, Severity), u64>,
     /// Of the worst finding of each kind, so that an alert joins exactly one.
     pub blame: BTreeMap<Kind, Blame>,
@@ -53,7 +61,7 @@ pub struct Blame {
     pub culprit: String,
     pub at_fault: String,
     pub origin: String,
-    /// `None` for one that was cleaned.
+    /// `None` for one that was resolved.
     rank: Option<(Severity, usize)>,
 }
 
@@ -63,9 +71,9 @@ pub fn all(core: &Core) -> Vec<Row> {
     for finding in core.tracker.in_metrics(model.now) {
         findings.entry(finding.workload).or_default().push(finding);
     }
-    let mut cleaned: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for finding in core.tracker.cleaned(model.now, BLAME_OUTLASTS_ACTION_BY) {
-        cleaned.entry(finding.workload).or_default().push(&finding.facts);
+    let mut resolved: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for finding in core.tracker.still_blamed(model.now, BLAME_OUTLASTS_FINDING_BY) {
+        resolved.entry(finding.workload).or_default().push(&finding.facts);
     }
     let labelled = |labels: [&str; 4]| Row { labels: labels.map(Into::into), ..Row::default() };
     let new_overflow = || labelled([OVERFLOW, "", "", ""]);
@@ -86,9 +94,13 @@ pub fn all(core: &Core) -> Vec<Row> {
                         .map(Option::unwrap_or_default);
                 let mut row = labelled([&workload.cgroup, namespace, pod, container]);
                 row.info = Some(info_of(workload));
-                row.is_pod_gone = workload.is_pod_gone;
+                (row.has_ended, row.is_pod_gone) = (workload.ended.is_some(), workload.is_pod_gone);
+                row.excuse = core.pressure.excuse_of(workload.id);
+                let lasting = core.reparents.of(workload.id).filter(|recent| recent.lasting() > 0);
+                row.source = top_sources(lasting.into_iter()).into_iter().next();
                 if let Some(gauge) = core.pressure.of(workload.id).filter(|_| tally.is_some()) {
-                    row.time_to_refusal = gauge.time_to_refusal;
+                    row.time_to_refusal =
+                        if gauge.is_hidden { None } else { gauge.time_to_refusal };
                     row.limit = gauge.notable_limit().map(|limit| Limit {
                         cgroup: limit.cgroup.as_deref().unwrap_or_default().into(),
                         current: limit.current,
@@ -108,7 +120,7 @@ pub fn all(core: &Core) -> Vec<Row> {
             .into_iter()
             .flatten()
             .for_each(|finding| row.add_finding(finding));
-        for facts in cleaned.get(&workload.id).into_iter().flatten() {
+        for facts in resolved.get(&workload.id).into_iter().flatten() {
             row.blame
                 .entry(facts.kind())
                 .or_insert_with(|| Blame { rank: None, ..Blame::of(facts) });
@@ -118,11 +130,18 @@ pub fn all(core: &Core) -> Vec<Row> {
     rows
 }
 
-fn info_of(workload: &Workload) -> [String; 5] {
-    let (kind, name) = workload.owner.clone().map(|owner| (owner.kind, owner.name)).unzip();
+fn info_of(workload: &Workload) -> [String; 6] {
+    let (kind, name) = workload.alert_owner().map(|owner| (owner.kind, owner.name)).unzip();
     let user = workload.user.as_ref().map(ToString::to_string);
-    [kind, name, workload.image().map(Into::into), user, workload.unit.clone()]
-        .map(Option::unwrap_or_default)
+    [
+        kind,
+        name,
+        workload.image().map(Into::into),
+        user,
+        workload.unit.clone(),
+        workload.template().map(Into::into),
+    ]
+    .map(Option::unwrap_or_default)
 }
 
 impl Row {
@@ -137,6 +156,9 @@ impl Row {
     fn add_finding(&mut self, finding: &Finding) {
         let facts = &finding.facts;
         *self.findings.entry((facts.kind(), facts.severity)).or_default() += facts.count as u64;
+        if facts.leak.is_of_zombies() && facts.severity > Severity::Info {
+            self.zombies_at_fault += facts.count as u64;
+        }
         if self.blame.get(&facts.kind()).is_none_or(|blame| blame.rank < Some(rank(facts))) {
             self.blame.insert(facts.kind(), Blame::of(facts));
         }

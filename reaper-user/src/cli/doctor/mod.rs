@@ -1,5 +1,7 @@
 //! `reaper doctor`
 
+mod daemon;
+
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,18 +18,24 @@ use crate::serve::http;
 use reaper_core::config::{Access, Config};
 use reaper_core::kind::ActionKind;
 use reaper_core::protocol::Welcome;
-use reaper_core::report::{Check, Checkup, SCHEMA, Verdict, describe_enforcement};
+use reaper_core::report::{Check, Checkup, SCHEMA, Verdict};
 use reaper_core::text::{counted, printable, shown_path};
 use reaper_output::{Format, Page};
 use rustix::thread::CapabilitySet;
 
 /// Check the kernel, privilege, cgroups and runtimes, and say how to fix each failure
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 1 if the daemon could not start here.")]
+#[command(
+    after_help = "Exit status: 1 if the daemon could not start here, or if one should be running and does not answer."
+)]
 pub struct Args {
     /// Check only the configuration file
     #[arg(long)]
     config_only: bool,
+
+    /// Fail if no daemon answers, even if none has ever run here
+    #[arg(long, conflicts_with = "config_only")]
+    daemon: bool,
 
     #[command(flatten)]
     format: Format,
@@ -39,7 +47,7 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(Args { config_only, format, listen, options }: &Args) -> Result<ExitCode> {
+pub fn run(Args { config_only, daemon, format, listen, options }: &Args) -> Result<ExitCode> {
     options.begin(log::LevelFilter::Warn)?;
     let mut checkup = Checkup { schema: SCHEMA, checks: Vec::new() };
     let mut check = |name: &str, if_not: Verdict, outcome: Result<String>| {
@@ -103,7 +111,6 @@ pub fn run(Args { config_only, format, listen, options }: &Args) -> Result<ExitC
             is_writable.map(|()| format!("{path} can be written")),
         );
     }
-    let socket = shown_path(&options.socket);
     let welcome = Client::greet(options, None).map(|greeted| greeted.map(|(_, welcome)| welcome));
     check(
         "state",
@@ -116,9 +123,11 @@ pub fn run(Args { config_only, format, listen, options }: &Args) -> Result<ExitC
             .map(|_| format!("{} is free", printable(listen.listen.as_bytes())));
         check("port", Verdict::Failed, is_free);
     }
-    let daemon =
-        welcome.with_context(|| socket.clone()).and_then(|one| describe_daemon(&socket, one));
-    check("daemon", Verdict::Warning, daemon);
+    if let Ok(Some(Welcome { listen: Some(address), .. })) = &welcome {
+        check("metrics", Verdict::Ok, Ok(daemon::describe_metrics(*address)));
+    }
+    let (if_not, outcome) = daemon::examine(options, welcome, *daemon);
+    check("daemon", if_not, outcome);
     conclude(&checkup, format)
 }
 
@@ -231,32 +240,4 @@ fn describe_state(options: &Options, welcome: Option<&Welcome>) -> Result<String
         format!("the daemon would forget everything at a restart: {shown} cannot be written (choose another with --state-dir)")
     })?;
     Ok(format!("{shown} can be written"))
-}
-
-fn describe_daemon(socket: &str, welcome: Option<Welcome>) -> Result<String> {
-    let Some(welcome) = welcome else {
-        ensure!(
-            !service_has_failed(),
-            "none at {socket}: reaper.service has failed, and `journalctl -u reaper -p err` says why"
-        );
-        return Ok(format!("none at {socket}; `reaper daemon` starts one"));
-    };
-    let answers = format!("version {} answers at {socket}", printable(welcome.version.as_bytes()));
-    let Some(daemon) = welcome.daemon else { return Ok(answers) };
-    let answers = format!("{answers}; {}", describe_enforcement(daemon.mode, daemon.rules));
-    match daemon.reload_error {
-        Some(error) => {
-            bail!("{answers}. Its last reload failed, so an older configuration applies: {error}")
-        }
-        None => Ok(answers),
-    }
-}
-
-/// Its settings, such as another port, may differ from this command's.
-fn service_has_failed() -> bool {
-    let mut systemctl = std::process::Command::new("systemctl");
-    systemctl
-        .args(["is-failed", "reaper.service"])
-        .output()
-        .is_ok_and(|output| output.status.success())
 }
