@@ -85,10 +85,12 @@ fn manifest() -> Result<String> {
 }
 
 fn check_rules() -> Result<()> {
-    const TESTS: &str = "deploy/prometheus/alerts.test.yaml";
-    shell::command("promtool").args(["test", "rules", TESTS]).run()?;
+    const TESTS: [&str; 2] =
+        ["deploy/prometheus/alerts.test.yaml", "deploy/prometheus/subjects.test.yaml"];
+    shell::command("promtool").args(["test", "rules"]).args(TESTS).run()?;
     let read = |path| fs::read_to_string(shell::root().join(path));
-    let (rules, tests, page) = (read(ALERTS)?, read(TESTS)?, read("docs/alerts.md")?);
+    let (rules, tests, page) =
+        (read(ALERTS)?, read(TESTS[0])? + &read(TESTS[1])?, read("docs/alerts.md")?);
     let alerts: Vec<_> = rules.lines().filter_map(|line| line.split_once("- alert: ")).collect();
     for (_, alert) in &alerts {
         ensure!(tests.contains(&format!("- alertname: {alert}\n")), "no test fires {alert}");

@@ -1,63 +1,72 @@
 # A Prometheus rule file as it stands, and the body of the chart's PrometheusRule.
-# Each signal is recorded for each workload, and then for each owner, by its worst replica.
-# Summaries look up who is at fault with `query`. As a label it would restart the alert whenever
-# the name changed. An alert's threshold ends its expression, where the chart can replace it.
+# Each signal is recorded for each workload, held over missed scrapes, and gathered by its subject:
+# whoever gets the one alert. Summaries look up who is at fault with `query`. As a label it would
+# restart the alert whenever the name changed. An alert's threshold ends its expression, where the
+# chart can replace it. The order matters: a rule that reads a later one gets its last result.
 groups:
   - name: reaper-workloads
     rules:
-      # OpenShift's user workload monitoring moves a workload's namespace to exported_namespace.
-      - record: reaper:owner:info
+      - record: reaper:daemon:reporting
+        expr: group by (instance) (reaper_build_info or reaper_workload_info)
+      # The next run of a Job does the same again. A pod that a release has replaced does not.
+      - record: reaper:pod:replaced
         expr: |-
-          topk by (instance, cgroup) (1, max by (instance, cgroup, owner, owner_kind, owner_name) (
-            label_join(
-              label_replace(reaper_workload_info{owner_name!=""}, "namespace", "$1", "exported_namespace", "(.+)"),
-              "owner", "/", "namespace", "owner_kind", "owner_name"
-            )
-          ))
+          reaper_pod_gone
+          and on (instance, cgroup) reaper_workload_info{owner_kind=~"Deployment|ReplicaSet|Rollout|StatefulSet|DaemonSet"}
       - record: reaper:finding:processes
         expr: |-
           reaper_finding_info * on (instance, cgroup, kind) group_left sum by (instance, cgroup, kind) (reaper_finding_processes)
           or reaper_finding_info * 0
-      - record: reaper:finding:sum
+      - record: reaper:zombies:at_fault
         expr: |-
-          sum by (owner, kind, culprit, at_fault, origin) (
-            reaper:finding:processes * on (instance, cgroup) group_left (owner) reaper:owner:info
-          )
-          or (reaper:finding:processes unless on (instance, cgroup) reaper:owner:info)
+          (sum without (parentage) (reaper_zombies) - reaper_zombies_excused or sum without (parentage) (reaper_zombies)) > 0
 
+      # A short session or run is a new series, whose first value `rate` misses.
       - record: reaper:signal:workload
         labels: {signal: reparents_per_minute}
         expr: |-
-          sum without (cause) (rate(reaper_reparents_total{cause!="detached"}[5m])) * 60 > 0
-          unless on (instance, cgroup) reaper_pod_gone
+          sum without (cause) (
+            (
+              reaper_lasting_reparents_total{cause!="detached", ignored=""}
+              unless last_over_time(reaper_lasting_reparents_total[5m] offset 5m)
+            ) / 5
+            or rate(reaper_lasting_reparents_total{cause!="detached", ignored=""}[5m]) * 60
+          ) > 0
+          unless on (instance, cgroup) reaper:pod:replaced
       - record: reaper:signal:workload
         labels: {signal: growing_zombies}
-        expr: |-
-          sum without (parentage) (reaper_zombies)
-          and sum without (parentage) (delta(reaper_zombies[15m])) > 0
-      # Each restart of a container is a new series, whose first value `increase` misses. On a new
-      # target that value can be old. Older versions of reaper count refusals for a sandbox too.
+        expr: reaper:zombies:at_fault and delta(reaper:zombies:at_fault[15m]) > 0
+      # Older versions of reaper count refusals for a sandbox too.
       - record: reaper:signal:workload
         labels: {signal: forks_refused}
         expr: |-
           (
             increase(reaper_forks_refused_total{container!="POD"}[5m]) > 0
+            # A restarted container is a new series too. On a new target, its first value can be old.
             or (
-              (reaper_forks_refused_total{container!="POD"} > 0 unless reaper_forks_refused_total offset 5m)
+              reaper_forks_refused_total{container!="POD"} > 0
+              unless last_over_time(reaper_forks_refused_total[5m] offset 5m)
               unless on (instance, cgroup) (
                 reaper_forks_refused_total > 0
-                and on (instance) (reaper_build_info unless on (instance) reaper_build_info offset 5m)
+                and on (instance) (reaper_build_info unless on (instance) last_over_time(reaper_build_info[5m] offset 5m))
                 unless on (instance) reaper_finding_processes{kind="pid-pressure", severity="critical"}
               )
             )
+            # A container that has crashed waits for up to five minutes, and then does it again.
+            or (
+              max without (signal, of_instance, of_cgroup) (reaper:signal:held{signal="forks_refused", pod!=""})
+              and on (instance, cgroup) last_over_time(reaper_workload_ended[5m])
+              unless on (instance, namespace, pod) reaper_pod_gone
+            )
           )
-          unless on (instance, cgroup) reaper_pod_gone
+          unless on (instance, cgroup) (reaper:pod:replaced or reaper_refusals_excused)
       # Under half of the limit, the work may well end first.
       - record: reaper:signal:workload
         labels: {signal: near_eta}
         expr: |-
           reaper_fork_refusal_eta_seconds and reaper_pids_current / reaper_pids_max >= 0.5
-          unless on (instance, cgroup) reaper:signal:workload{signal="forks_refused"}
+          unless on (instance, cgroup) (reaper:signal:workload{signal="forks_refused"} or reaper_refusals_excused{reason="pending"})
+          unless on (instance, limit_cgroup) reaper_shared_limit_eta_seconds
       - record: reaper:signal:workload
         labels: {signal: far_eta}
         expr: |-
@@ -66,7 +75,17 @@ groups:
             or (reaper_fork_refusal_eta_seconds >= 3600 and reaper_pids_current / reaper_pids_max >= 0.1)
           )
           unless on (instance, cgroup) reaper:signal:workload{signal="forks_refused"}
-          unless on (instance, cgroup) reaper:owner:info{owner_kind=~"Job|CronJob"}
+          unless on (instance, cgroup) reaper_workload_info{owner_kind=~"Job|CronJob"}
+          unless on (instance, limit_cgroup) reaper_shared_limit_eta_seconds == 0
+      # A refusal counts at once, and a forecast after a minute.
+      - record: reaper:signal:workload
+        labels: {signal: shared_eta}
+        expr: |-
+          reaper_shared_limit_eta_seconds == 0
+          or (
+            reaper_shared_limit_eta_seconds and last_over_time(reaper_shared_limit_eta_seconds[2m] offset 1m)
+            and on (instance, limit_cgroup) reaper_pids_current / reaper_pids_max >= 0.5
+          )
       - record: reaper:signal:workload
         labels: {signal: terminations}
         expr: |-
@@ -76,7 +95,7 @@ groups:
       - record: reaper:signal:workload
         labels: {signal: abandoned}
         expr: |-
-          sum without (kind, severity) (reaper_finding_processes{kind=~"abandoned", severity!="info"})
+          sum without (kind, severity) (reaper_finding_processes{kind="abandoned", severity!="info"})
       - record: reaper:signal:workload
         labels: {signal: piled_up}
         expr: |-
@@ -86,28 +105,100 @@ groups:
         expr: |-
           sum without (kind, severity) (reaper_finding_processes{kind=~"lock-held|output-held", severity!="info"})
       - record: reaper:signal:workload
+        labels: {signal: stuck_exits}
+        expr: |-
+          sum without (kind, severity) (reaper_finding_processes{kind="stuck-exit", severity!="info"})
+      - record: reaper:signal:workload
         labels: {signal: stops_ignored}
         expr: |-
-          sum without (kind, severity) (reaper_finding_processes{kind=~"stop-ignored", severity!="info"})
+          sum without (kind, severity) (reaper_finding_processes{kind="stop-ignored", severity!="info"})
       - record: reaper:signal:workload
         labels: {signal: misread_exits}
         expr: |-
-          sum without (kind, severity) (reaper_finding_processes{kind=~"misread-exit", severity!="info"})
+          sum without (kind, severity) (reaper_finding_processes{kind="misread-exit", severity!="info"})
 
+      # A scrape can fail or succeed while the rules above run, so this asks both before and after.
+      - record: reaper:daemon:silent
+        expr: |-
+          last_over_time(reaper:daemon:reporting[10m])
+          unless (reaper:daemon:reporting and on (instance) (reaper_build_info or reaper_workload_info))
+      - record: reaper:daemon:info
+        expr: |-
+          reaper_daemon_info
+          or on (instance) (reaper:daemon:info and on (instance) (reaper:daemon:silent or up{job="reaper"} == 0))
+      # The signals, and the facts that summaries need. A daemon that is silent keeps its last ones.
+      - record: reaper:signal:held
+        expr: |-
+          label_join(label_join(
+            (
+              reaper:signal:workload
+              or reaper:finding:processes
+              or label_replace(reaper_top_source_reparents, "fact", "source", "", "")
+              or label_replace(reaper_shared_limit_holder_tasks, "fact", "holder", "", "")
+            ) unless on (instance) reaper:daemon:silent,
+          "of_instance", "", "instance"), "of_cgroup", "", "cgroup")
+          or (reaper:signal:held and on (instance) reaper:daemon:silent)
+          # Nobody can grow under a shared limit that refuses, and that has cured nobody.
+          or on (signal, instance, cgroup) (
+            reaper:signal:held{signal=~"near_eta|far_eta"}
+            and on (instance) reaper_shared_limit_eta_seconds == 0
+            and on (instance, cgroup) reaper_pids_max
+            unless on (instance, limit_cgroup) reaper_shared_limit_eta_seconds
+          )
+      # OpenShift's user workload monitoring moves a workload's namespace to exported_namespace.
+      - record: reaper:owner:info
+        expr: |-
+          topk by (instance, cgroup) (1, max by (instance, cgroup, pod, owner, owner_kind, owner_name) (
+            label_join(
+              label_replace(
+                reaper_workload_info{owner_name!="", pod!=""}
+                or on (instance, cgroup) last_over_time(reaper_workload_info{owner_name!="", pod!=""}[5m]),
+                "namespace", "$1", "exported_namespace", "(.+)"
+              ),
+              "owner", "/", "namespace", "owner_kind", "owner_name"
+            )
+            or on (instance, cgroup) label_join(last_over_time(reaper_workload_info{owner_name!=""}[5m]), "owner", "", "owner_name")
+          ))
+          # A signal can outlast its workload's series.
+          or on (instance, cgroup) (reaper:owner:info and on (instance, cgroup) reaper:signal:held)
+      # Each keeps only the labels that its subject's next pod, container or session has too.
+      - record: reaper:signal:subject
+        expr: |-
+          max by (signal, fact, kind, culprit, at_fault, origin, of_instance, of_cgroup, cluster, job, owner, owner_kind, owner_name, namespace) (
+            reaper:signal:held * on (instance, cgroup) group_left (owner, owner_kind, owner_name) reaper:owner:info{pod!=""}
+          )
+          or max by (signal, fact, kind, culprit, at_fault, origin, of_instance, of_cgroup, cluster, job, owner, owner_kind, owner_name, instance) (
+            reaper:signal:held * on (instance, cgroup) group_left (owner, owner_kind, owner_name) reaper:owner:info{pod=""}
+          )
+          # The containers of a pod share its PID limit.
+          or on (signal, fact, kind, of_instance, of_cgroup) max without (cgroup, limit_cgroup, id, container) (
+            reaper:signal:held{pod!="", signal=~"forks_refused|.*_eta"} or reaper:signal:held{pod!="", kind="pid-pressure"}
+          )
+          or on (signal, fact, kind, of_instance, of_cgroup) max without (cgroup, limit_cgroup, id) (reaper:signal:held{container!=""})
+          or on (signal, fact, kind, of_instance, of_cgroup) reaper:signal:held
+
+      - record: reaper:finding:sum
+        expr: sum without (of_instance, of_cgroup) (reaper:signal:subject{kind!=""})
+      - record: reaper:signal:min
+        expr: min without (of_instance, of_cgroup) (reaper:signal:subject{signal=~".*_eta"})
+      # Rates add up, and so does all else on a host. Of pods, the worst one counts.
       - record: reaper:signal:max
         expr: |-
-          max by (signal, cluster, job, namespace, owner, owner_kind, owner_name) (
-            reaper:signal:workload{signal!~".*_eta"}
-            * on (instance, cgroup) group_left (owner, owner_kind, owner_name) reaper:owner:info
+          (
+            sum without (of_instance, of_cgroup) (
+              reaper:signal:subject{signal="reparents_per_minute"}
+              or reaper:signal:subject{signal!~"|.*_eta", owner!="", instance!=""}
+            )
+            or max without (of_instance, of_cgroup) (reaper:signal:subject{signal!~"|.*_eta"})
           )
-          or (reaper:signal:workload{signal!~".*_eta"} unless on (instance, cgroup) reaper:owner:info)
-      - record: reaper:signal:min
-        expr: |-
-          min by (signal, cluster, job, namespace, owner, owner_kind, owner_name) (
-            reaper:signal:workload{signal=~".*_eta"}
-            * on (instance, cgroup) group_left (owner, owner_kind, owner_name) reaper:owner:info
+          # Whoever ReaperSharedLimit names gets no first alert of their own meanwhile.
+          unless on (signal, owner, instance, namespace, pod, container, cgroup) (
+            reaper:signal:subject{signal!~"|forks_refused"}
+            and on (of_instance, of_cgroup) (
+              reaper:signal:held{fact="holder"} and on (instance, limit, limit_cgroup) ALERTS{alertname="ReaperSharedLimit"}
+            )
+            unless on (owner, instance, namespace, pod, container, cgroup) ALERTS{alertname=~"Reaper.+", alertstate="firing"}
           )
-          or (reaper:signal:workload{signal=~".*_eta"} unless on (instance, cgroup) reaper:owner:info)
 
       # It must hold for longer than its window, so that one burst never fires it.
       - alert: ReaperReparentRateHigh
@@ -117,15 +208,28 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             orphans {{ $value | printf "%.0f" }} processes a minute.
-            {{- with printf `sort_desc(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind!="pid-pressure"})` $labels.owner $labels.instance $labels.cgroup | query }}
-            At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ with first . | label "origin" }} Source: {{ . }}.{{ end }}{{ end }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(reaper:signal:subject{%sfact="source"}) or on () reaper:finding:sum{%[1]skind!="pid-pressure"}` $own | query }}
+            {{- with or (first . | label "at_fault") (first . | label "culprit") }} At fault: {{ . }}.{{ end }}
+            {{- with first . | label "origin" }} Source: {{ . }}.{{ end }}{{ end }}
           description: &status >-
-            {{ if $labels.owner }}For the fix, run: kubectl reaper status {{ $labels.owner }}
-            {{- else if and $labels.pod (printf `reaper_known_pods{instance=%q} > 0` $labels.instance | query) -}}
-            For the fix, run: kubectl reaper status {{ or $labels.exported_namespace $labels.namespace }}/pod/{{ $labels.pod }}
-            {{- else }}For the fix, run on {{ $labels.instance }}: reaper status{{ with $labels.pod }} {{ . }}{{ end }}{{ end }}
+            {{ $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- $node := $labels.instance }}{{ $verb := "status" }}
+            {{- with printf `reaper:signal:subject{%ssignal!=""}` $own | query }}{{ $node = first . | label "of_instance" }}{{ end }}
+            {{- range printf `reaper:signal:subject{%ssignal="forks_refused"}` $own | query }}
+            {{- if printf `reaper_pod_gone{instance=%q,cgroup=%q}` .Labels.of_instance .Labels.of_cgroup | query }}{{ $verb = "history" }}{{ end }}{{ end }}
+            {{- $daemon := printf `reaper:daemon:info{instance=%q}` $node | query }}
+            {{- $pod := and $labels.pod (printf "%s/%s" (or $labels.exported_namespace $labels.namespace) $labels.pod) }}
+            {{- if and (or $pod (not $labels.instance)) (or (not $daemon) (printf `reaper:daemon:info{instance=%q,sidecar="true"}` $node | query)) -}}
+            For the fix, run: kubectl reaper {{ $verb }} {{ or $labels.owner (reReplaceAll "/" "/pod/" $pod) }}
+            {{- else -}}
+            {{ $run := printf "run as root on %s:" (reReplaceAll ":[0-9]+$" "" $node) }}
+            {{- range $daemon }}{{ if .Labels.daemon_pod }}{{ $run = printf "run: kubectl exec -n %s %s -c reaper --" .Labels.daemon_namespace .Labels.daemon_pod }}{{ end }}{{ end -}}
+            For the fix, {{ $run }} reaper {{ $verb }}
+            {{- with or $labels.owner $pod $labels.container (reReplaceAll "^overflow$" "" $labels.cgroup) }}
+            {{ reReplaceAll "'" `'\''` . | reReplaceAll `^(.*[^\w@:./-].*)$` "'$1'" }}{{ end }}{{ end }}
           runbook_url: docs/alerts.md#reaperreparentratehigh
 
       - alert: ReaperZombiesGrowing
@@ -135,9 +239,10 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             has {{ $value | printf "%.0f" }} zombies, and rising.
-            {{- with printf `sort_desc(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind=~"unreaped-.*"})` $labels.owner $labels.instance $labels.cgroup | query }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(reaper:finding:sum{%skind=~"unreaped-.*"})` $own | query }}
             At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
           description: *status
           runbook_url: docs/alerts.md#reaperzombiesgrowing
@@ -148,9 +253,10 @@ groups:
           severity: critical
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             is at its PID limit, and forks are being refused.
-            {{- with printf `sort_desc(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind="pid-pressure"})` $labels.owner $labels.instance $labels.cgroup | query }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(last_over_time(reaper:finding:sum{%skind="pid-pressure"}[15m]))` $own | query }}
             At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
           description: *status
           runbook_url: docs/findings.md#pid-pressure
@@ -162,9 +268,10 @@ groups:
           severity: critical
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             will be refused forks in about {{ $value | humanizeDuration }}.
-            {{- with printf `sort_desc(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind="pid-pressure"})` $labels.owner $labels.instance $labels.cgroup | query }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(reaper:finding:sum{%skind="pid-pressure"})` $own | query }}
             At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
           description: *status
           runbook_url: docs/findings.md#pid-pressure
@@ -176,12 +283,35 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             will be refused forks in about {{ $value | humanizeDuration }}.
-            {{- with printf `sort_desc(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind="pid-pressure"})` $labels.owner $labels.instance $labels.cgroup | query }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(reaper:finding:sum{%skind="pid-pressure"})` $own | query }}
             At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
           description: *status
           runbook_url: docs/findings.md#pid-pressure
+
+      - alert: ReaperSharedLimit
+        expr: max without (signal) (reaper:signal:min{signal="shared_eta"}) < 3600
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            On {{ $labels.instance }}, {{ $labels.limit }}{{ with $labels.limit_cgroup }} of {{ . }}{{ end }}
+            {{ if eq $value 0.0 }}refuses forks{{ else }}will refuse forks in about {{ $value | humanizeDuration }}{{ end }}
+            to all who share it.
+            {{- with printf `sort_desc(reaper:signal:held{fact="holder",instance=%q,limit=%q,limit_cgroup=%q})` $labels.instance $labels.limit $labels.limit_cgroup | query }}
+            Held by {{ range $place, $_ := . }}{{ if $place }}, {{ end }}{{ .Labels.holder }} ({{ .Value | printf "%.0f" }} tasks){{ end }}.
+            {{- range . }}{{ with .Labels.at_fault }} At fault: {{ . }}.{{ end }}{{ end }}{{ end }}
+          description: >-
+            {{ $run := printf "run as root on %s:" (reReplaceAll ":[0-9]+$" "" $labels.instance) }}{{ $holder := "" }}
+            {{- range printf `reaper:daemon:info{instance=%q,daemon_pod!=""}` $labels.instance | query }}
+            {{- $run = printf "run: kubectl exec -n %s %s -c reaper --" .Labels.daemon_namespace .Labels.daemon_pod }}
+            {{- if eq .Labels.sidecar "true" }}
+            {{- with printf `sort_desc(reaper:signal:held{fact="holder",instance=%q,limit_cgroup=%q,holder=~"[a-z0-9.-]+(/[a-z0-9.-]+){2}"})` $labels.instance $labels.limit_cgroup | query }}
+            {{- $run = "run: kubectl" }}{{ $holder = first . | label "holder" | printf " %s" }}{{ end }}{{ end }}{{ end -}}
+            For the fix, {{ $run }} reaper status{{ $holder }}
+          runbook_url: docs/alerts.md#reapersharedlimit
 
       - alert: ReaperAbandonedTrees
         expr: max without (signal) (reaper:signal:max{signal="abandoned"}) > 0
@@ -190,9 +320,10 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             has {{ $value | printf "%.0f" }} abandoned processes.
-            {{- with printf `sort_desc(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind="abandoned"})` $labels.owner $labels.instance $labels.cgroup | query }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(reaper:finding:sum{%skind="abandoned"})` $own | query }}
             At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
           description: *status
           runbook_url: docs/findings.md#abandoned
@@ -204,9 +335,10 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             has {{ $value | printf "%.0f" }} processes that have piled up.
-            {{- with printf `sort_desc(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind=~"piling-up|multiplying"})` $labels.owner $labels.instance $labels.cgroup | query }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(reaper:finding:sum{%skind=~"piling-up|multiplying"})` $own | query }}
             At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
           description: *status
           runbook_url: docs/findings.md#piling-up
@@ -218,12 +350,28 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             has an orphan that keeps another process waiting for a lock or for output.
-            {{- with printf `sort_desc(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind=~"lock-held|output-held"})` $labels.owner $labels.instance $labels.cgroup | query }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(reaper:finding:sum{%skind=~"lock-held|output-held"})` $own | query }}
             At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
           description: *status
           runbook_url: docs/findings.md#lock-held
+
+      - alert: ReaperStuckExit
+        expr: max without (signal) (reaper:signal:max{signal="stuck_exits"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
+            has a process that cannot finish its exit.
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(reaper:finding:sum{%skind="stuck-exit"})` $own | query }}
+            At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
+          description: *status
+          runbook_url: docs/findings.md#stuck-exit
 
       - alert: ReaperStopIgnored
         expr: max without (signal) (reaper:signal:max{signal="stops_ignored"}) > 0
@@ -231,15 +379,25 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             did not stop when asked, and was killed.
-            {{- with printf `sort_desc(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind="stop-ignored"})` $labels.owner $labels.instance $labels.cgroup | query }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(reaper:finding:sum{%skind="stop-ignored"})` $own | query }}
             At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
           description: &history >-
-            {{ if $labels.owner }}For the fix, run: kubectl reaper history {{ $labels.owner }}
-            {{- else if and $labels.pod (printf `reaper_known_pods{instance=%q} > 0` $labels.instance | query) -}}
-            For the fix, run: kubectl reaper history {{ or $labels.exported_namespace $labels.namespace }}/pod/{{ $labels.pod }}
-            {{- else }}For the fix, run on {{ $labels.instance }}: reaper history{{ with $labels.pod }} {{ . }}{{ end }}{{ end }}
+            {{ $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- $node := $labels.instance }}
+            {{- with printf `reaper:signal:subject{%ssignal!=""}` $own | query }}{{ $node = first . | label "of_instance" }}{{ end }}
+            {{- $daemon := printf `reaper:daemon:info{instance=%q}` $node | query }}
+            {{- $pod := and $labels.pod (printf "%s/%s" (or $labels.exported_namespace $labels.namespace) $labels.pod) }}
+            {{- if and (or $pod (not $labels.instance)) (or (not $daemon) (printf `reaper:daemon:info{instance=%q,sidecar="true"}` $node | query)) -}}
+            For the fix, run: kubectl reaper history {{ or $labels.owner (reReplaceAll "/" "/pod/" $pod) }}
+            {{- else -}}
+            {{ $run := printf "run as root on %s:" (reReplaceAll ":[0-9]+$" "" $node) }}
+            {{- range $daemon }}{{ if .Labels.daemon_pod }}{{ $run = printf "run: kubectl exec -n %s %s -c reaper --" .Labels.daemon_namespace .Labels.daemon_pod }}{{ end }}{{ end -}}
+            For the fix, {{ $run }} reaper history
+            {{- with or $labels.owner $pod $labels.container (reReplaceAll "^overflow$" "" $labels.cgroup) }}
+            {{ reReplaceAll "'" `'\''` . | reReplaceAll `^(.*[^\w@:./-].*)$` "'$1'" }}{{ end }}{{ end }}
           runbook_url: docs/deaths.md#stop-ignored
 
       - alert: ReaperMisreadExit
@@ -248,9 +406,10 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             took the failure of a process that it had only adopted for its own.
-            {{- with printf `sort_desc(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind="misread-exit"})` $labels.owner $labels.instance $labels.cgroup | query }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(reaper:finding:sum{%skind="misread-exit"})` $own | query }}
             At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
           description: *history
           runbook_url: docs/deaths.md#misread-exit
@@ -261,9 +420,10 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//" "") $labels.cgroup }}
+            {{ or $labels.owner (printf "%s/%s/%s" $labels.namespace $labels.pod $labels.container | reReplaceAll "^//|/$" "") $labels.cgroup }}
             keeps leaking: reaper acted on it about {{ $value | printf "%.0f" }} times in an hour.
-            {{- with printf `sort_desc(last_over_time(reaper:finding:sum{owner=%q,instance=%q,cgroup=%q,kind=~"abandoned|output-held|multiplying"}[1h]))` $labels.owner $labels.instance $labels.cgroup | query }}
+            {{- $own := "" }}{{ range $name, $text := $labels }}{{ $own = printf "%s%s=%q," $own $name $text }}{{ end }}
+            {{- with printf `sort_desc(last_over_time(reaper:finding:sum{%skind=~"abandoned|output-held|multiplying"}[1h]))` $own | query }}
             At fault: {{ or (first . | label "at_fault") (first . | label "culprit") }}.{{ end }}
           description: *history
           runbook_url: docs/alerts.md#reaperenforcingrepeatedly
@@ -278,7 +438,10 @@ groups:
         annotations:
           summary: >-
             reaper on {{ $labels.instance }} does not answer, so leaks there go unseen.
-          description: "For the cause, read its log, or run there: reaper doctor"
+          description: >-
+            {{ with printf `reaper:daemon:info{instance=%q,daemon_pod!=""}` $labels.instance | query -}}
+            For the cause, run: kubectl logs -n {{ first . | label "daemon_namespace" }} {{ first . | label "daemon_pod" }} -c reaper
+            {{- else }}For the cause, run as root on {{ reReplaceAll ":[0-9]+$" "" $labels.instance }}: reaper doctor --daemon{{ end }}
           runbook_url: docs/alerts.md#reaperdown
 
       - alert: ReaperAbsent
@@ -291,6 +454,49 @@ groups:
             Prometheus has no target in the job "reaper", so leaks go unseen.
           runbook_url: docs/alerts.md#reaperabsent
 
+      # Nodes are known from kube-state-metrics, or from the kubelets. Some sorts can run no daemon.
+      - record: reaper:node:info
+        expr: |-
+          label_join(
+            group by (cluster, node) (kube_node_info{node!~"fargate-.*|virtual-.*"} or kubelet_node_name{node!~"fargate-.*|virtual-.*"})
+            unless on (cluster, node) kube_node_info{os_image=~"Windows.*"},
+            "instance", "", "node"
+          )
+      - record: reaper:node:without_daemon
+        expr: |-
+          reaper:node:info and last_over_time(reaper:node:info[5m] offset 15m)
+          unless on (cluster, instance) last_over_time(up{job="reaper"}[15m])
+          # Otherwise reaper is absent, or `instance` is not the node's name.
+          and on (cluster) (reaper:node:info and on (cluster, instance) up{job="reaper"})
+      - alert: ReaperNodeWithoutDaemon
+        expr: count by (cluster) (last_over_time(reaper:node:without_daemon[2m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Nodes where no reaper runs, so that leaks go unseen: {{ $value }}
+            {{- range $place, $_ := printf `last_over_time(reaper:node:without_daemon{cluster=%q}[2m])` $labels.cluster | query | sortByLabel "node" }}
+            {{- if lt $place 5 }}{{ if $place }},{{ else }}, such as{{ end }} {{ .Labels.node }}{{ end }}{{ end }}.
+          description: "For the cause, run: kubectl describe daemonsets -A -l app.kubernetes.io/name=reaper"
+          runbook_url: docs/alerts.md#reapernodewithoutdaemon
+
+      # An API server that is out of reach stops every sidecar, and is one alert.
+      - record: reaper:sidecar:down
+        expr: |-
+          max_over_time(reaper_known_pods[5m]) == 0 and last_over_time(reaper_known_pods[5m] offset 5m)
+          and on (instance) reaper:daemon:info{sidecar="true"}
+      - alert: ReaperSidecarDown
+        expr: count by (cluster, job) (reaper:sidecar:down) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Nodes where reaper's sidecar tells of no pods, so that Events, the plugin and rules by label do not work: {{ $value }}.
+          description: >-
+            {{ with query `reaper:daemon:info and on (instance) reaper:sidecar:down` | sortByLabel "instance" -}}
+            For the cause, run: kubectl logs -n {{ first . | label "daemon_namespace" }} {{ first . | label "daemon_pod" }} -c kube{{ end }}
+          runbook_url: docs/alerts.md#reapersidecardown
+
       - alert: ReaperLosingEvents
         expr: increase(reaper_events_lost_total[5m]) > 0
         for: 10m
@@ -299,12 +505,15 @@ groups:
         annotations:
           summary: >-
             reaper on {{ $labels.instance }} keeps losing kernel events, so its lineage has gaps.
-          description: "To find a fork storm, run there: reaper top"
+          description: >-
+            {{ with printf `reaper:daemon:info{instance=%q,daemon_pod!=""}` $labels.instance | query -}}
+            To find a fork storm, run: kubectl exec -it -n {{ first . | label "daemon_namespace" }} {{ first . | label "daemon_pod" }} -c reaper --
+            {{- else }}To find a fork storm, run as root on {{ reReplaceAll ":[0-9]+$" "" $labels.instance }}:{{ end }} reaper top
           runbook_url: docs/alerts.md#reaperlosingevents
 
       # One bad file reaches every node, and is one alert.
       - alert: ReaperConfigRejected
-        expr: count by (cluster, job) (reaper_config_last_reload_successful == 0) > 0
+        expr: count by (cluster, job) (last_over_time(reaper_config_last_reload_successful[5m]) == 0) > 0
         for: 2m
         labels:
           severity: warning
@@ -312,5 +521,8 @@ groups:
           summary: >-
             reaper's configuration file is bad. Nodes that run on an older one, and cannot restart: {{ $value }}.
           description: >-
-            For the mistake, run{{ with query `reaper_config_last_reload_successful == 0` }} on {{ first . | label "instance" }}{{ end }}: reaper doctor
+            {{ $node := "" }}{{ range query `last_over_time(reaper_config_last_reload_successful[5m]) == 0` }}{{ $node = .Labels.instance }}{{ end }}
+            {{- with printf `reaper:daemon:info{instance=%q,daemon_pod!=""}` $node | query -}}
+            For the mistake, run: kubectl exec -n {{ first . | label "daemon_namespace" }} {{ first . | label "daemon_pod" }} -c reaper --
+            {{- else }}For the mistake, run as root on {{ reReplaceAll ":[0-9]+$" "" $node }}:{{ end }} reaper doctor
           runbook_url: docs/alerts.md#reaperconfigrejected
