@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 pub use self::binary::{Arch, build as build_binary, static_cargo};
 use self::image::Image;
 use crate::shell::{self, Run};
-use crate::tools;
+use crate::{deploy, tools};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const MAX_IMAGE_BYTES: u64 = 15_000_000;
@@ -86,6 +86,7 @@ pub fn build(arch: Arch) -> Result<Packages> {
     gzip.args(["--recursive", "--no-name", "--best"]).arg(usr.join("share/man")).run()?;
     let unit = usr.join("lib/systemd/system/reaper.service");
     install(Path::new("deploy/systemd/reaper.service"), &unit, 0o644)?;
+    install_monitoring(&usr.join("share/reaper"))?;
     let top_folder = format!("--transform=s,^usr,{stem},");
     tar(&root, &packages.tarball).args(["--gzip", &top_folder, "usr"]).run()?;
 
@@ -98,6 +99,17 @@ pub fn build(arch: Arch) -> Result<Packages> {
     }
     fs::write(folder.join(format!("{stem}.sha256")), sums)?;
     Ok(packages)
+}
+
+/// The rules' links to their runbooks start from this folder.
+fn install_monitoring(folder: &Path) -> Result<()> {
+    install(Path::new(deploy::ALERTS), &folder.join("alerts.yaml"), 0o644)?;
+    install(Path::new(deploy::DASHBOARD), &folder.join("dashboard.json"), 0o644)?;
+    for page in fs::read_dir(shell::root().join("docs"))? {
+        let page = page?;
+        install(&page.path(), &folder.join("docs").join(page.file_name()), 0o644)?;
+    }
+    Ok(())
 }
 
 /// Builds one of the helper programs in `reaper-user/examples`, and gives its path.

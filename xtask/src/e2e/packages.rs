@@ -16,11 +16,14 @@ use crate::dist::Packages;
 use crate::shell::{self, Run};
 use crate::tools;
 
-const SHARED: [&str; 5] = [
+const SHARED: [&str; 8] = [
     "share/bash-completion/completions/reaper",
     "share/doc/reaper/LICENSE-MIT",
     "share/fish/vendor_completions.d/reaper.fish",
     "share/man/man1/reaper.1.gz",
+    "share/reaper/alerts.yaml",
+    "share/reaper/dashboard.json",
+    "share/reaper/docs/alerts.md",
     "share/zsh/vendor-completions/_reaper",
 ];
 const UNIT: &str = "lib/systemd/system/reaper.service";
