@@ -60,9 +60,18 @@ pub fn build_alone(package: &str, binary: &str, arch: Arch) -> Result<PathBuf> {
     let mut flags = vec![STATIC, "-Cforce-unwind-tables=no"];
     // Only there is Rust's linker lld, which can merge functions whose code is the same.
     flags.extend((arch == Arch::Amd64).then_some("-Clink-arg=-Wl,--icf=all"));
+    if arch == Arch::Amd64 && arch == Arch::native()? && glibc_version()? >= vec![2, 36] {
+        // It saves half a megabyte. An older glibc would crash at the start.
+        flags.push("-Clink-arg=-Wl,--pack-dyn-relocs=relr");
+    }
     cargo.env(FLAGS, flags.join("\x1f"));
     cargo.args(["--release", "--package", package]).run()?;
     Ok(shell::target_directory().join(arch.target()).join("release").join(binary))
+}
+
+fn glibc_version() -> Result<Vec<u32>> {
+    let printed = shell::command("getconf").arg("GNU_LIBC_VERSION").read()?;
+    Ok(printed.trim().split([' ', '.']).filter_map(|part| part.parse().ok()).collect())
 }
 
 /// A cargo command whose programs are static, and for `arch`.
