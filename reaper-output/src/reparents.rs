@@ -20,7 +20,7 @@ impl Page {
         let spread =
             if *workloads > 1 { format!(", in {workloads} workloads") } else { String::new() };
         let outcome = match lasting {
-            0 => format!("None that matters was still there {grace} later."),
+            0 => format!("None that matters has lasted {grace}."),
             1 => format!("1 was still there {grace} later."),
             _ => format!("{lasting} were still there {grace} later."),
         };

@@ -12,6 +12,7 @@ mod ebpf;
 mod field;
 #[cfg(test)]
 mod imports;
+mod rules;
 mod run;
 mod shell;
 mod test;

@@ -175,7 +175,8 @@ groups:
             reaper:signal:held{pod!="", signal=~"forks_refused|.*_eta"} or reaper:signal:held{pod!="", kind="pid-pressure"}
           )
           or on (signal, fact, kind, of_instance, of_cgroup) max without (cgroup, limit_cgroup, id) (reaper:signal:held{container!=""})
-          or on (signal, fact, kind, of_instance, of_cgroup) reaper:signal:held
+          or on (signal, fact, kind, of_instance, of_cgroup) max without (limit_cgroup) (reaper:signal:held{cgroup!=""})
+          or reaper:signal:held{cgroup=""}
 
       - record: reaper:finding:sum
         expr: sum without (of_instance, of_cgroup) (reaper:signal:subject{kind!=""})

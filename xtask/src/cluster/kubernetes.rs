@@ -9,13 +9,20 @@ use super::{Node, images, programs, wait_for};
 
 const ETCD: &str = "http://127.0.0.1:2379";
 
+/// In tasks. reaper's own pod is under it too.
+#[derive(Clone, Copy)]
+pub enum PidLimit {
+    OfEachPod(u32),
+    OfAllPods(u32),
+}
+
 /// One self-signed certificate is the authority, each server's identity and the administrator's.
 struct Identity {
     certificate: String,
     key: String,
 }
 
-pub fn start(node: &Node, pod_pids_limit: u32) -> Result<()> {
+pub fn start(node: &Node, limit: PidLimit) -> Result<()> {
     let identity = make_identity(node)?;
     let Identity { certificate, key } = &identity;
     let kubeconfig = format!("--kubeconfig={}", write_kubeconfig(node, &identity)?);
@@ -34,18 +41,18 @@ pub fn start(node: &Node, pod_pids_limit: u32) -> Result<()> {
         "--flex-volume-plugin-dir=/var/lib/volume-plugins",
     ];
     node.serve("kube-controller-manager", &[alone, controllers].concat())?;
-    start_kubelet(node, node, pod_pids_limit)?;
+    start_kubelet(node, node, limit)?;
     let objects = ["get", "serviceaccount/default", "configmap/kube-root-ca.crt"];
     wait_for("the cluster to take pods", || node.run("kubectl", &objects)).map(drop)
 }
 
-pub fn join(first: &Node, second: &Node, pod_pids_limit: u32) -> Result<()> {
+pub fn join(first: &Node, second: &Node, limit: PidLimit) -> Result<()> {
     start_containerd(second)?;
-    start_kubelet(first, second, pod_pids_limit)
+    start_kubelet(first, second, limit)
 }
 
-fn start_kubelet(first: &Node, node: &Node, pod_pids_limit: u32) -> Result<()> {
-    let config = write_kubelet_config(node, &Identity::of(first), pod_pids_limit)?;
+fn start_kubelet(first: &Node, node: &Node, limit: PidLimit) -> Result<()> {
+    let config = write_kubelet_config(node, &Identity::of(first), limit)?;
     let kubeconfig = format!("--kubeconfig={}", first.scratch(super::KUBECONFIG));
     let address = format!("--node-ip=10.88.0.{}", node.number);
     node.serve("kubelet", &[&format!("--config={config}"), &kubeconfig, &address])?;
@@ -148,11 +155,20 @@ pub fn import(node: &Node, archive: impl AsRef<std::path::Path>) -> Result<()> {
     node.run("ctr", &["--namespace=k8s.io", "images", "import", archive]).map(drop)
 }
 
-fn write_kubelet_config(node: &Node, identity: &Identity, pod_pids_limit: u32) -> Result<String> {
+fn write_kubelet_config(node: &Node, identity: &Identity, limit: PidLimit) -> Result<String> {
+    let (of_a_pod, reserved) = match limit {
+        PidLimit::OfEachPod(tasks) => (i64::from(tasks), json!({})),
+        PidLimit::OfAllPods(tasks) => {
+            let read = |name| node.run("cat", &[&format!("/proc/sys/kernel/{name}")]);
+            let capacity = u32::min(read("pid_max")?.parse()?, read("threads-max")?.parse()?);
+            (-1, json!({"pid": (capacity - tasks).to_string()}))
+        }
+    };
     let config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "podPidsLimit": pod_pids_limit,
+        "podPidsLimit": of_a_pod,
+        "systemReserved": reserved,
         "cgroupDriver": "cgroupfs",
         "tlsCertFile": identity.certificate,
         "tlsPrivateKeyFile": identity.key,

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-pub use self::kubernetes::import as import_image;
+pub use self::kubernetes::{PidLimit, import as import_image};
 pub use self::node::Node;
 pub use self::pod::Pod;
 pub use self::prometheus::{Prometheus, Sample};
@@ -31,16 +31,16 @@ pub struct Cluster<'a> {
 }
 
 impl Cluster<'_> {
-    /// As [`Node::with`]. Every pod, reaper's included, may have `pod_pids_limit` tasks.
+    /// As [`Node::with`].
     pub fn with(
         name: &str,
         programs: &[PathBuf],
-        pod_pids_limit: u32,
+        limit: PidLimit,
         scenario: impl FnOnce(&Cluster<'_>) -> Result<()>,
     ) -> Result<()> {
         Node::with(name, programs, |node| {
             let cluster = Cluster { node };
-            let outcome = kubernetes::start(node, pod_pids_limit).and_then(|()| scenario(&cluster));
+            let outcome = kubernetes::start(node, limit).and_then(|()| scenario(&cluster));
             cluster.save_logs();
             outcome
         })
@@ -49,12 +49,12 @@ impl Cluster<'_> {
     /// Runs `scenario` while the cluster has a second node, which it is given.
     pub fn with_second_node(
         &self,
-        pod_pids_limit: u32,
+        limit: PidLimit,
         scenario: impl FnOnce(&Node) -> Result<()>,
     ) -> Result<()> {
         self.node.with_neighbour(|second| {
             let outcome =
-                kubernetes::join(self.node, second, pod_pids_limit).and_then(|()| scenario(second));
+                kubernetes::join(self.node, second, limit).and_then(|()| scenario(second));
             self.save_logs();
             outcome
         })

@@ -7,19 +7,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::{Cluster, KUBECONFIG, Node, wait_for};
-use crate::{deploy, shell};
+use crate::shell;
 
 const CONFIG: &str = "prometheus.yaml";
 const ADDRESS: &str = "127.0.0.1:9090";
 const ALERTMANAGER: &str = "127.0.0.1:9093";
-
-/// A test cannot wait out a rule's `for`, so its minutes become seconds. Nothing else is changed.
-fn hasten(line: &str) -> Result<String> {
-    let Some((indent, hold)) = line.split_once("  for: ") else { return Ok(format!("{line}\n")) };
-    let minutes = hold.strip_suffix('m').and_then(|minutes| minutes.parse::<u32>().ok());
-    let minutes = minutes.with_context(|| format!("`for: {hold}` is not in whole minutes"))?;
-    Ok(format!("{indent}  for: {minutes}s\n"))
-}
 
 pub struct Prometheus<'a> {
     node: &'a Node,
@@ -40,14 +32,13 @@ impl Sample {
 
 impl<'a> Prometheus<'a> {
     /// It scrapes and evaluates every second, until the cluster ends.
-    pub fn start(&Cluster { node }: &Cluster<'a>) -> Result<Self> {
-        let read = |path| fs::read_to_string(shell::root().join(path));
-        let rules = read(deploy::ALERTS)?.lines().map(hasten).collect::<Result<String>>()?;
+    pub fn start(&Cluster { node }: &Cluster<'a>, rules: &str) -> Result<Self> {
         let rules = node.write("alerts.yaml", rules)?;
         // Outside a pod, discovery needs to be told how to reach the API server.
         let discovery =
             format!("- role: pod\n        kubeconfig_file: {}", node.scratch(KUBECONFIG));
-        let scrape = read("deploy/prometheus/scrape.yaml")?.replace("- role: pod", &discovery);
+        let scrape = fs::read_to_string(shell::root().join("deploy/prometheus/scrape.yaml"))?;
+        let scrape = scrape.replace("- role: pod", &discovery);
         let alerting = format!(
             "alerting: {{alertmanagers: [{{static_configs: [{{targets: ['{ALERTMANAGER}']}}]}}]}}"
         );
@@ -69,17 +60,25 @@ impl<'a> Prometheus<'a> {
         let layers =
             format!("lowerdir={}/share:/usr/share", super::programs::alertmanager()?.display());
         self.node.run("mount", &["-t", "overlay", "-o", &layers, "overlay", "/usr/share"])?;
-        let config = "route: {receiver: nobody}\nreceivers: [{name: nobody}]";
-        let config = format!("--config.file={}", self.node.write("alertmanager.yaml", config)?);
+        let config = "--config.file=xtask/src/e2e/systemd/alertmanager.yaml";
         let listen = format!("--web.listen-address={ALERTMANAGER}");
         let alone = ["--cluster.listen-address=", "--storage.path=/run/alertmanager"];
-        self.node.serve("prometheus-alertmanager", &[&[&*config, &listen], &alone[..]].concat())
+        self.node.serve("prometheus-alertmanager", &[&[config, &listen], &alone[..]].concat())
     }
 
     /// Those that the Alertmanager has.
     pub fn delivered_alerts(&self) -> Result<Value> {
         let url = format!("http://{ALERTMANAGER}/api/v2/alerts");
         Ok(serde_json::from_str(&self.node.run("curl", &["--silent", "--fail", &url])?)?)
+    }
+
+    /// Each is about one alert that has begun or ended.
+    pub fn notifications(&self) -> Result<u32> {
+        let url = format!("http://{ALERTMANAGER}/metrics");
+        let metrics = self.node.run("curl", &["--silent", "--fail", &url])?;
+        let series = r#"alertmanager_notifications_total{integration="webhook"} "#;
+        let count = metrics.lines().find_map(|line| line.strip_prefix(series));
+        Ok(count.context("the Alertmanager has no count of notifications")?.parse()?)
     }
 
     pub fn scrape_every(&self, interval: &str) -> Result<()> {

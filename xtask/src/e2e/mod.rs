@@ -5,6 +5,7 @@ mod fleet;
 mod host;
 mod kubernetes;
 mod packages;
+mod shared_limit;
 mod status;
 mod systemd;
 
@@ -12,6 +13,7 @@ use std::thread::{self, ScopedJoinHandle};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::TempDir;
 
 use crate::cluster::programs::{self, Folders};
 use crate::dist::{self, Arch, Packages};
@@ -25,45 +27,57 @@ struct Part {
 /// These run only when named. The first is only a measurement, and the second is slow.
 const FULL_NODE: &str = "full-node";
 const SYSTEMD_VM: &str = "systemd-vm";
-static PARTS: [Part; 7] = [
-    Part { name: "packages", programs: programs::for_any_node, run: packages::run },
-    Part { name: "engines", programs: programs::for_engines, run: engines::run },
-    Part { name: "kubernetes", programs: programs::for_kubernetes, run: kubernetes::run },
-    Part { name: "fleet", programs: programs::for_kubernetes, run: fleet::run },
-    Part { name: "systemd", programs: || Ok(Folders::new()), run: systemd::in_namespaces },
-    Part { name: SYSTEMD_VM, programs: || Ok(Folders::new()), run: systemd::under_qemu },
-    Part { name: FULL_NODE, programs: programs::for_kubernetes, run: kubernetes::fill_a_node },
+/// The lanes run side by side, and the parts of one in turn. Most of their minutes are waiting.
+static LANES: [&[Part]; 5] = [
+    &[Part { name: "packages", programs: programs::for_any_node, run: packages::run }],
+    &[
+        Part { name: "engines", programs: programs::for_engines, run: engines::run },
+        Part { name: "host-alerts", programs: || Ok(Folders::new()), run: systemd::with_alerts },
+    ],
+    &[
+        Part { name: "kubernetes", programs: programs::for_kubernetes, run: kubernetes::run },
+        Part { name: FULL_NODE, programs: programs::for_kubernetes, run: kubernetes::fill_a_node },
+    ],
+    &[
+        Part { name: "fleet", programs: programs::for_kubernetes, run: fleet::run },
+        Part { name: "shared-limit", programs: programs::for_kubernetes, run: shared_limit::run },
+    ],
+    &[
+        Part { name: "systemd", programs: || Ok(Folders::new()), run: systemd::in_namespaces },
+        Part { name: SYSTEMD_VM, programs: || Ok(Folders::new()), run: systemd::under_qemu },
+    ],
 ];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run only this part. `full-node` measures the daemon among 110 pods, and `systemd-vm`
+    /// Run only these parts. `full-node` measures the daemon among 110 pods, and `systemd-vm`
     /// repeats `systemd` under QEMU. Those two run only if named
-    #[arg(value_parser = PARTS.each_ref().map(|part| part.name))]
-    part: Option<String>,
+    #[arg(value_parser = LANES.into_iter().flatten().map(|part| part.name).collect::<Vec<_>>())]
+    parts: Vec<String>,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let is_wanted = |part: &&Part| match &args.part {
-        Some(name) => part.name == name,
-        None => ![FULL_NODE, SYSTEMD_VM].contains(&part.name),
+    let is_wanted = |part: &&Part| match &args.parts[..] {
+        [] => ![FULL_NODE, SYSTEMD_VM].contains(&part.name),
+        names => names.iter().any(|name| part.name == name),
     };
-    let parts: Vec<_> = PARTS.iter().filter(is_wanted).collect();
-    let (packages, programs) = thread::scope(|scope| {
-        let fetch = || parts.iter().map(|part| (part.programs)()).collect::<Result<Vec<_>>>();
-        let fetching = scope.spawn(fetch);
+    let fetch = |lane: &'static [Part]| -> Result<Vec<_>> {
+        lane.iter().filter(is_wanted).map(|part| Ok((part, (part.programs)()?))).collect()
+    };
+    let (packages, lanes) = thread::scope(|scope| {
+        let fetching = scope.spawn(|| LANES.into_iter().map(fetch).collect::<Result<Vec<_>>>());
         anyhow::Ok((dist::build(Arch::native()?)?, finish(fetching)?))
     })?;
-    // The cluster spends most of its minutes waiting, and the other parts fit into those.
+    let failures_of = |lane: &[(&Part, Folders)]| {
+        let failures =
+            lane.iter().filter_map(|(part, folders)| part.report(&packages, folders).err());
+        Ok(failures.map(|error| format!("{error:#}")).collect::<Vec<_>>())
+    };
     let failures = thread::scope(|scope| {
-        let start = |(part, folders)| {
-            let packages = &packages;
-            scope.spawn(move || Part::report(part, packages, folders))
-        };
-        let running: Vec<_> = parts.iter().copied().zip(&programs).map(start).collect();
-        running.into_iter().filter_map(|part| finish(part).err()).collect::<Vec<_>>()
-    });
-    let failures: Vec<_> = failures.iter().map(|error| format!("{error:#}")).collect();
+        let running: Vec<_> = lanes.iter().map(|lane| scope.spawn(|| failures_of(lane))).collect();
+        running.into_iter().map(finish).collect::<Result<Vec<_>>>()
+    })?
+    .concat();
     ensure!(failures.is_empty(), failures.join("\n"));
     Ok(())
 }
@@ -80,6 +94,14 @@ impl Part {
 
 fn finish<T>(thread: ScopedJoinHandle<'_, Result<T>>) -> Result<T> {
     thread.join().unwrap_or_else(|_| Err(anyhow!("a thread panicked")))
+}
+
+/// The folder with `kubectl-reaper` lasts until it is dropped.
+fn with_plugin(packages: &Packages, programs: &Folders) -> Result<(TempDir, Folders)> {
+    let folder = tempfile::tempdir()?;
+    dist::install(&packages.plugin, &folder.path().join("kubectl-reaper"), 0o755)?;
+    let programs = [&programs[..], &[folder.path().into()]].concat();
+    Ok((folder, programs))
 }
 
 /// What `reaper --version` must print.

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::status::find;
 use crate::cluster::programs::Folders;
-use crate::cluster::{Cluster, Node, Prometheus, import_image, wait_for};
-use crate::dist::{Packages, install};
+use crate::cluster::{Cluster, Node, PidLimit, Prometheus, import_image, wait_for};
+use crate::dist::Packages;
 
 const POD_PIDS_LIMIT: u32 = 128;
 /// The chart of the first release, without its optional templates.
@@ -29,12 +29,11 @@ struct Stage<'a> {
 }
 
 pub fn run(packages: &Packages, programs: &Folders) -> Result<()> {
-    let plugins = tempfile::tempdir()?;
-    install(&packages.plugin, &plugins.path().join("kubectl-reaper"), 0o755)?;
-    let programs = [&programs[..], &[plugins.path().into()]].concat();
-    Cluster::with("fleet", &programs, POD_PIDS_LIMIT, |cluster| {
-        cluster.with_second_node(POD_PIDS_LIMIT, |second| {
-            let (began, prometheus) = (Instant::now(), Prometheus::start(cluster)?);
+    let (_folder, programs) = super::with_plugin(packages, programs)?;
+    Cluster::with("fleet", &programs, PidLimit::OfEachPod(POD_PIDS_LIMIT), |cluster| {
+        cluster.with_second_node(PidLimit::OfEachPod(POD_PIDS_LIMIT), |second| {
+            let (began, prometheus) =
+                (Instant::now(), Prometheus::start(cluster, &crate::rules::with_short_holds()?)?);
             story(
                 &Stage { cluster, nodes: [cluster.node, second], prometheus, began },
                 &packages.image,

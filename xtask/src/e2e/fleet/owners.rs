@@ -1,5 +1,7 @@
 //! The diagnosis reaches those who own the application.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
@@ -107,9 +109,16 @@ pub fn a_fixed_release_shows_as_fixed(stage: &Stage<'_>) -> Result<()> {
         };
         let shown = [of(0, TOOLBOX), of(0, FIXED_IMAGE), of(1, TOOLBOX), of(1, FIXED_IMAGE)];
         ensure!(shown == [Some(60.0), None, Some(30.0), Some(0.0)], "it shows {shown:?}");
+        let lasting = [of(2, TOOLBOX), of(2, FIXED_IMAGE)];
+        ensure!(lasting[1] == Some(0.0), "the lasting reparents are {lasting:?}");
+        let templates = panels[1].iter().filter(|one| one.label("owner_name") == "web");
+        let templates: BTreeSet<_> = templates.map(|one| one.label("template")).collect();
+        ensure!(templates.len() == 2, "the templates are {templates:?}");
         // So the new release has done the same work.
-        ensure!(of(2, FIXED_IMAGE) > Some(0.1), "it has hardly orphaned anything");
-        Ok(())
+        let of_it = format!("reaper_workload_info{{image={FIXED_IMAGE:?}}}");
+        stage
+            .prometheus
+            .one(&format!("reaper_reparents_total >= 10 and on (instance, cgroup) {of_it}"))
     })?;
     let images: Value = [(TOOLBOX, 2), (FIXED_IMAGE, 0)]
         .map(|(image, leaking)| json!({"image": image, "pods_with_findings": leaking}))

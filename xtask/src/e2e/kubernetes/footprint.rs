@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{POD_PIDS_LIMIT, Stage, specs};
 use crate::cluster::programs::Folders;
-use crate::cluster::{Cluster, Pod, wait_for, wait_long_for};
+use crate::cluster::{Cluster, PidLimit, Pod, wait_for, wait_long_for};
 use crate::dist::Packages;
 use crate::e2e::status::find;
 
@@ -15,14 +15,14 @@ use crate::e2e::status::find;
 const MAX_PODS: usize = 110;
 const MEASURE_FOR: Duration = Duration::from_secs(90);
 /// Under a PID limit, with enforcement on.
-const SERIES_OF_A_CONTAINER: f64 = 21.0;
+const SERIES_OF_A_CONTAINER: f64 = 26.0;
 const MOST_WHEN_TROUBLED: u32 = 200;
 const MAX_SIDECAR_MIB: f64 = 16.0;
 const ALL_SERIES: &str = r#"__name__=~"reaper_.+""#;
 
 /// Fills the node with idle pods, of which every tenth has an exec probe, and measures.
 pub fn fill_a_node(packages: &Packages, programs: &Folders) -> Result<()> {
-    Cluster::with("full-node", programs, POD_PIDS_LIMIT, |cluster| {
+    Cluster::with("full-node", programs, PidLimit::OfEachPod(POD_PIDS_LIMIT), |cluster| {
         let stage = &Stage::set(cluster, packages, json!({"kube": Cluster::sidecar_values()}))?;
         let names: Vec<_> = (1..MAX_PODS).map(|number| format!("web-{number}")).collect();
         let spec = |number: usize| match specs::under_tini("app", specs::IDLE) {

@@ -26,7 +26,7 @@ pub fn zombie_finding(stage: &Stage<'_>, pod: &Pod) -> Result<Value> {
 pub fn is_forecast_before_a_refusal(stage: &Stage<'_>, pod: &Pod) -> Result<()> {
     let alert = monitoring::firing(stage, "ReaperForkRefusalSoon", pod, "At fault: tail.")?;
     ensure!(!stage.cluster.was_refused_a_fork(pod)?, "a fork was refused before the forecast");
-    expect(&alert["labels"], json!({"limit_cgroup": pod.pod_cgroup, "severity": "critical"}))
+    expect(&alert["labels"], json!({"severity": "critical"}))
 }
 
 pub fn is_named_and_explained(stage: &Stage<'_>, pod: &Pod) -> Result<()> {

@@ -20,9 +20,9 @@ pub use self::footprint::fill_a_node;
 use super::expect_version;
 use super::status::Status;
 use crate::cluster::programs::Folders;
-use crate::cluster::{Cluster, Prometheus, import_image};
-use crate::deploy;
+use crate::cluster::{Cluster, PidLimit, Prometheus, import_image};
 use crate::dist::Packages;
+use crate::{deploy, rules};
 
 const POD_PIDS_LIMIT: u32 = 64;
 
@@ -33,7 +33,7 @@ struct Stage<'a> {
 }
 
 pub fn run(packages: &Packages, programs: &Folders) -> Result<()> {
-    Cluster::with("kubernetes", programs, POD_PIDS_LIMIT, |cluster| {
+    Cluster::with("kubernetes", programs, PidLimit::OfEachPod(POD_PIDS_LIMIT), |cluster| {
         let config = [enforcement::CONFIG, lifetime::CONFIG].concat();
         let stage = &Stage::set(
             cluster,
@@ -84,7 +84,8 @@ pub fn run(packages: &Packages, programs: &Folders) -> Result<()> {
 
 impl<'a> Stage<'a> {
     fn set(cluster: &'a Cluster<'a>, packages: &Packages, values: Value) -> Result<Self> {
-        let (began, prometheus) = (Instant::now(), Prometheus::start(cluster)?);
+        let (began, prometheus) =
+            (Instant::now(), Prometheus::start(cluster, &rules::with_short_holds()?)?);
         import_image(cluster.node, &packages.image)?;
         cluster.install_chart(deploy::CHART, values)?;
         Ok(Self { cluster, prometheus, began })

@@ -13,15 +13,19 @@ use crate::{deploy, shell};
 
 /// Waits until the alert fires with the pod's labels, and its summary has its name and `words`.
 pub fn firing(stage: &Stage<'_>, alert: &str, pod: &Pod, words: &str) -> Result<Value> {
-    let labels = json!({
-        "alertname": alert, "instance": "node1", "cgroup": pod.cgroup(),
-        "namespace": pod.namespace, "pod": pod.name, "container": "app",
+    let mut labels = json!({
+        "alertname": alert, "instance": "node1", "namespace": pod.namespace, "pod": pod.name,
     });
+    let mut subject = format!("{}/{}", pod.namespace, pod.name);
+    // A PID limit is the whole pod's.
+    if !alert.starts_with("ReaperFork") {
+        (labels["container"], subject) = ("app".into(), pod.label());
+    }
     wait_for(&format!("{alert} for {}", pod.label()), || {
         let data = stage.prometheus.get("alerts", &[])?;
         let alert = find(&data["alerts"], &json!({"state": "firing", "labels": labels}))?;
         let summary = text(&alert["annotations"]["summary"])?;
-        ensure!(summary.starts_with(&pod.label()) && summary.contains(words), "it says: {summary}");
+        ensure!(summary.starts_with(&subject) && summary.contains(words), "it says: {summary}");
         Ok(alert.clone())
     })
 }
@@ -44,11 +48,10 @@ pub fn every_rule_evaluates(stage: &Stage<'_>) -> Result<()> {
     Ok(())
 }
 
-/// By now every metric has had a sample.
 pub fn every_metric_is_served_and_documented(stage: &Stage<'_>) -> Result<()> {
-    let names = stage.prometheus.get("label/__name__/values", &[])?;
-    let names = list(&names).filter_map(Value::as_str).filter(|name| name.starts_with("reaper_"));
-    let served: BTreeSet<_> = names.map(String::from).collect();
+    let metadata = stage.prometheus.get("metadata", &[])?;
+    let served: BTreeSet<_> =
+        metadata.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect();
     let documented = metrics_in("docs/metrics.md")?;
     let differing: Vec<_> = served.symmetric_difference(&documented).collect();
     ensure!(differing.is_empty(), "the daemon and docs/metrics.md differ in {differing:?}");

@@ -77,7 +77,10 @@ pub fn only_the_leaks_were_reported(stage: &Stage<'_>, probed: &[Pod]) -> Result
     }
     for (metric, label) in [("reaper_finding_processes", "kind"), ("ALERTS", "alertname")] {
         for ever in stage.prometheus.query(&format!("max_over_time({metric}[1h])"))? {
-            let workload = ["namespace", "pod", "container"].map(|name| ever.label(name)).join("/");
+            let [namespace, pod, container] =
+                ["namespace", "pod", "container"].map(|name| ever.label(name));
+            let workload =
+                [namespace, pod, if container.is_empty() { "app" } else { container }].join("/");
             // While reaper's pod starts, these two are rightly on their way.
             let is_of_a_start = ["ReaperAbsent", "ReaperDown"].contains(&ever.label(label));
             ensure!(

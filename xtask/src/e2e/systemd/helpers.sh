@@ -6,6 +6,7 @@ readonly PATIENCE=120
 fail() {
     echo "FAILED: $*"
     reaper status --all || true
+    curl --silent http://127.0.0.1:9090/api/v1/alerts | jq --compact-output ".data.alerts[]" || true
     journalctl --unit reaper --lines 25 --output cat || true
     exit 1
 }

@@ -14,22 +14,32 @@ use crate::cluster::programs::Folders;
 use crate::cluster::{catch_interrupts, wait_long_for};
 use crate::dist::{Packages, install};
 use crate::shell::{self, Run};
-use crate::tools;
 use crate::vm::{self, debian};
+use crate::{rules, tools};
 
 const SOURCES: &str = "xtask/src/e2e/systemd";
 /// Change the name of the cached root with these.
-const PACKAGES: &str = "systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,cron,faketime,jq,\
-    less,logrotate,openssh-client,openssh-server,procps,python3,sudo,tmux";
-const CACHED_ROOT: &str = "systemd-root-1";
+const PACKAGES: &str = "systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,cron,curl,faketime,jq,\
+    less,logrotate,openssh-client,openssh-server,procps,prometheus,prometheus-alertmanager,python3,sudo,tini,tmux";
+const CACHED_ROOT: &str = "systemd-root-2";
 /// The guest installs this itself, as one does on an ordinary day.
 const LATER: &str = "nginx-light";
 const MAX_TASKS: u32 = 4096;
 const USUAL_TIME: Duration = Duration::from_secs(420);
 const PASSED: &str = "the scenario has passed";
+/// For the rules, in the story of the alerts.
+const MINUTE: Duration = Duration::from_secs(2);
 
 pub fn in_namespaces(packages: &Packages, _: &Folders) -> Result<()> {
-    let (folder, root) = prepare(packages)?;
+    boot("systemd", packages)
+}
+
+pub fn with_alerts(packages: &Packages, _: &Folders) -> Result<()> {
+    boot("host-alerts", packages)
+}
+
+fn boot(story: &str, packages: &Packages) -> Result<()> {
+    let (folder, root) = prepare(story, packages)?;
     catch_interrupts()?;
     let cgroup = Cgroup::new(Hierarchies::WithControllers, MAX_TASKS)?;
     let mut init = shell::command("unshare");
@@ -44,13 +54,13 @@ pub fn in_namespaces(packages: &Packages, _: &Folders) -> Result<()> {
     });
     drop(guest);
     let log = fs::read_to_string(root.join("scenario.log")).or(fs::read_to_string(boot_log))?;
-    judge("systemd", &log).and(ended.map(drop))
+    judge(story, &log).and(ended.map(drop))
 }
 
 /// The same with a kernel of its own, and so with cgroup v2 alone.
 pub fn under_qemu(packages: &Packages, _: &Folders) -> Result<()> {
     tools::from_debian(&[("mke2fs", "e2fsprogs")])?;
-    let (folder, root) = prepare(packages)?;
+    let (folder, root) = prepare("systemd", packages)?;
     symlink("/dev/ttyS0", root.join("scenario.log"))?;
     let image = folder.path().join("disk.img");
     shell::command("mke2fs")
@@ -77,13 +87,18 @@ fn judge(name: &str, log: &str) -> Result<()> {
 }
 
 /// A copy of the cached root, with the scenario and the packages in it.
-fn prepare(packages: &Packages) -> Result<(TempDir, PathBuf)> {
+fn prepare(story: &str, packages: &Packages) -> Result<(TempDir, PathBuf)> {
     ensure!(shell::is_root(), "the systemd guest needs root; try `sudo -E env PATH=\"$PATH\" ...`");
     let folder = tempfile::Builder::new().prefix("reaper-guest-").tempdir()?;
     let root = folder.path().join("root");
     let cached = debian::cached(CACHED_ROOT, bootstrap)?.join("root");
     shell::command("cp").args(["--archive", "--reflink=auto"]).arg(cached).arg(&root).run()?;
     shell::command("cp").args(["--recursive", SOURCES]).arg(root.join("scenario")).run()?;
+    fs::write(root.join("scenario/story"), story)?;
+    fs::write(
+        root.join("scenario/hasty.yaml"),
+        rules::at_the_pace_of(MINUTE, &rules::as_shipped()?)?,
+    )?;
     let audit_log = Path::new("tests/tests/enforce/audit-schema-1.jsonl");
     install(audit_log, &root.join("scenario/audit.jsonl"), 0o600)?;
     install(&packages.deb, &root.join("scenario/reaper.deb"), 0o644)?;

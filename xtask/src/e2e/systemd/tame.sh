@@ -16,3 +16,5 @@ printf '[Journal]\nReadKMsg=no\nAudit=\n' >"$root/etc/systemd/journald.conf.d/gu
 echo guest >"$root/etc/hostname"
 echo '127.0.0.1 localhost guest' >"$root/etc/hosts"
 : >"$root/etc/resolv.conf"
+# One story starts these itself.
+rm "$root"/etc/systemd/system/*.wants/prometheus*
