@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -38,11 +39,11 @@ pub struct Daemon<'a> {
 }
 
 impl<'a> Daemon<'a> {
-    pub fn start(trial: &'a Trial, scope: &'a Cgroup) -> Result<Self> {
+    pub fn start(trial: &'a Trial, scope: &'a Cgroup, address: SocketAddr) -> Result<Self> {
         let (processes, named, scratch) = (Vec::new(), BTreeSet::new(), tempfile::tempdir()?);
         let mut this = Self { trial, scope, processes, named, scratch };
         this.write_rules()?;
-        let mut daemon = this.command(&["daemon", "--listen", "127.0.0.1:0"]);
+        let mut daemon = this.command(&["daemon", "--listen", &address.to_string()]);
         let log = File::create(this.file("daemon.log"))?;
         this.processes.push(daemon.stdout(log.try_clone()?).stderr(log).spawn()?);
         let socket = this.scratch.path().join("socket");

@@ -1,5 +1,6 @@
 //! `cargo xtask field`: one daemon's verdicts on real programs, healthy and leaking.
 
+mod alerts;
 mod container;
 mod daemon;
 mod image;

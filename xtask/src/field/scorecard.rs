@@ -16,7 +16,7 @@ const HEALTHY_PER_INFO: usize = 15;
 pub fn print(verdicts: &[Verdict]) -> Result<()> {
     let mut sorted: Vec<_> = verdicts.iter().collect();
     sorted.sort_by_key(|verdict| verdict.setup.leak.is_some());
-    for Verdict { setup, grade, words } in sorted {
+    for Verdict { setup, grade, words, .. } in sorted {
         print!("{}", line(&setup.name, words));
         if !matches!(grade, Grade::Silent | Grade::Found) {
             let case = setup.case.as_ref().map_or(String::new(), |case| format!(" ({case})"));
@@ -51,7 +51,9 @@ pub fn hold_to_the_pass_mark(verdicts: &[Verdict], is_whole: bool) -> Result<()>
     let [silent, info, wrong] = [Grade::Silent, Grade::Info, Grade::Wrong].map(count);
     let [found, missed, broken] = [Grade::Found, Grade::Missed, Grade::Broken].map(count);
     println!("healthy: {silent} silent, {info} info ({allowed} allowed), {wrong} wrong");
-    println!("leaks: {found} found, {missed} missed\nbroken: {broken}");
+    let alerted = verdicts.iter().filter(|it| it.grade == Grade::Found && it.has_alert).count();
+    println!("leaks: {found} found ({alerted} with an alert), {missed} missed\nbroken: {broken}");
+    ensure!(alerted * 2 >= found || !is_whole, "most leaks fired no alert");
     ensure!(wrong + missed + broken == 0 && info <= allowed, "the pass mark is missed");
     Ok(())
 }
@@ -75,7 +77,8 @@ mod tests {
         let setup = Setup::default();
         let passes = |silent, other| {
             let grades = std::iter::repeat_n(Grade::Silent, silent).chain([other]);
-            let verdict = |grade| Verdict { setup: &setup, grade, words: String::new() };
+            let verdict =
+                |grade| Verdict { setup: &setup, grade, has_alert: false, words: String::new() };
             hold_to_the_pass_mark(&grades.map(verdict).collect::<Vec<_>>(), true).is_ok()
         };
         assert!(passes(14, Grade::Info) && !passes(13, Grade::Info));

@@ -1,6 +1,6 @@
 //! Everything that the daemon ever said of one set-up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -31,6 +31,8 @@ pub struct Sightings {
     /// The last that each finding said with each claim, while it was open if it ever was.
     findings: BTreeMap<(Claim, String), Value>,
     actions: Vec<Value>,
+    /// The names of those that fired.
+    pub alerts: BTreeSet<String>,
 }
 
 impl Severity {

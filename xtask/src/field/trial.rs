@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use reaper_sandbox::{Cgroup, Hierarchies};
 use serde_json::Value;
 
+use super::alerts::{Alerts, Labels, free_address};
 use super::container::{Progress, Running, scope_of};
 use super::daemon::Daemon;
 use super::setup::Setup;
@@ -37,7 +38,9 @@ impl Trial<'_> {
     pub fn run<'s>(&self, setups: &[&'s Setup]) -> Result<Vec<Verdict<'s>>> {
         catch_interrupts()?;
         let cgroup = Cgroup::new(Hierarchies::All, MAX_TASKS)?;
-        let mut daemon = Daemon::start(self, &cgroup)?;
+        let address = free_address()?;
+        let mut daemon = Daemon::start(self, &cgroup, address)?;
+        let alerts = Alerts::start(self, address)?;
         let mut seen = Seen(setups.iter().map(|it| (scope_of(it), Sightings::default())).collect());
         let (mut waiting, mut running) = (setups.iter(), Vec::new());
         let (mut broken, mut last_look) = (BTreeMap::new(), Instant::now());
@@ -72,6 +75,7 @@ impl Trial<'_> {
             let sightings = seen.about(&action).context("an action is outside every set-up")?;
             sightings.note_action(action);
         }
+        alerts.fired()?.iter().for_each(|labels| seen.note_alert(labels));
         let judge = |setup: &&'s Setup| {
             let sightings = &seen.0[&scope_of(setup)];
             sightings.save(&self.folder.join(&setup.name))?;
@@ -94,6 +98,18 @@ impl Seen {
     /// One that is about no set-up is about the machine's own limits, and is not scored.
     fn note_finding(&mut self, finding: &Value) -> Result<()> {
         self.about(finding).map_or(Ok(()), |sightings| sightings.note_finding(finding))
+    }
+
+    /// It has the cgroup, or for a container the start of its id.
+    fn note_alert(&mut self, labels: &Labels) {
+        let is_about = |scope: &str| {
+            labels.get("cgroup").is_some_and(|cgroup| cgroup.contains(scope))
+                || labels.get("container").is_some_and(|id| scope.contains(id))
+        };
+        match self.0.iter_mut().find(|(scope, _)| is_about(scope)) {
+            Some((_, sightings)) => sightings.alerts.extend(labels.get("alertname").cloned()),
+            None => eprintln!("an alert is about no set-up: {labels:?}"),
+        }
     }
 
     fn about(&mut self, report: &Value) -> Option<&mut Sightings> {

@@ -9,7 +9,7 @@ use super::sightings::{Claim, Severity, Sightings};
 pub enum Grade {
     Silent,
     Info,
-    /// A warning or a would-be signal, on a healthy set-up.
+    /// A warning, an alert or a would-be signal, on a healthy set-up.
     Wrong,
     Found,
     Missed,
@@ -19,6 +19,7 @@ pub enum Grade {
 pub struct Verdict<'a> {
     pub setup: &'a Setup,
     pub grade: Grade,
+    pub has_alert: bool,
     /// The same from run to run: no PID, count or time.
     pub words: String,
 }
@@ -30,7 +31,7 @@ impl<'a> Verdict<'a> {
             (None, Some(leak)) => of_leak(leak, seen),
             (None, None) => of_healthy(seen),
         };
-        Self { setup, grade, words }
+        Self { setup, grade, has_alert: !seen.alerts.is_empty(), words }
     }
 }
 
@@ -39,6 +40,9 @@ fn of_healthy(seen: &Sightings) -> (Grade, String) {
     let claims = seen.claims().filter(|claim| Some(claim.severity) == worst);
     let said = listed(claims.map(|claim| format!("{} {}", claim.severity.label(), claim.kind)));
     match (worst, seen.signalled_by()) {
+        _ if !seen.alerts.is_empty() => {
+            (Grade::Wrong, format!("WRONG: {said}; {} fired", listed(seen.alerts.iter().cloned())))
+        }
         (None, None) => (Grade::Silent, "silent".into()),
         (Some(Severity::Info), None) => (Grade::Info, said),
         (_, None) => (Grade::Wrong, format!("WRONG: {said}")),
@@ -92,6 +96,9 @@ mod tests {
         let (info, warning) = (("info", "abandoned", "a"), ("warning", "abandoned", "a"));
         assert_eq!(of_healthy(&seen(&[], &[])).0, Grade::Silent);
         assert_eq!(of_healthy(&seen(&[info], &[])).0, Grade::Info);
+        let mut alerted = seen(&[], &[]);
+        alerted.alerts.insert("ReaperReparentRateHigh".into());
+        assert_eq!(of_healthy(&alerted).0, Grade::Wrong);
         assert_eq!(of_healthy(&seen(&[warning, info], &[])).1, "WRONG: warning abandoned");
         assert_eq!(
             of_healthy(&seen(&[info], &["rule 7"])).1,
