@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::Core;
-use crate::diagnose::{Recent, Tally};
+use crate::diagnose::Tally;
 use crate::ids::{Key, WorkloadId};
 use crate::lineage::Cause;
 use crate::time::Moment;
@@ -42,10 +42,7 @@ impl Core {
         self.model.workloads.retain(|workload| {
             let Some(ended) = workload.ended else { return true };
             let is_recent = if self.counters.has_own_series(workload.id) {
-                // An alert about its reparents leads to them.
-                let has_lasting = |recent: &Recent| recent.lasting() > 0;
                 now - ended < SERIES_OUTLAST_BY
-                    || self.reparents.of(workload.id).is_some_and(has_lasting)
             } else {
                 without_series += 1;
                 now - ended < OTHERS_OUTLAST_BY && without_series <= MAX_ENDED
