@@ -100,7 +100,9 @@ impl Census {
             let Tally { zombies, orphans, suspects, exiting, ended, keepers, entrants, .. } = tally;
             for list in [zombies, orphans, suspects, exiting, ended, keepers, entrants] {
                 list.sort_unstable();
+                list.shrink_to_fit();
             }
+            tally.live.shrink_to_fit();
             let oldest = tally.oldest_process;
             let is_suspect = |process: &Process| signs::may_be_an_orphan(table, process, oldest);
             tally.suspects.retain(|&key| table.get(key).is_some_and(is_suspect));

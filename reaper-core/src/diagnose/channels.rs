@@ -155,6 +155,7 @@ impl Channels {
                 by_channel.entry(channel).or_default().push(place);
             }
         }
+        by_channel.values_mut().for_each(Vec::shrink_to_fit);
         let inodes = |class| {
             descriptors.iter().filter(|held| held.class == class).map(|held| held.inode).collect()
         };

@@ -158,7 +158,8 @@ impl Finding {
         (self.facts.count, self.facts.pids) = count_and_list(processes);
     }
 
-    pub(super) fn set_trees(&mut self, view: WorkloadView<'_>, trees: Vec<OrphanTree>) {
+    pub(super) fn set_trees(&mut self, view: WorkloadView<'_>, mut trees: Vec<OrphanTree>) {
+        trees.shrink_to_fit();
         let table = &view.model.table;
         let rooted = || trees.iter().filter_map(|tree| Some((table.get(tree.root())?, tree)));
         let members: Vec<_> = trees.iter().flat_map(|tree| &tree.members).copied().collect();
@@ -168,6 +169,7 @@ impl Finding {
         self.facts.adopter =
             rooted().find_map(|(root, _)| table.parent_of(root)).map(AdopterClass::of);
         self.leaks.counted = trees.iter().filter_map(|tree| leaks::of_tree(view, tree)).collect();
+        self.leaks.counted.shrink_to_fit();
         self.facts.usage = view.model.usage_of(trees.iter().map(OrphanTree::root));
         self.trees = trees;
     }

@@ -17,6 +17,7 @@ mod quota;
 mod records;
 mod retention;
 mod seen;
+mod shared_names;
 mod signals;
 mod snapshot;
 mod spare;

@@ -134,6 +134,9 @@ impl Table {
         (process.collects_adopted, process.collects_late) = (false, false);
         process.marks -= Marks::LEFT_ADOPTED_ZOMBIE;
         process.had_terminal = task.flags().contains(Flags::TERMINAL);
+        if let Some(process) = self.processes.get_mut(&task.key) {
+            self.names.share(&mut process.program.name);
+        }
         self.notify(task.key, at, Transition::Exec(exec.arguments), listener);
     }
 

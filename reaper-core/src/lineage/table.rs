@@ -11,6 +11,7 @@ use super::adoption::{ChildrenByNumber, PendingAdoption};
 use super::follow::Followed;
 use super::process::{Marks, Process, Standing};
 use super::quota::Quota;
+use super::shared_names::SharedNames;
 use super::spare::SpareEntries;
 use crate::bounds::{Bound, Overflows};
 use crate::time::Moment;
@@ -32,6 +33,7 @@ pub struct Table {
     /// The fewest that were gone since all dead runs were last shortened.
     pub(super) fewest_gone: usize,
     pub(super) spare: SpareEntries,
+    pub(super) names: SharedNames,
     pub overflows: Overflows,
     pub(super) remembered: VecDeque<Key>,
     pub(super) followed: Followed,
@@ -53,6 +55,7 @@ impl Default for Table {
             gone: Quota::new(MAX_DEAD_OF_A_WORKLOAD, MAX_DEAD),
             fewest_gone: 0,
             spare: <_>::default(),
+            names: SharedNames::default(),
             overflows: <_>::default(),
             remembered: <_>::default(),
             followed: <_>::default(),
