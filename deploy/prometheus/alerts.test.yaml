@@ -224,6 +224,7 @@ tests:
       - {series: 'reaper_pids_current{instance="n1", cgroup="/report1", namespace="shop", pod="report-1", container="app"}', values: 30+1x30}
       - {series: 'reaper_pids_max{instance="n1", cgroup="/report1", namespace="shop", pod="report-1", container="app"}', values: 180x30}
       - {series: 'reaper_build_info{instance="new"}', values: _x10 1x30}
+      - {series: 'reaper_finding_processes{instance="new", cgroup="/another", kind="pid-pressure", severity="critical"}', values: _x10 90x30}
       - {series: 'reaper_forks_refused_total{instance="new", cgroup="/long-ago"}', values: _x10 214x30}
     alert_rule_test:
       - alertname: ReaperForksRefused
@@ -380,7 +381,7 @@ tests:
     alert_rule_test:
       - {alertname: ReaperSidecarDown, eval_time: 13m}
       - alertname: ReaperSidecarDown
-        eval_time: 16m
+        eval_time: 18m
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:

@@ -183,3 +183,62 @@ tests:
     promql_expr_test:
       - {expr: 'count(count_over_time(ALERTS{alertstate="firing"}[40m]))', eval_time: 40m, exp_samples: [{value: 2}]}
       - {expr: 'sum(changes(ALERTS_FOR_STATE{alertname="ReaperForkRefusalWithinADay"}[40m]))', eval_time: 40m, exp_samples: [{value: 0}]}
+
+  - name: a refusal to the holder's neighbour in its pod is no forecast as well
+    interval: 1m
+    input_series:
+      - *target
+      - {series: 'reaper_build_info{instance="n1"}', values: 1x60}
+      - {series: 'reaper_fork_refusal_eta_seconds{instance="n1", namespace="shop", pod="web-1", cgroup="/p/app", container="app"}', values: _x12 0x8 stale}
+      - {series: 'reaper_pids_current{instance="n1", namespace="shop", pod="web-1", cgroup="/p/app", container="app"}', values: 100x30}
+      - {series: 'reaper_pids_max{instance="n1", namespace="shop", pod="web-1", cgroup="/p/app", container="app"}', values: 100x30}
+      - {series: 'reaper_forks_refused_total{instance="n1", namespace="shop", pod="web-1", cgroup="/p/proxy", container="proxy"}', values: 0x11 5+5x8 45x10}
+    promql_expr_test:
+      - {expr: 'count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[30m]))', eval_time: 30m, exp_samples: [{labels: '{alertname="ReaperForksRefused"}', value: 1}]}
+
+  - name: nothing fires for a victim that a new daemon has forgotten, a victim in the overflow, or a name found later
+    interval: 1m
+    input_series:
+      - *target
+      - {series: 'reaper_build_info{instance="n1"}', values: 1x60}
+      - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/victim"}', values: 0x11 9 9 stale}
+      - {series: 'reaper_refusals_excused{instance="n1", cgroup="/victim", reason="shared"}', values: _x12 1 1 stale}
+      - {series: 'reaper_shared_limit_eta_seconds{instance="n1", limit="pids.max", limit_cgroup="/k"}', values: _x12 0x5 stale}
+      - {series: 'reaper_forks_refused_total{instance="n1", cgroup="overflow"}', values: 0x11 9x20}
+      - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/c", container="0123456789ab"}', values: 7x14 stale}
+      - {series: 'reaper_forks_refused_total{instance="n1", cgroup="/c", container="web"}', values: _x15 7x15}
+    promql_expr_test:
+      - {expr: 'count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[30m]))', eval_time: 30m, exp_samples: [{labels: '{alertname="ReaperSharedLimit"}', value: 1}]}
+
+  - name: a Job that has failed before a new node's first scrape fires
+    interval: 1m
+    input_series:
+      - *target
+      - {series: 'reaper_build_info{instance="n1"}', values: _x10 1x20}
+      - {series: 'reaper_forks_refused_total{instance="n1", namespace="shop", pod="web-1", cgroup="/p/app", container="app"}', values: _x10 3x3 stale}
+      - {series: 'reaper_finding_info{instance="n1", namespace="shop", pod="web-1", cgroup="/p/app", container="app", kind="pid-pressure"}', values: _x10 1x3 stale}
+    promql_expr_test:
+      - {expr: 'count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[30m]))', eval_time: 30m, exp_samples: [{labels: '{alertname="ReaperForksRefused"}', value: 1}]}
+
+  - name: a rate and a finding are held until they can be known again
+    interval: 1m
+    input_series:
+      - *target
+      - {series: 'reaper_build_info{instance="n1"}', values: 1x17 stale _x5 1x20}
+      - {series: 'reaper_lasting_reparents_total{instance="n1", namespace="shop", pod="web-1", cgroup="/p/app", container="app", cause="parent-killed"}', values: 0+20x17 stale _x5 480+20x20}
+      - {series: 'reaper_finding_processes{instance="n1", namespace="shop", pod="web-1", cgroup="/p/app", container="app", kind="abandoned", severity="warning"}', values: 4x17 stale _x6 4x19}
+    promql_expr_test:
+      - {expr: 'sum(changes(ALERTS_FOR_STATE[40m]))', eval_time: 40m, exp_samples: [{value: 0}]}
+      - {expr: 'count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[40m]))', eval_time: 40m, exp_samples: [{labels: '{alertname="ReaperAbandonedTrees"}', value: 1}, {labels: '{alertname="ReaperReparentRateHigh"}', value: 1}]}
+
+  - name: a release ends the alert about repeated enforcement
+    interval: 1m
+    input_series:
+      - *target
+      - {series: 'reaper_build_info{instance="n1"}', values: 1x60}
+      - {series: 'reaper_workload_info{instance="n1", namespace="shop", pod="web-1", cgroup="/p/app", container="app", owner_kind="Deployment", owner_name="web"}', values: 1x20 stale}
+      - {series: 'reaper_pod_gone{instance="n1", namespace="shop", pod="web-1", cgroup="/p/app", container="app"}', values: _x16 1x4 stale}
+      - {series: 'reaper_actions_total{instance="n1", namespace="shop", pod="web-1", cgroup="/p/app", container="app", action="terminate", result="done"}', values: 0+1x15 15x4 stale}
+    promql_expr_test:
+      - {expr: 'count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[40m]))', eval_time: 40m, exp_samples: [{labels: '{alertname="ReaperEnforcingRepeatedly"}', value: 1}]}
+      - {expr: 'max_over_time(ALERTS[23m])', eval_time: 40m, exp_samples: []}

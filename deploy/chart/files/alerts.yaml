@@ -28,11 +28,11 @@ groups:
           sum without (cause) (
             (
               reaper_lasting_reparents_total{cause!="detached", ignored=""}
-              unless last_over_time(reaper_lasting_reparents_total[5m] offset 5m)
+              unless on (instance, cgroup) last_over_time(reaper_lasting_reparents_total{cause!="detached", ignored=""}[5m] offset 5m)
             ) / 5
             or rate(reaper_lasting_reparents_total{cause!="detached", ignored=""}[5m]) * 60
           ) > 0
-          unless on (instance, cgroup) reaper:pod:replaced
+          unless on (instance, cgroup) last_over_time(reaper:pod:replaced[5m])
       - record: reaper:signal:workload
         labels: {signal: growing_zombies}
         expr: reaper:zombies:at_fault and delta(reaper:zombies:at_fault[15m]) > 0
@@ -45,11 +45,14 @@ groups:
             # A restarted container is a new series too. On a new target, its first value can be old.
             or (
               reaper_forks_refused_total{container!="POD"} > 0
-              unless last_over_time(reaper_forks_refused_total[5m] offset 5m)
+              unless on (instance, cgroup) last_over_time(reaper_forks_refused_total[5m] offset 5m)
               unless on (instance, cgroup) (
                 reaper_forks_refused_total > 0
                 and on (instance) (reaper_build_info unless on (instance) last_over_time(reaper_build_info[5m] offset 5m))
-                unless on (instance) reaper_finding_processes{kind="pid-pressure", severity="critical"}
+                unless on (instance, cgroup) (
+                  reaper_finding_processes{kind="pid-pressure", severity="critical"}
+                  or (reaper_finding_info{kind="pid-pressure"} unless on (instance, cgroup, kind) reaper_finding_processes)
+                )
               )
             )
             # A container that has crashed waits for up to five minutes, and then does it again.
@@ -59,13 +62,20 @@ groups:
               unless on (instance, namespace, pod) reaper_pod_gone
             )
           )
-          unless on (instance, cgroup) (reaper:pod:replaced or reaper_refusals_excused)
+          unless on (instance, cgroup) (
+            reaper_refusals_excused
+            or last_over_time(reaper:pod:replaced[5m])
+            # A restarted daemon has forgotten the workloads that have ended.
+            or (last_over_time(reaper_refusals_excused{reason!="pending"}[5m]) unless on (instance, cgroup) reaper_forks_refused_total)
+            or (reaper_forks_refused_total{cgroup="overflow"} and on (instance) reaper_shared_limit_eta_seconds == 0)
+          )
       # Under half of the limit, the work may well end first.
       - record: reaper:signal:workload
         labels: {signal: near_eta}
         expr: |-
           reaper_fork_refusal_eta_seconds and reaper_pids_current / reaper_pids_max >= 0.5
           unless on (instance, cgroup) (reaper:signal:workload{signal="forks_refused"} or reaper_refusals_excused{reason="pending"})
+          unless on (instance, namespace, pod) reaper:signal:workload{signal="forks_refused", pod!=""}
           unless on (instance, limit_cgroup) reaper_shared_limit_eta_seconds
       - record: reaper:signal:workload
         labels: {signal: far_eta}
@@ -92,6 +102,7 @@ groups:
           sum without (action, result) (
             increase(reaper_actions_total{action="terminate", result=~"done|incomplete|failed"}[1h])
           ) > 0
+          unless on (instance, cgroup) last_over_time(reaper:pod:replaced[1h])
       - record: reaper:signal:workload
         labels: {signal: abandoned}
         expr: |-
@@ -138,6 +149,10 @@ groups:
             ) unless on (instance) reaper:daemon:silent,
           "of_instance", "", "instance"), "of_cgroup", "", "cgroup")
           or (reaper:signal:held and on (instance) reaper:daemon:silent)
+          # Once it answers again, rates and findings need a moment.
+          or on (signal, fact, kind, instance, cgroup) (
+            reaper:signal:held and on (instance) (reaper:daemon:reporting and last_over_time(reaper:daemon:silent[2m]))
+          )
           # Nobody can grow under a shared limit that refuses, and that has cured nobody.
           or on (signal, instance, cgroup) (
             reaper:signal:held{signal=~"near_eta|far_eta"}
@@ -488,6 +503,7 @@ groups:
           and on (instance) reaper:daemon:info{sidecar="true"}
       - alert: ReaperSidecarDown
         expr: count by (cluster, job) (reaper:sidecar:down) > 0
+        for: 2m
         labels:
           severity: warning
         annotations:
