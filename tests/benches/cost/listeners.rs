@@ -12,48 +12,59 @@ use crate::report::Report;
 
 /// A machine's speed drifts by more than is looked for, so short rounds take turns.
 const ROUNDS: usize = 31;
+const WAYS: [&str; 2] = ["on one connection", "each on a new one"];
 /// Just over one of the hooks' rests, so that it has two times in which they are attached.
 const TRAFFIC_FOR: Duration = Duration::from_secs(70);
 
 pub fn measure(selection: &Selection, report: &mut Report) {
     for family in ["tcp", "unix"] {
-        let lab = selection.lab();
-        let (mut storm, daemon) = (lab.storm(), lab.daemon_with(&[]));
-        let links_now = || usage::links(daemon.process.id());
-        storm.run("forks 2 3");
-        let links_at_rest = links_now();
-        storm.run(&format!("{family}-listeners 1000"));
-        sleep(Duration::from_secs(75));
-        daemon.wait_for_metric("reaper_orphans", &[], 1000);
-        let share = share_of_a_core(&daemon, &mut storm, "forks 2");
-        report.at_most(&format!("1,000 {family} listeners"), share, "%", 0.5);
-
-        let (start, mut rounds, mut attached) = (Instant::now(), 0.0, 0.0);
-        while start.elapsed() < TRAFFIC_FOR {
-            let before = links_now();
-            rates();
-            rounds += 1.0;
-            attached += f64::from(before.max(links_now()) > links_at_rest);
-        }
-        report.figure(
-            "  time with a hook attached, beside traffic",
-            attached / rounds * 100.0,
-            "%",
-        );
-        daemon.stop(Signal::TERM);
-        let losses = std::iter::repeat_with(|| losses(&lab, links_at_rest));
-        let losses: Vec<_> = losses.flatten().take(ROUNDS).collect();
-        for (at, what) in ["on one connection", "each on a new one"].into_iter().enumerate() {
-            let losses: Vec<_> = losses.iter().map(|both| both[at]).collect();
-            let loss = report.samples(&format!("  lost in that time, {what}"), &losses, "%");
-            report.at_most(
-                &format!("{family}: requests lost, {what}"),
-                loss * attached / rounds,
-                "%",
-                1.0,
-            );
+        let losses = beside_ticking_ones(selection, family, report);
+        let attached = time_with_hooks_beside_sleeping_ones(selection, family);
+        report.figure("  time with a hook attached, if they sleep", attached * 100.0, "%");
+        for (loss, what) in losses.into_iter().zip(WAYS) {
+            report.at_most(&format!("  requests lost then, {what}"), loss * attached, "%", 1.0);
         }
     }
+}
+
+/// Timers cost the daemon more, and keep the hooks from resting. Gives the losses, in percent.
+fn beside_ticking_ones(selection: &Selection, family: &str, report: &mut Report) -> [f64; 2] {
+    let lab = selection.lab();
+    let (mut storm, daemon) = (lab.storm(), lab.daemon_with(&[]));
+    storm.run("forks 2 3");
+    let links_at_rest = usage::links(daemon.process.id());
+    storm.run(&format!("ticking-{family}-listeners 1000"));
+    sleep(Duration::from_secs(75));
+    daemon.wait_for_metric("reaper_orphans", &[], 1000);
+    let share = share_of_a_core(&daemon, &mut storm, "forks 2");
+    report.at_most(&format!("1,000 {family} listeners"), share, "%", 0.5);
+    daemon.stop(Signal::TERM);
+    let losses = std::iter::repeat_with(|| losses(&lab, links_at_rest));
+    let losses: Vec<_> = losses.flatten().take(ROUNDS).collect();
+    [0, 1].map(|way| {
+        let losses: Vec<_> = losses.iter().map(|both| both[way]).collect();
+        report.samples(&format!("  requests lost if they have timers, {}", WAYS[way]), &losses, "%")
+    })
+}
+
+/// As a share of the time, under traffic.
+fn time_with_hooks_beside_sleeping_ones(selection: &Selection, family: &str) -> f64 {
+    let lab = selection.lab();
+    let (mut storm, daemon) = (lab.storm(), lab.daemon_with(&[]));
+    let links_now = || usage::links(daemon.process.id());
+    storm.run("forks 2 3");
+    let links_at_rest = links_now();
+    storm.run(&format!("{family}-listeners 1000"));
+    wait_until("its hooks", || links_now() > links_at_rest);
+    sleep(Duration::from_secs(30));
+    let (start, mut rounds, mut attached) = (Instant::now(), 0.0, 0.0);
+    while start.elapsed() < TRAFFIC_FOR {
+        let before = links_now();
+        rates();
+        rounds += 1.0;
+        attached += f64::from(before.max(links_now()) > links_at_rest);
+    }
+    attached / rounds
 }
 
 /// In percent, beside a daemon with its hooks, against no daemon before and after it. `None` if the

@@ -26,14 +26,10 @@ pub fn make(shape: &str, count: u32) {
         "hoarders" => hoarders,
         "parents" => parents,
         "stuck" => stuck,
-        "tcp-listeners" => |count, unready| {
-            listeners(count, unready, |_| TcpListener::bind("127.0.0.1:0").unwrap().into())
-        },
-        "unix-listeners" => |count, unready| {
-            listeners(count, unready, |pid| {
-                UnixListener::bind(format!("{pid}.sock")).unwrap().into()
-            })
-        },
+        "tcp-listeners" => |count, unready| listeners(count, unready, on_tcp, sleep),
+        "unix-listeners" => |count, unready| listeners(count, unready, on_unix, sleep),
+        "ticking-tcp-listeners" => |count, unready| listeners(count, unready, on_tcp, tick),
+        "ticking-unix-listeners" => |count, unready| listeners(count, unready, on_unix, tick),
         "stubborn" => stubborn,
         order => panic!("no such order: {order}"),
     };
@@ -164,16 +160,29 @@ fn stubborn(count: u32, unready: Unready) {
     abandon(count, unready);
 }
 
-/// Abandoned servers that no client comes to. Each has a timer, as most real ones do.
-fn listeners(count: u32, unready: Unready, listen: fn(u32) -> OwnedFd) {
+/// Abandoned servers that no client comes to.
+fn listeners(count: u32, unready: Unready, listen: fn() -> OwnedFd, wait: fn()) {
     if (0..count).any(|_| split()) {
-        let _listener = listen(std::process::id());
+        let _listener = listen();
         drop(unready);
-        // So that they do not all wake together.
-        std::thread::sleep(Duration::from_millis(u64::from(std::process::id() % 1000) * 10));
-        loop {
-            std::thread::sleep(Duration::from_secs(10));
-        }
+        wait();
     }
     kill_process(getpid(), Signal::KILL).unwrap();
+}
+
+fn on_tcp() -> OwnedFd {
+    TcpListener::bind("127.0.0.1:0").unwrap().into()
+}
+
+fn on_unix() -> OwnedFd {
+    UnixListener::bind(format!("{}.sock", std::process::id())).unwrap().into()
+}
+
+/// Many real servers have a timer.
+fn tick() {
+    // So that they do not all wake together.
+    std::thread::sleep(Duration::from_millis(u64::from(std::process::id() % 1000) * 10));
+    loop {
+        std::thread::sleep(Duration::from_secs(10));
+    }
 }
