@@ -49,9 +49,18 @@ const PROGRAMS: &[(&str, &str)] = &[
 pub struct Args {
     /// Run only the tests whose names hold this, and no lints
     filter: Option<String>,
+
+    /// Run only the tests that need no root and no other program, and no lints
+    #[arg(long)]
+    quick: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
+    if args.quick {
+        let mut test = shell::cargo();
+        test.args(["test", "--workspace", "--locked", "--no-fail-fast", "--lib"]);
+        return test.args(args.filter).run();
+    }
     tools::from_debian(PROGRAMS)?;
     if args.filter.is_none() {
         lint()?;
