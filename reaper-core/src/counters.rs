@@ -46,9 +46,9 @@ pub struct Counts {
     pub forks: u64,
     pub exits: u64,
     /// In the order of [`Cause::OF_ORPHANS`].
-    pub reparents: [u64; 5],
+    pub reparents: [u64; Cause::OF_ORPHANS.len()],
     /// In that order too: those that no ignore entry covers, and the others.
-    pub lasting: [[u64; 5]; 2],
+    pub lasting: [[u64; Cause::OF_ORPHANS.len()]; 2],
     pub reparents_to_init: u64,
     pub refused: u64,
     pub actions: BTreeMap<(ActionKind, ActionResult), u64>,

@@ -8,6 +8,9 @@ macro_rules! labelled {
         pub enum $name { $($(#[$doc])* #[serde(rename = $label)] $variant,)* }
 
         impl $name {
+            /// In order, so that `as usize` gives a place in an array of this length.
+            pub const ALL: [Self; [$($label),*].len()] = [$(Self::$variant),*];
+
             pub fn label(self) -> &'static str {
                 match self { $(Self::$variant => $label,)* }
             }

@@ -36,7 +36,7 @@ pub struct Tally {
     /// Confirmed ones, of any age.
     pub zombies: Vec<Key>,
     /// Those past their grace, indexed by [`Parentage`].
-    pub counted_zombies: [usize; 3],
+    pub counted_zombies: [usize; Parentage::ALL.len()],
     pub oldest_zombie: Duration,
     /// Live, and known to be orphans.
     pub orphans: Vec<Key>,

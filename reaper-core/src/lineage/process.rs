@@ -135,10 +135,6 @@ labelled!(
     }
 );
 
-impl Parentage {
-    pub const ALL: [Self; 3] = [Self::Adopted, Self::Own, Self::Unknown];
-}
-
 /// What to call it until its command line is read.
 pub(super) fn stand_in(task: &Task) -> Program {
     if task.pid == 0 || task.flags().intersects(Flags::ZOMBIE | Flags::EXITING) {

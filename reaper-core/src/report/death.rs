@@ -68,10 +68,6 @@ labelled!(DeathCause {
     Signal = "signal",
 });
 
-impl DeathCause {
-    pub const ALL: [Self; 3] = [Self::Oom, Self::ParentDeath, Self::Signal];
-}
-
 /// A death in the history. It is the latest of `count` that were alike.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeptDeath {

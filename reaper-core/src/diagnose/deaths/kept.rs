@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::bounds::{Bound, Overflows};
 use crate::diagnose::Model;
 use crate::ids::WorkloadId;
-use crate::report::KeptDeath;
+use crate::report::{DeathCause, KeptDeath};
 use crate::time::Moment;
 
 /// Of one workload, and of all. A workload can always have the last.
@@ -41,7 +41,7 @@ pub struct Kept {
     groups: FxHashMap<WorkloadId, Vec<Open>>,
     size: usize,
     /// By [`DeathCause`](crate::report::DeathCause).
-    pub totals: [u64; 3],
+    pub totals: [u64; DeathCause::ALL.len()],
 }
 
 struct Open {

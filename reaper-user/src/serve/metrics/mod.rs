@@ -194,7 +194,7 @@ struct Scrape {
     shared: shared::SharedLimits,
     placement: Placement,
     own: [(&'static str, MetricType, &'static str, u64); 9],
-    deaths: [u64; 3],
+    deaths: [u64; DeathCause::ALL.len()],
     mode: Mode,
 }
 

@@ -10,7 +10,7 @@ use reaper_core::config::Exported;
 use reaper_core::counters::{Counts, Series};
 use reaper_core::diagnose::{Excuse, Finding, Tally};
 use reaper_core::finding::Facts;
-use reaper_core::lineage::Cause;
+use reaper_core::lineage::{Cause, Parentage};
 use reaper_core::report::{Kind, ProcessRef, ReparentSource, Severity};
 use reaper_core::views::top_sources;
 use reaper_core::workload::Workload;
@@ -27,11 +27,11 @@ pub struct Row {
     /// Cgroup, namespace, pod and container.
     pub labels: [String; 4],
     /// The values of [`INFO_LABELS`]. `None` for the overflow series.
-    pub info: Option<[String; 6]>,
+    pub info: Option<[String; INFO_LABELS.len()]>,
     pub has_ended: bool,
     pub is_pod_gone: bool,
     pub counts: Counts,
-    pub zombies: [u64; 3],
+    pub zombies: [u64; Parentage::ALL.len()],
     /// Those that are in a warning, or worse.
     pub zombies_at_fault: u64,
     pub oldest_zombie: Duration,
@@ -130,7 +130,7 @@ pub fn all(core: &Core) -> Vec<Row> {
     rows
 }
 
-fn info_of(workload: &Workload) -> [String; 6] {
+fn info_of(workload: &Workload) -> [String; INFO_LABELS.len()] {
     let (kind, name) = workload.alert_owner().map(|owner| (owner.kind, owner.name)).unzip();
     let user = workload.user.as_ref().map(ToString::to_string);
     [
