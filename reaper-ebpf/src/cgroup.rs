@@ -3,12 +3,13 @@
 use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
+use reaper_common::blank::Setting::HasPidsV1;
 use reaper_common::layout::Fact::*;
 use reaper_common::record::{self, DEEPER_CGROUPS, MAX_CGROUP_DEPTH, PIDS_V1, UNIFIED, kind};
 
+use crate::blank::setting;
 use crate::memory::{fact, has, load, member, plain_number, pointer, read};
 use crate::output::{Output, header};
-use crate::scope;
 
 /// Before Linux 6.1, how far below [`MAX_CGROUP_DEPTH`] a task can be for its path to be sent.
 const MAX_LEVELS_SKIPPED: u32 = 1024;
@@ -44,7 +45,7 @@ impl<const TYPED: bool> CgroupSet<TYPED> {
 
     #[inline(always)]
     pub fn ids(self) -> [u64; 2] {
-        [self.unified().id(), if scope::has_pids_v1() { self.pids().id() } else { 0 }]
+        [self.unified().id(), if setting(HasPidsV1) != 0 { self.pids().id() } else { 0 }]
     }
 }
 
@@ -66,7 +67,7 @@ impl CgroupSet {
     #[inline(always)]
     pub fn announce(self, output: impl Output) {
         self.unified().announce(UNIFIED, output);
-        if scope::has_pids_v1() {
+        if setting(HasPidsV1) != 0 {
             self.pids().announce(PIDS_V1, output);
         }
     }

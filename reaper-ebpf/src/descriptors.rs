@@ -9,7 +9,7 @@ use crate::memory::{fact, is_empty_list, member, plain_number, pointer};
 use crate::output::Output;
 use crate::snapshot::TaskContext;
 use crate::task::Task;
-use crate::{locks, sockets};
+use crate::{locks, sockets, traffic};
 
 const PIPEFS_MAGIC: u64 = 0x5049_5045;
 const SOCKFS_MAGIC: u64 = 0x534f_434b;
@@ -67,7 +67,10 @@ fn descriptors(context: &FileContext) -> i32 {
     let is_output = matches!(number, 1 | 2);
     match member(superblock, SuperblockMagic) {
         PIPEFS_MAGIC => classify_pipe(file, &mut found),
-        SOCKFS_MAGIC => sockets::classify(pointer(file, FilePrivate), &mut found),
+        SOCKFS_MAGIC => {
+            sockets::classify(pointer(file, FilePrivate), &mut found);
+            traffic::add_counts(&mut found);
+        }
         ANONYMOUS_MAGIC if has_harmless_name(file) => found.class = class::NOWHERE,
         ANONYMOUS_MAGIC | MQUEUE_MAGIC | PIDFS_MAGIC => {}
         _ => {

@@ -7,10 +7,10 @@ use aya_log_ebpf::debug;
 use reaper_common::layout::Fact::*;
 use reaper_common::record::{Change, ExecFiles, MAX_ARGUMENT_BYTES, flag, kind};
 
+use crate::claim::{Event, claim};
 use crate::memory::pointer;
 use crate::output::{RECORDS, Ring, header};
 use crate::scope;
-use crate::stand_in::{Event, claim};
 use crate::task::Task;
 
 #[raw_tracepoint]

@@ -5,8 +5,8 @@ use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use reaper_common::record::{self, Change, Header, Key, Link, kind};
 
 use crate::cgroup::Cgroup;
+use crate::claim::{Event, claim};
 use crate::output::{Ring, header};
-use crate::stand_in::{Event, claim};
 use crate::task::Task;
 use crate::{limits, scope};
 

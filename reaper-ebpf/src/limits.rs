@@ -91,7 +91,7 @@ pub fn report_in_snapshot<const TYPED: bool>(task: Task<TYPED>, output: impl Out
         report_allowance(kind::USER_LIMIT, uid, task, max, tasks_of_user(credentials.0), output);
     }
     let pid = task.pid();
-    if has(PidNamespaceMax) && pid.number(pid.level) == 1 && scope::observed_number(pid) != 1 {
+    if has(PidNamespaceMax) && pid.number(pid.level) == 1 && crate::pid::observed_number(pid) != 1 {
         const IS_OPEN: u32 = 1 << 31;
         let namespace = pid.namespace(pid.level);
         let max = member::<u32>(namespace, PidNamespaceMax).into();

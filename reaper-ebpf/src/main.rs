@@ -11,6 +11,7 @@
 mod activity;
 mod blank;
 mod cgroup;
+mod claim;
 mod credentials;
 mod descriptors;
 mod exec;
@@ -19,6 +20,7 @@ mod limits;
 mod locks;
 mod memory;
 mod output;
+mod pid;
 mod scope;
 mod signal_rate;
 mod signals;

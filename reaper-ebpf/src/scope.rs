@@ -1,14 +1,13 @@
 //! Which tasks are watched: those that the observer's PID namespace can see, below `--cgroup`.
 
 use reaper_common::blank::Setting::*;
-use reaper_common::layout::Fact::*;
 use reaper_common::record::{self, Change, UNIFIED, flag, kind};
 
 use crate::blank::setting;
 use crate::cgroup::{Cgroup, CgroupSet};
-use crate::memory::member;
 use crate::output::{Output, header};
-use crate::task::{PF_KTHREAD, Pid, Task};
+use crate::pid::{is_nested, observed_number};
+use crate::task::{PF_KTHREAD, Task};
 
 /// `--cgroup` is looked for among this many cgroups at each end of a task's path.
 const SEARCHED_LEVELS: u64 = 16;
@@ -16,43 +15,6 @@ const SEARCHED_LEVELS: u64 = 16;
 /// Ids of cgroups that were found below `--cgroup`, since the walk up reads cold memory. An id is
 /// never reused, and a cgroup never gets another parent. A collision costs a new walk.
 static mut KNOWN_WITHIN: [u64; 256] = [0; 256];
-
-/// Set once by the `locate` program, before any other runs. The root namespace is level 0.
-static mut OBSERVER_LEVEL: u32 = 0;
-static mut OBSERVER_NAMESPACE: u32 = 0;
-
-#[inline(always)]
-pub fn has_pids_v1() -> bool {
-    setting(HasPidsV1) != 0
-}
-
-#[inline(always)]
-pub fn set_observer(pid: Pid) {
-    // SAFETY: only `locate` writes these, and no other program is attached yet.
-    unsafe {
-        OBSERVER_LEVEL = pid.level;
-        OBSERVER_NAMESPACE = member(pid.namespace(pid.level), PidNamespaceInode);
-    }
-}
-
-/// Whether the observer is below the root PID namespace.
-#[inline(always)]
-pub fn is_nested() -> bool {
-    // The setting spares the usual observer a read from a cold page.
-    // SAFETY: nothing writes this any more. Volatile, or the compiler would read it in any case.
-    setting(IsInRootNamespace) == 0 && unsafe { (&raw const OBSERVER_LEVEL).read_volatile() != 0 }
-}
-
-/// The PID that `ps` shows beside the observer, or 0 if it shows none.
-#[inline(always)]
-pub fn observed_number(pid: Pid) -> u32 {
-    // SAFETY: nothing writes these any more.
-    let (level, namespace) = unsafe { (OBSERVER_LEVEL, OBSERVER_NAMESPACE) };
-    if level != 0 && member::<u32>(pid.namespace(level), PidNamespaceInode) != namespace {
-        return 0;
-    }
-    pid.number(level)
-}
 
 #[inline(always)]
 pub fn covers<const TYPED: bool>(cgroups: CgroupSet<TYPED>) -> bool {

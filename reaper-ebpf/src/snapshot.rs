@@ -7,7 +7,8 @@ use reaper_common::record::{Observer, Sighting, flag, kind};
 use crate::cgroup::CgroupSet;
 use crate::memory::{fact, has, is_set, load, member, plain_number, pointer};
 use crate::output::{IteratorFile, Output, header};
-use crate::task::{Pid, SIGCHLD, Task, flag_if_zero};
+use crate::pid::{Pid, set_observer};
+use crate::task::{SIGCHLD, Task, flag_if_zero};
 use crate::{limits, scope};
 
 const EXIT_DEAD: u32 = 0x10;
@@ -49,7 +50,7 @@ fn locate(context: &TaskContext) -> i32 {
     let observer = Task::current();
     if task == observer {
         let pid = observer.pid();
-        scope::set_observer(pid);
+        set_observer(pid);
         let init = pointer(pid.namespace(pid.level), PidNamespaceInit);
         let namespace = pointer(pointer(init, TaskNamespaces), NamespacesCgroup);
         let roots = CgroupSet(pointer(namespace, CgroupNamespaceRoot));

@@ -6,8 +6,7 @@ use reaper_common::usage::descriptor_flag::{AWAITED, COUNTED};
 use reaper_common::usage::hook;
 
 use crate::memory::{fact, has, is_empty_list, member, pointer, read};
-use crate::task::Pid;
-use crate::traffic;
+use crate::pid::Pid;
 
 pub const AF_UNIX: u16 = 1;
 pub const AF_INET: u16 = 2;
@@ -35,9 +34,6 @@ pub fn classify(socket: u64, found: &mut Descriptor) {
         AF_UNIX if form == SOCK_DGRAM => listener(hook::UNIX_DATAGRAMS, found),
         _ if state == TCP_LISTEN => listener(hook::NONE, found),
         _ => {}
-    }
-    if found.hook != hook::NONE {
-        traffic::add_counts(found);
     }
 }
 

@@ -7,7 +7,7 @@ use reaper_common::record::{self, Key, flag};
 use crate::cgroup::CgroupSet;
 use crate::credentials::Credentials;
 use crate::memory::{Plain, fact, is_set, load, member, plain_number, pointer};
-use crate::scope;
+use crate::pid::{Pid, is_nested, observed_number};
 
 pub const PF_EXITING: u32 = 0x4;
 pub const PF_KTHREAD: u32 = 0x20_0000;
@@ -19,49 +19,6 @@ pub const SIGCHLD: u32 = 17;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Task<const TYPED: bool = false>(pub u64);
-
-/// A `struct pid`: one number for each namespace from the root down to its own.
-#[derive(Clone, Copy)]
-pub struct Pid {
-    address: u64,
-    pub level: u32,
-}
-
-impl Pid {
-    #[inline(always)]
-    pub fn at<const TYPED: bool>(address: u64) -> Self {
-        Self { address, level: load::<TYPED, _>(address + fact(PidLevel)) }
-    }
-
-    /// The offset varies, so only a helper can read there. The mask bounds it for the verifier.
-    #[inline(always)]
-    fn entry(self, level: u32) -> u64 {
-        self.address + ((fact(PidNumbers) + u64::from(level) * fact(UpidSize)) & 0xffff)
-    }
-
-    #[inline(always)]
-    pub fn number(self, level: u32) -> u32 {
-        if level > self.level { 0 } else { member(self.entry(level), UpidNumber) }
-    }
-
-    /// In its own namespace. Since Linux 6.5 the array has no fixed length, and so may be loaded from.
-    #[inline(always)]
-    fn own_number<const TYPED: bool>(self) -> u32 {
-        let first = fact(PidNumbers) + fact(UpidNumber);
-        match self.level {
-            0 if TYPED => load::<TYPED, _>(self.address + first),
-            1 if TYPED && fact(PidSize) <= fact(PidNumbers) => {
-                load::<TYPED, _>(self.address + (first + fact(UpidSize)))
-            }
-            level => self.number(level),
-        }
-    }
-
-    #[inline(always)]
-    pub fn namespace(self, level: u32) -> u64 {
-        if level > self.level { 0 } else { pointer(self.entry(level), UpidNamespace) }
-    }
-}
 
 impl Task {
     #[inline(always)]
@@ -247,7 +204,7 @@ impl<const TYPED: bool> Task<TYPED> {
             key,
             parent: leader.parent().leader().key(),
             cgroups: self.cgroups().ids(),
-            pid: if scope::is_nested() { scope::observed_number(pid) } else { key.tgid as u32 },
+            pid: if is_nested() { observed_number(pid) } else { key.tgid as u32 },
             ns_pid: pid.own_number::<TYPED>(),
             level: pid.level as u16,
             execs: leader.member::<u64>(TaskSelfExecId) as u16,

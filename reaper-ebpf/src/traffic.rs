@@ -11,7 +11,7 @@ use aya_ebpf::programs::RawTracePointContext;
 use reaper_common::layout::Fact::*;
 use reaper_common::record::Descriptor;
 use reaper_common::usage::descriptor_flag::COUNTED;
-use reaper_common::usage::{MAX_WATCHED, WatchedProcess, WatchedSocket, socket_key};
+use reaper_common::usage::{MAX_WATCHED, WatchedProcess, WatchedSocket, hook, socket_key};
 
 use crate::memory::{fact, has, member, plain_number, pointer, read};
 use crate::sockets::{self, AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, TCP_ESTABLISHED};
@@ -44,7 +44,9 @@ fn count_pass() {
 
 #[inline(always)]
 pub fn add_counts(found: &mut Descriptor) {
-    if let Some(socket) = SOCKETS.get_ptr(socket_key(found.hook, found.inode, found.peer)) {
+    if found.hook != hook::NONE
+        && let Some(socket) = SOCKETS.get_ptr(socket_key(found.hook, found.inode, found.peer))
+    {
         // SAFETY: the table's memory is never freed, and each count is one word.
         (found.received, found.exchanged) = unsafe { ((*socket).received, (*socket).exchanged) };
         found.flags |= COUNTED;

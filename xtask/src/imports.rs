@@ -1,4 +1,4 @@
-//! Checks that the top modules of a crate import each other in one direction only.
+//! Checks that the modules in one folder import each other in one direction only.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -15,43 +15,59 @@ fn sources(path: &Path) -> Vec<PathBuf> {
     }
 }
 
-/// The words after `crate::`, outside comments.
-fn imported_by(file: &Path) -> Vec<String> {
+/// The words after `prefix`, outside comments and tests.
+fn imported_by(file: &Path, prefix: &str) -> Vec<String> {
     let text = fs::read_to_string(file).unwrap();
-    let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
-    let paths = code.flat_map(|line| line.split("crate::").skip(1));
+    let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let code = product.lines().filter(|line| !line.trim_start().starts_with("//"));
+    let code = code.collect::<String>().replace("super::super::", "");
     let names = |path: &str| match path.strip_prefix('{') {
-        Some(list) => list.split(", ").map(first_word).collect(),
+        Some(list) => list.split(';').next().unwrap().split(',').map(first_word).collect(),
         None => vec![first_word(path)],
     };
-    paths.flat_map(names).collect()
+    code.split(prefix).skip(1).flat_map(names).collect()
 }
 
 fn first_word(path: &str) -> String {
-    path.chars().take_while(|&letter| letter.is_alphanumeric() || letter == '_').collect()
+    path.trim().chars().take_while(|&letter| letter.is_alphanumeric() || letter == '_').collect()
+}
+
+/// Gives how many imports it has seen.
+fn check(folder: &Path) -> usize {
+    let (mut imports, mut seen) = (BTreeMap::<_, BTreeSet<_>>::new(), 0);
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        let module = path.file_stem().unwrap().to_str().unwrap().to_owned();
+        // Its parts are one machine, and it is no part of the product.
+        if path.is_dir() && module != "simulation" {
+            seen += check(&path);
+        }
+        let others: Vec<_> = match folder.ends_with("src") {
+            true => sources(&path).iter().flat_map(|file| imported_by(file, "crate::")).collect(),
+            false => {
+                let files = sources(&path).into_iter();
+                let own = files.filter(|file| *file == path || *file == path.join("mod.rs"));
+                own.flat_map(|file| imported_by(&file, "super::")).collect()
+            }
+        };
+        seen += others.len();
+        imports
+            .insert(module.clone(), others.into_iter().filter(|other| *other != module).collect());
+    }
+    // Whatever imports nothing that is left can be in no cycle.
+    while let Some((bottom, _)) =
+        imports.iter().find(|(_, others)| others.iter().all(|other| !imports.contains_key(other)))
+    {
+        imports.remove(&bottom.clone());
+    }
+    let folder = folder.display();
+    assert!(imports.is_empty(), "these modules of {folder} are in or above a cycle: {imports:?}");
+    seen
 }
 
 #[test]
 fn no_modules_import_each_other_in_a_cycle() {
-    for name in ["reaper-core", "reaper-kube", "reaper-user"] {
-        let mut imports: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for entry in fs::read_dir(shell::root().join(name).join("src")).unwrap() {
-            let path = entry.unwrap().path();
-            let module = path.file_stem().unwrap().to_str().unwrap().to_owned();
-            let others = sources(&path).into_iter().flat_map(|file| imported_by(&file));
-            imports.insert(module.clone(), others.filter(|other| *other != module).collect());
-        }
-        assert!(imports.values().any(|others| !others.is_empty()));
-        // Whatever imports nothing that is left can be in no cycle.
-        while let Some((bottom, _)) = imports
-            .iter()
-            .find(|(_, others)| others.iter().all(|other| !imports.contains_key(other)))
-        {
-            imports.remove(&bottom.clone());
-        }
-        assert!(
-            imports.is_empty(),
-            "these modules of {name} are in or above a cycle: {imports:#?}"
-        );
+    for name in ["reaper-core", "reaper-ebpf", "reaper-kube", "reaper-user"] {
+        assert!(check(&shell::root().join(name).join("src")) > 0);
     }
 }

@@ -48,10 +48,10 @@ pub struct Acting {
     own: FxHashSet<u32>,
     /// Why it must send no further signal.
     stop: Option<&'static str>,
-    pub phase: Phase,
+    phase: Phase,
 }
 
-pub enum Phase {
+enum Phase {
     CheckingAdopter,
     /// The table already follows the members, so what they fork meanwhile is not missed.
     WritingFirstRecord(Option<Box<Termination>>),
@@ -66,6 +66,13 @@ pub enum Phase {
 }
 
 impl Core {
+    pub(super) fn signalling(&mut self) -> Option<&mut Signalling> {
+        match &mut self.actions.acting.as_mut()?.phase {
+            Phase::Signalling(state) => Some(state),
+            _ => None,
+        }
+    }
+
     pub(super) fn begin_action(&mut self, cause: Cause, planned: Planned, own: FxHashSet<u32>) {
         let (by, forced) = match &cause {
             Cause::Person(_, order) => (format!("hand (uid {})", order.caller_uid), order.force),

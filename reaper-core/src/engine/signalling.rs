@@ -7,7 +7,6 @@
 use std::collections::VecDeque;
 
 use super::Core;
-use super::acting::Phase;
 use super::schedule::Timer;
 use crate::diagnose::Coverage;
 use crate::enforce::terminate::{Signal, Termination};
@@ -222,13 +221,6 @@ impl Core {
     pub(super) fn on_exited(&mut self, keys: &[Key]) {
         if let Some(state) = self.signalling() {
             keys.iter().for_each(|&key| state.termination.note_exit(key));
-        }
-    }
-
-    fn signalling(&mut self) -> Option<&mut Signalling> {
-        match &mut self.actions.acting.as_mut()?.phase {
-            Phase::Signalling(state) => Some(state),
-            _ => None,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Puts `stop-ignored` and `misread-exit` into words, with their fixes.
 
+use super::account::Account;
 use super::advice::how_to_add_an_init;
-use super::wording::Account;
 use super::{Facts, MisreadExit, Reaction, Response, StopIgnored, Wrapper, advice};
 use crate::duration::brief;
 use crate::report::Origin;

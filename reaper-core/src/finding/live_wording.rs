@@ -1,6 +1,6 @@
 //! Puts the findings about live processes into words.
 
-use super::wording::{Account, agree};
+use super::account::{Account, agree};
 use super::{
     Abandoned, Excuse, Facts, LockHeld, MaybeAbandoned, Multiplying, OutputHeld, Parent, Pile,
     Piled, PilingUp, Sign, Source, Trend, Wanted,

@@ -2,6 +2,7 @@
 //!
 //! Checkpoints and the history store these types: a field that is added needs a default.
 
+mod account;
 mod advice;
 mod incident;
 mod incident_wording;

@@ -1,6 +1,6 @@
 //! Puts `pid-pressure` into words.
 
-use super::wording::{Account, agree};
+use super::account::{Account, agree};
 use super::{Facts, Leak, Outlook, PidPressure, PidUsers, advice};
 use crate::duration::brief;
 use crate::report::Holder;

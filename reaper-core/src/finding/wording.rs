@@ -1,19 +1,13 @@
 //! Puts a finding's facts into words. Live processes, limits and incidents have files of their own.
 
+use super::account::{Account, agree};
 use super::{
     AdopterHabit, Blocker, Facts, How, Leak, ParentHabit, Resolved, StuckExit, UnreapedChildren,
     UnreapedOrphans, advice, pressure_wording,
 };
 use crate::duration::brief;
-use crate::report::{self, Detail, Origin, Resolution};
+use crate::report::{self, Origin, Resolution};
 use crate::text::{counted, size};
-
-/// What happened. [`advice`] says what to do about it.
-pub(super) struct Account {
-    pub headline: String,
-    pub summary: String,
-    pub details: Vec<Detail>,
-}
 
 impl Facts {
     pub fn report(&self) -> report::Finding {
@@ -244,38 +238,3 @@ impl Facts {
 }
 
 const UNKNOWN: &str = "an unknown process";
-
-impl Account {
-    pub fn new(headline: String, summary: String) -> Self {
-        Self { headline, summary, details: Vec::new() }
-    }
-
-    fn with_common_details(mut self, facts: &Facts) -> Self {
-        if let Some(ports) = facts.listed_ports() {
-            self.detail("listens on", ports);
-        }
-        if facts.repeats > 0 {
-            self.detail(
-                "repeats",
-                format!("it has happened {} times", u64::from(facts.repeats) + 1),
-            );
-        }
-        if let Some(far) = &facts.forecast {
-            let (name, max) = (far.limit.name, far.limit.max);
-            self.detail(
-                "forecast",
-                format!("at this rate it fills {name} ({max}) in about {}", brief(far.time)),
-            );
-        }
-        self
-    }
-
-    pub fn detail(&mut self, label: &str, text: String) {
-        self.details.push(Detail { label: label.into(), text });
-    }
-}
-
-/// The singular or the plural form of a verb.
-pub(super) fn agree(count: usize, one: &'static str, many: &'static str) -> &'static str {
-    if count == 1 { one } else { many }
-}

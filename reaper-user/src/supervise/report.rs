@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::lineage::Origin;
-use super::{Job, fail, say, status, summary};
+use super::{Job, status};
 use reaper_core::text::printable;
 
 /// Of leaked processes, and again of allowed ones.
@@ -73,17 +73,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// Writes the file and the summary, and gives the status to exit with.
-    pub fn deliver(&self, job: &Job, file: Option<ReportFile>) -> u8 {
-        let exit_code = self.exit_code(job);
-        let written = file.map_or(Ok(()), |file| file.write(&self.to_json(exit_code)));
-        if let Some(text) = summary::of(self, job) {
-            say(&text);
-        }
-        written.map_or_else(fail, |()| exit_code)
-    }
-
-    fn exit_code(&self, job: &Job) -> u8 {
+    pub fn exit_code(&self, job: &Job) -> u8 {
         let has_leaked = self.leftovers.leak_count() > 0 || !self.leftovers.all_ended;
         match self.command_status {
             _ if self.ending == Ending::TimedOut => status::TIMED_OUT,
@@ -93,7 +83,7 @@ impl Report {
         }
     }
 
-    fn to_json(&self, exit_code: u8) -> Value {
+    pub fn to_json(&self, exit_code: u8) -> Value {
         let entry = |Leftover { pid, origin, held_output, outcome }: &Leftover| {
             json!({
                 "pid": pid,
@@ -129,7 +119,7 @@ impl ReportFile {
         Ok(Self { file, path: std::path::absolute(path).with_context(|| complaint(path))? })
     }
 
-    fn write(mut self, report: &Value) -> Result<()> {
+    pub fn write(mut self, report: &Value) -> Result<()> {
         // Jobs clean their working folders.
         if self.file.metadata().is_ok_and(|file| file.is_file() && file.nlink() == 0) {
             self = Self::create(&self.path)?;

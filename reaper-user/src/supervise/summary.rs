@@ -1,15 +1,27 @@
 //! The few lines on stderr after a run that was not clean.
 
-use super::Job;
-use super::report::{Ending, Leftover, Outcome, Report};
+use super::report::{Ending, Leftover, Outcome, Report, ReportFile};
+use super::{Job, fail, say};
 use reaper_core::duration::brief;
 use reaper_core::text::counted;
 
 const MAX_ROWS: usize = 10;
 const MAX_PIDS_PER_ROW: usize = 3;
 
+impl Report {
+    /// Writes the file and the summary, and gives the status to exit with.
+    pub fn deliver(&self, job: &Job, file: Option<ReportFile>) -> u8 {
+        let exit_code = self.exit_code(job);
+        let written = file.map_or(Ok(()), |file| file.write(&self.to_json(exit_code)));
+        if let Some(text) = of(self, job) {
+            say(&text);
+        }
+        written.map_or_else(fail, |()| exit_code)
+    }
+}
+
 /// `None` for a clean run.
-pub fn of(report: &Report, job: &Job) -> Option<String> {
+fn of(report: &Report, job: &Job) -> Option<String> {
     let leftovers = &report.leftovers;
     let holders = leftovers.allowed.iter().filter(|it| it.held_output == Some(true));
     let mut shown: Vec<_> = leftovers.leaked.iter().chain(holders).collect();

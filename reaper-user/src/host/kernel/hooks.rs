@@ -11,7 +11,7 @@ use reaper_core::diagnose::{Skips, Watchlist};
 use reaper_core::time::Moment;
 
 use super::hook_cost::HookCost;
-use super::programs::program;
+use super::lookup::program;
 use super::skips::skips_of;
 
 struct Hook {

@@ -6,6 +6,7 @@ mod hook_cost;
 mod hooks;
 mod iterator;
 mod layout;
+mod lookup;
 mod mounts;
 mod proc_scan;
 mod programs;

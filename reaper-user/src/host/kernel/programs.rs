@@ -17,6 +17,7 @@ use rustix::thread::CapabilitySet;
 use super::blanks::Blanks;
 use super::hooks::Hooks;
 use super::iterator::read_all;
+use super::lookup::program;
 use super::ring::{Ring, ring_bytes};
 use super::skips::{Reporters, STAND_INS};
 use super::{Layout, Mounts, Pass, Record, Scope, TOO_SLOW, Viewpoint};
@@ -231,13 +232,6 @@ fn load_either(name: &str, mut load: impl FnMut(&str) -> Result<()>) -> Result<S
     log::debug!("{error:#}");
     load(name).context(name.to_owned())?;
     Ok(name.into())
-}
-
-pub(super) fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
-where
-    &'a mut T: TryFrom<&'a mut aya::programs::Program, Error = aya::programs::ProgramError>,
-{
-    Ok(ebpf.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?)
 }
 
 pub fn require_privilege() -> Result<()> {

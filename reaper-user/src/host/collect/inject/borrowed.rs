@@ -9,8 +9,7 @@ use std::time::Instant;
 
 use super::frame;
 use super::memory::Memory;
-use super::pause::STOP_LIMIT;
-use super::tracee::{Registers, Stop, Tracee};
+use super::tracee::{Registers, STOP_LIMIT, Stop, Tracee};
 use crate::host::collect::Refusal;
 
 const TRAP_FLAG: u64 = 1 << 8;

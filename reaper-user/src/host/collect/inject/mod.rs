@@ -14,7 +14,8 @@ use std::time::Duration;
 use super::Refusal;
 use super::adopter::Adopter;
 use super::protocol::{Job, Report};
-use pause::{STOP_LIMIT, Target};
+use pause::Target;
+use tracee::STOP_LIMIT;
 use zombie::Zombie;
 
 /// Also the bound on open pidfds.

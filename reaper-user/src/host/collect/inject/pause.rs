@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 use super::borrowed::Borrowed;
 use super::memory::Memory;
 use super::rseq;
-use super::tracee::{Stop, Tracee};
+use super::tracee::{STOP_LIMIT, Stop, Tracee};
 use super::zombie::Zombie;
 use crate::host::collect::adopter::Adopter;
 use crate::host::collect::status::Status;
 use crate::host::collect::{Left, Refusal};
 
-pub const STOP_LIMIT: Duration = Duration::from_millis(100);
 /// No further call is begun once the thread has been held this long.
 const BUDGET: Duration = Duration::from_millis(1);
 const CODE_SEGMENT_64_BIT: u64 = 0x33;

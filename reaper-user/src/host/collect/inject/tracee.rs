@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 use bytemuck::{Pod, Zeroable};
 pub use libc::user_regs_struct as Registers;
 
+/// How long a thread may take to stop.
+pub const STOP_LIMIT: Duration = Duration::from_millis(100);
+
 // Not in the libc crate for every C library.
 const PTRACE_GET_SYSCALL_INFO: u32 = 0x420e;
 const PTRACE_GET_RSEQ_CONFIGURATION: u32 = 0x420f;
