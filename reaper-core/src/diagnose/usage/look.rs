@@ -15,6 +15,7 @@ use crate::diagnose::channel_scan::{Threads, Totals};
 use crate::diagnose::{Channels, Model, OrphanTree, grace_starts_at, orphaned_at, trees};
 use crate::ids::Key;
 use crate::lineage::{KeptWatch, Look, Marks, Process, Watch, Work};
+use crate::record::Flags;
 use crate::time::Moment;
 
 /// More than one part in this many of a core is work. An idle Chromium takes a tenth of that.
@@ -57,7 +58,8 @@ impl Model {
                 has_news |= evidence(watch) != evidence(root.watch().unwrap_or_default());
             }
             let hook = hook_for_own_sockets(watch.look.is_some_and(|look| look.listens));
-            wishes.hooks_for_processes[usize::from(hook)] |= self.may_talk_unseen(&watch);
+            wishes.hooks_for_processes[usize::from(hook)] |=
+                self.may_talk_unseen(tree.root(), &watch);
             self.table.set_watch(tree.root(), kept, &tree.members);
         }
         Looks { watchlist: wishes.within_bounds(), has_news }
@@ -90,7 +92,7 @@ impl Model {
                 continue;
             };
             let watch = sighting.into_watch();
-            let needs_hook = has_sockets || self.may_talk_unseen(&watch);
+            let needs_hook = has_sockets || self.may_talk_unseen(tree.root(), &watch);
             wishes.has_one_awake |= needs_hook && !self.is_asleep(suspect.root, &watch);
             serving.extend(self.has_recent_request(&watch).then_some(suspect.family));
             backends.extend(is_backend.then_some((watches.len(), suspect.family)));
@@ -105,11 +107,13 @@ impl Model {
     }
 
     /// The hook for that is left off for a tree that sleeps. If that one wakes after all, its watch
-    /// begins anew.
-    fn may_talk_unseen(&self, watch: &Watch) -> bool {
+    /// begins anew. A frozen one is sure to wake, since a thaw does that.
+    fn may_talk_unseen(&self, root: Key, watch: &Watch) -> bool {
+        let is_frozen = self.table.get(root).is_some_and(|root| root.was_seen(Flags::FROZEN));
         watch.look.is_some_and(|look| {
             let is_new = watch.looked_at - watch.watched_since < self.time_of_a_request();
-            (look.woke_at.is_some() || (is_new && !look.listens)) && !self.has_recent_request(watch)
+            (look.woke_at.is_some() || is_frozen || (is_new && !look.listens))
+                && !self.has_recent_request(watch)
         })
     }
 
@@ -197,8 +201,8 @@ impl<'a> Sighting<'a> {
         let hook = hook_for_own_sockets(traffic.listens);
         let counts_sockets = is_listed && channels.has_missed_nothing(earlier, hook);
         let is_attached = channels.skips[usize::from(hook)].is_some();
-        let can_count_sockets =
-            is_listed && (is_attached || !watch.is_some_and(|watch| model.may_talk_unseen(&watch)));
+        let can_count_sockets = is_listed
+            && (is_attached || !watch.is_some_and(|watch| model.may_talk_unseen(root.key, &watch)));
         let at = channels.scanned_at?;
         Some(Self {
             model,

@@ -236,6 +236,19 @@ fn a_frozen_tree_waits_for_the_thaw_and_force_does_not_reach_it() {
 }
 
 #[test]
+fn waking_at_the_thaw_after_a_long_freeze_does_not_make_a_rule_wait_again() {
+    let mut machine = Machine::calm(&format!("{ENFORCE}after = '5m'"));
+    let worker = machine.kernel.run(APP, "worker");
+    machine.kernel.frozen.insert(CONTAINER, 0);
+    machine.abandon();
+    machine.run_for(1800 * SECOND);
+    machine.kernel.frozen.clear();
+    machine.kernel.wake(worker);
+    machine.run_for(40 * SECOND);
+    assert_eq!(machine.signalled(), [worker]);
+}
+
+#[test]
 fn a_freeze_during_the_grace_keeps_sigkill_back() {
     let mut machine = Machine::calm("");
     let worker = machine.kernel.run(APP, "worker");
