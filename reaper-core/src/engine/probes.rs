@@ -43,10 +43,14 @@ pub(super) struct LastRun {
 }
 
 impl LastRun {
+    pub fn pause_for_news(&self) -> Duration {
+        self.cost * 50
+    }
+
     /// News may cost 2% of a core, and renewing what is known 0.03%.
     pub fn is_due(&self, has_news: bool, now: Moment) -> bool {
         let pause = match has_news {
-            true => self.cost * 50,
+            true => self.pause_for_news(),
             false => (self.cost * 3000).max(Duration::from_secs(5)),
         };
         now - self.at >= pause.min(Duration::from_secs(300))

@@ -20,10 +20,17 @@ const WATCHED_AFTER_A_FAILURE: Duration = Duration::from_millis(100);
 const PAUSE_WHILE_STARTING: Duration = Duration::from_secs(2);
 /// While some suspect runs, looks may cost one part in this many of a core.
 const PARTS_WHILE_RUNNING: u32 = 1000;
+/// A verdict needs a few looks. Where one is slow, as beside a neighbour with many descriptors, so
+/// many may come ahead of their pauses. Those are made up for later, so the average cost stays.
+const LOOKS_IN_ADVANCE: u32 = 3;
+/// A shorter pause keeps nobody waiting.
+const LONG_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Scans {
     last: LastRun,
+    /// When the pauses for all scans so far would be over.
+    rested_at: Moment,
     /// A hash of the suspects that the latest scan was for.
     scanned: u64,
     /// The members of what may be piles, by the latest diagnosis.
@@ -58,7 +65,11 @@ impl Core {
         if hash != scans.scanned || model.probed.scan_failure.is_some() {
             need = Need::News;
         }
-        if depth == Depth::Routine && !need.is_due(model, &scans.last) {
+        let pause = scans.last.pause_for_news();
+        let may_come_early = need == Need::News
+            && pause > LONG_PAUSE
+            && scans.rested_at - model.now <= pause * LOOKS_IN_ADVANCE;
+        if depth == Depth::Routine && !need.is_due(model, &scans.last) && !may_come_early {
             return;
         }
         (scans.scanned, scans.last.at) = (hash, model.now);
@@ -72,6 +83,8 @@ impl Core {
 
     pub(super) fn on_scanned(&mut self, scanned: Result<Box<Scanned>, String>, cost: Duration) {
         self.scans.last.cost = cost;
+        self.scans.rested_at =
+            self.scans.rested_at.max(self.scans.last.at) + self.scans.last.pause_for_news();
         self.reviews.note_probe_answered();
         let probed = &mut self.model.probed;
         let Scanned { channels, threads } = match scanned {

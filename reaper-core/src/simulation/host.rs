@@ -37,6 +37,8 @@ pub struct Faults {
     /// The CPU that a snapshot takes, and that a review takes besides, as on a node with many processes.
     pub snapshot_cost: u64,
     pub review_cost: u64,
+    /// Beyond the usual 10 ms.
+    pub scan_cost: u64,
     pub race: Option<Race>,
 }
 
@@ -263,7 +265,9 @@ impl Machine {
         scan.skips = self.kernel.traffic.skips();
         let scanned =
             scan.over(self.kernel.descriptors().into_iter(), self.kernel.threads(), earlier);
-        Input::Scanned { scanned: Ok(scanned), cost: Duration::from_millis(10) }
+        self.kernel.cpu += self.faults.scan_cost;
+        let cost = Duration::from_millis(10) + Duration::from_nanos(self.faults.scan_cost);
+        Input::Scanned { scanned: Ok(scanned), cost }
     }
 
     fn stir(&mut self) {

@@ -1,7 +1,7 @@
 //! On a node with many processes, reviews and snapshots cost a bounded share, and miss nothing.
 
 use super::verdicts::leak_a_zombie;
-use super::{APP, CONTAINER, FAILURE, INIT, Machine};
+use super::{APP, CONTAINER, ENFORCE, FAILURE, INIT, Machine};
 use crate::Input;
 use crate::report::Kind;
 use crate::simulation::kernel::{Into, Kernel};
@@ -108,4 +108,21 @@ fn a_ring_that_fills_is_drained_before_its_batch_is_due() {
     machine.give(Input::RingWoke);
     machine.run_for(MILLISECOND);
     assert!(machine.entry(child).is_some());
+}
+
+#[test]
+fn slow_scans_keep_no_verdict_waiting_and_still_take_a_bounded_share() {
+    let mut machine = Machine::calm(&format!("{ENFORCE}after = '0s'"));
+    machine.faults.scan_cost = 3 * SECOND;
+    machine.kernel.pid_max = 5000;
+    let worker = machine.kernel.run(APP, "worker");
+    machine.abandon();
+    machine.run_for(10 * SECOND);
+    assert_eq!(machine.signalled(), [worker]);
+
+    machine.reload("");
+    let before = machine.kernel.cpu;
+    machine.repeat(180, 20 * SECOND, |kernel| _ = kernel.leave_behind(INIT, "agent"));
+    let share = (machine.kernel.cpu - before) as f64 / (3600 * SECOND) as f64;
+    assert!(share < 0.025, "{share}");
 }
