@@ -22,7 +22,8 @@ pub fn measure(selection: &Selection, report: &mut Report) {
         let attached = time_with_hooks_beside_sleeping_ones(selection, family);
         report.figure("  time with a hook attached, if they sleep", attached * 100.0, "%");
         for (loss, what) in losses.into_iter().zip(WAYS) {
-            report.at_most(&format!("  requests lost then, {what}"), loss * attached, "%", 1.0);
+            report.at_most(&format!("{family}, asleep: lost {what}"), loss * attached, "%", 1.0);
+            report.at_most(&format!("{family}, with timers: lost {what}"), loss, "%", 1.0);
         }
     }
 }
